@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+LAYERS := cli dashboard flows lib tasks warehouse
+
+.PHONY: install test test-long lint
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml constraints.txt
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,grib]'
+	touch $@
+
+test: install
+	$(BIN)/pytest
+
+test-long: install
+	$(BIN)/pytest -m long
+
+lint: install .typecheck
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	MYPYPATH=.typecheck $(BIN)/mypy -p landaudit
+	PYTHONPATH=.typecheck $(BIN)/lint-imports
+
+# mypy and import-linter cannot follow setuptools' package-dir, so they get the installed shape as links.
+.typecheck:
+	mkdir -p $@/landaudit
+	touch $@/landaudit/__init__.py
+	for layer in $(LAYERS); do ln -s ../../$$layer $@/landaudit/$$layer; done

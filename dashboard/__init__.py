@@ -1,0 +1,1 @@
+"""Pages and the report, drawn from stored results."""

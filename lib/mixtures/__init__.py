@@ -1,0 +1,1 @@
+"""Gaussian mixtures and their conditionals (Wójcik et al. 2006)."""

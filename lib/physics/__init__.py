@@ -1,0 +1,1 @@
+"""Process models: SAC-SMA, snow, potential evaporation and SEBS."""

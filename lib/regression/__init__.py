@@ -1,0 +1,1 @@
+"""The sparse pseudo-input Gaussian process (Snelson and Ghahramani 2006)."""

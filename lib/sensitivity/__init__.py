@@ -1,0 +1,1 @@
+"""Morris screening with decision-relevant metrics (Smith et al. 2022)."""

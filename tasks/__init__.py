@@ -1,0 +1,1 @@
+"""Prefect tasks: read the warehouse, call the science, hand back what to store."""
