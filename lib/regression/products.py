@@ -1,0 +1,58 @@
+"""Batched matrix products that skip the zeros of triangles and the mirror half of symmetric results."""
+
+import torch
+from torch import Tensor
+
+_BLOCK = 128
+_ONEDNN_FROM_MULTIPLICATIONS = 4_000_000
+
+
+def product(left: Tensor, right: Tensor) -> Tensor:
+    """left @ right. Large float32 products on a CPU go to oneDNN, which beats torch's default on AMD."""
+    if (
+        len(left) == 1
+        and left.numel() * right.shape[-1] >= _ONEDNN_FROM_MULTIPLICATIONS
+        and left.is_cpu
+        and left.dtype == torch.float32
+        and torch.backends.mkldnn.is_available()
+    ):
+        return torch.ops.mkldnn._linear_pointwise(left, right[0].T, None, "none", [], "")
+    return torch.bmm(left, right)
+
+
+def _blocks(size: int) -> list[slice]:
+    return [slice(start, min(start + _BLOCK, size)) for start in range(0, size, _BLOCK)]
+
+
+def _stack(parts: list[Tensor]) -> Tensor:
+    return parts[0] if len(parts) == 1 else torch.cat(parts, dim=1)
+
+
+class Triangle:
+    """A triangular matrix, cut once into bands of rows for many products."""
+
+    def __init__(self, matrix: Tensor, *, upper: bool) -> None:
+        self._bands = []
+        for rows in _blocks(matrix.shape[1]):
+            columns = slice(rows.start, None) if upper else slice(rows.stop)
+            self._bands.append((matrix[:, rows, columns].contiguous(), columns))
+
+    def __matmul__(self, right: Tensor) -> Tensor:
+        return _stack([product(band, right[:, columns]) for band, columns in self._bands])
+
+
+def add_lower_product(total: Tensor, left: Tensor, right: Tensor) -> None:
+    """Add left @ rightᵀ, known to be symmetric, to `total`. Only the lower triangle is complete."""
+    for rows in _blocks(left.shape[1]):
+        total[:, rows, : rows.stop].add_(product(left[:, rows], right[:, : rows.stop].mT))
+
+
+def mirrored(lower: Tensor) -> Tensor:
+    """The symmetric matrix with this lower triangle."""
+    return lower if lower.shape[1] <= _BLOCK else lower.tril().add_(lower.tril(-1).mT)
+
+
+def inverse_cholesky(matrix: Tensor) -> Tensor:
+    """L⁻¹, where LLᵀ has the lower triangle of `matrix`."""
+    identity = torch.eye(matrix.shape[1], dtype=matrix.dtype, device=matrix.device)
+    return torch.linalg.solve_triangular(torch.linalg.cholesky(matrix), identity, upper=False)
