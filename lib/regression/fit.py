@@ -9,93 +9,96 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .objective import Parameters, Solution
+from .objective import Parameters
 from .posterior import Posterior
 from .problem import Problem
+from .search import descend
+
+_N_RUNS = 24  # stretches of consecutive rows, whose mean errors show how far rows repeat each other
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The effort spent on a fit. Variances are fractions of the target's."""
+    """The effort spent on a fit. The defaults suit one station's years, to be scored on another year."""
 
-    n_pseudo: int = 192  # in the final solve
-    n_search_pseudo: int = 32
+    n_pseudo: int = 128  # in the final solve
+    n_search_pseudo: int = 16
     n_steps: int = 30
-    batch_size: int = 256
-    learning_rate: float = 0.1
-    noise_floor: float = 0.02
-    initial_noise: float = 0.3
+    batch_size: int = 96
+    learning_rate: float = 0.06
+    noise_floor: float = 0.05  # variances are fractions of the target's
+    initial_noise: float = 0.3  # above the floor
     initial_length_scale: float = 1.5  # in standard deviations, times √inputs
-
-
-def _constrain(free: Tensor, n_inputs: int, noise_floor: float) -> Parameters:
-    positive = free[:, None, : n_inputs + 2].exp()
-    return Parameters(
-        pseudo_inputs=free[:, n_inputs + 2 :].unflatten(1, (-1, n_inputs)),
-        length_scales=positive[:, :, :-2],
-        signal=positive[:, :, -2:-1],
-        noise=positive[:, :, -1:] + noise_floor,
-    )
-
-
-def _free_gradient(free: Tensor, gradient: Parameters) -> Tensor:
-    slopes = torch.cat([part.flatten(1) for part in (*gradient[1:], gradient.pseudo_inputs)], dim=1)
-    n_positive = gradient.length_scales.shape[2] + 2
-    slopes[:, :n_positive].mul_(free[:, :n_positive].exp())
-    return slopes
-
-
-def _minibatches(n_rows: int, size: int, n_steps: int, seed: int) -> np.ndarray:
-    """Row numbers, steps × size; no row comes twice in a step."""
-    generator = np.random.default_rng([seed, 1])
-    per_epoch = n_rows // size
-    epochs = [generator.permutation(n_rows)[: per_epoch * size] for _ in range(n_steps // per_epoch + 1)]
-    return np.concatenate(epochs).reshape(-1, size)[:n_steps]
+    autocorrelated: bool = True  # rows are in time order, and neighbours count as less than one each
 
 
 def _candidates(problem: Problem, count: int, seed: int) -> Tensor:
-    return problem.x[np.random.default_rng([seed, 0]).permutation(len(problem.x))[:count]]
+    """Random rows as pseudo-inputs; a longer list begins with the shorter one."""
+    return problem.x[np.random.default_rng([seed, 0]).permutation(len(problem.x))[:count]][None]
 
 
-def search(problems: Sequence[Problem], recipe: Recipe, seed: int) -> list[Parameters]:
-    n_inputs = problems[0].x.shape[1]
-    size = min(recipe.batch_size, len(problems[0].x))
-    x, y = torch.cat([p.x for p in problems]), torch.cat([p.y for p in problems])
-    starts = np.cumsum([0, *(len(p.x) for p in problems[:-1])])
-    rows = np.stack([_minibatches(len(p.x), size, recipe.n_steps, seed) for p in problems], axis=1)
-    batches = torch.from_numpy(rows + starts[:, None]).to(x.device).flatten(1)
-    n_pseudo = min(recipe.n_search_pseudo, recipe.n_pseudo, size)
-    length_scale = recipe.initial_length_scale * math.sqrt(n_inputs)
-    logs = x.new_tensor([length_scale] * n_inputs + [1, recipe.initial_noise]).log()
-    free = torch.stack([torch.cat([logs, _candidates(p, n_pseudo, seed).flatten()]) for p in problems])
-    momentum, power = torch.zeros_like(free), torch.zeros_like(free)
-    for step, batch in enumerate(batches, start=1):
-        inputs = x.index_select(0, batch).view(len(problems), size, -1)
-        targets = y.index_select(0, batch).view(len(problems), size)
-        parameters = _constrain(free, n_inputs, recipe.noise_floor)
-        slopes = _free_gradient(free, Solution(parameters, inputs, targets, keep_chunks=True).gradient())
-        momentum.lerp_(slopes, 0.2)
-        power.lerp_(slopes.square_(), 0.01)
-        rate = recipe.learning_rate * math.sqrt(1 - 0.99**step) / (1 - 0.8**step)
-        free.addcdiv_(momentum, power.sqrt().add_(1e-5), value=-rate)
-    found = []
-    for problem, own in zip(problems, free, strict=True):
-        parameters = _constrain(own[None], n_inputs, recipe.noise_floor)
-        more = _candidates(problem, recipe.n_pseudo, seed)[None, n_pseudo:]
-        found.append(parameters._replace(pseudo_inputs=torch.cat([parameters.pseudo_inputs, more], dim=1)))
-    return found
+def _start(problem: Problem, recipe: Recipe, seed: int) -> Parameters:
+    n_inputs = problem.x.shape[1]
+    one = problem.x.new_ones(1, 1, 1)
+    return Parameters(
+        pseudo_inputs=_candidates(
+            problem, min(recipe.n_search_pseudo, recipe.n_pseudo, recipe.batch_size), seed
+        ),
+        length_scales=one.expand(1, 1, n_inputs) * recipe.initial_length_scale * math.sqrt(n_inputs),
+        signal=one,
+        noise=one * (recipe.noise_floor + recipe.initial_noise),
+    )
+
+
+def _rows_per_independent_row(problem: Problem, parameters: Parameters, batch_size: int) -> float:
+    """The integrated autocorrelation time of the errors, by batch means.
+
+    The errors are those of a fit that weighs all rows as one minibatch, so that it cannot learn them by heart.
+    """
+    length = len(problem.x) // _N_RUNS
+    if length < 2:
+        return 1.0
+    damped = parameters._replace(noise=parameters.noise * max(1, len(problem.x) / batch_size))
+    errors = problem.solve(damped, keep_chunks=True).errors()[0]
+    run_means = errors[: length * _N_RUNS].view(_N_RUNS, length).mean(1)
+    return max(1.0, float(length * run_means.square().mean() / (errors.square().mean() + 1e-12)))
+
+
+def _widen(problem: Problem, found: Parameters, recipe: Recipe, seed: int) -> Parameters:
+    """The parameters of the final solve."""
+    more = _candidates(problem, recipe.n_pseudo, seed)[:, found.pseudo_inputs.shape[1] :]
+    repeats = _rows_per_independent_row(problem, found, recipe.batch_size) if recipe.autocorrelated else 1
+    return found._replace(
+        pseudo_inputs=torch.cat([found.pseudo_inputs, more], dim=1), noise=found.noise * repeats
+    )
+
+
+def fit_parameters(problems: Sequence[Problem], recipe: Recipe, seed: int) -> list[Parameters]:
+    """Search side by side those problems whose minibatches have one shape."""
+    alike = defaultdict(list)
+    for problem in problems:
+        alike[min(len(problem.x), recipe.batch_size), problem.x.shape[1]].append(problem)
+    found: dict[Problem, Parameters] = {}
+    for (batch_size, _), group in alike.items():
+        ends = descend(
+            group,
+            [_start(problem, recipe, seed) for problem in group],
+            rates=[recipe.learning_rate] * recipe.n_steps,
+            batch_size=batch_size,
+            noise_floor=recipe.noise_floor,
+            seed=seed,
+        )
+        found.update(zip(group, ends, strict=True))
+    return [_widen(problem, found[problem], recipe, seed) for problem in problems]
 
 
 @torch.inference_mode()
 def fit_posteriors(
     problems: Sequence[tuple[np.ndarray, np.ndarray]], recipe: Recipe, seed: int, device: str = "cpu"
 ) -> list[Posterior]:
-    """Fit each (inputs, target). Problems are searched together, but none affects another's result."""
+    """Fit each (inputs, target), rows in time order. No problem affects another's result beyond rounding."""
     standard = [Problem.standardise(x, y, device) for x, y in problems]
-    alike = defaultdict(list)
-    for problem in standard:
-        alike[min(len(problem.x), recipe.batch_size), problem.x.shape[1]].append(problem)
-    found: dict[Problem, Parameters] = {}
-    for group in alike.values():
-        found.update(zip(group, search(group, recipe, seed), strict=True))
-    return [problem.posterior(found[problem], problem.solve(found[problem])) for problem in standard]
+    return [
+        problem.posterior(parameters, problem.solve(parameters))
+        for problem, parameters in zip(standard, fit_parameters(standard, recipe, seed), strict=True)
+    ]

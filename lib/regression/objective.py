@@ -104,6 +104,11 @@ class Solution:
         """L⁻ᵀm (P × M): the predictive mean is K*u times this."""
         return torch.bmm(self._exact_whitener.mT, self._mean)[:, :, 0]
 
+    def errors(self) -> Tensor:
+        """Targets less their predictive means (P × N)."""
+        mean = self._mean.to(self._x.dtype).mT
+        return torch.cat([c.targets - torch.bmm(mean, c.whitened) for c in self._chunks()], dim=2)[:, 0]
+
     def gradient(self) -> Parameters:
         """∂(−ln p)/∂parameters.
 

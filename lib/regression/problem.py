@@ -51,8 +51,8 @@ class Problem:
         tensors = torch.from_numpy(inputs).to(place), torch.from_numpy(target[:, 0]).to(place)
         return cls(*tensors, input_mean, input_spread, target_mean, target_spread)
 
-    def solve(self, parameters: Parameters) -> Solution:
-        return Solution(parameters, self.x[None], self.y[None])
+    def solve(self, parameters: Parameters, *, keep_chunks: bool = False) -> Solution:
+        return Solution(parameters, self.x[None], self.y[None], keep_chunks=keep_chunks)
 
     def posterior(self, parameters: Parameters, solution: Solution) -> Posterior:
         length_scales = parameters.length_scales[0, 0].cpu().numpy()
