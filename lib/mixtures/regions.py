@@ -1,0 +1,153 @@
+"""Regionalisation: a mixture for all places, each class and each site, the narrow borrowing from the wide."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from .classes import ALL, VEGETATION_EDGES, band_names, lineage, vegetation_bands
+from .fitting import Recipe, fit_mixture
+from .mixture import Mixture
+
+MIN_PAIRS = 30
+Kind = Literal["all", "class", "site"]
+
+# Pairs and components a fit may use. Series are autocorrelated, so more pairs add time but little knowledge.
+_BUDGETS = {"all": (2000, 15, 2), "class": (1000, 8, 1), "site": (750, 6, 1)}
+PRIOR_PAIRS = 50
+PRIOR_SITES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Finite pairs in random order, so that the first few of any subset are a fair sample of it.
+
+    `simulated` is (pair, draw): the draws of a surrogate run share one pair's weight.
+    """
+
+    observed: np.ndarray
+    simulated: np.ndarray
+    site: np.ndarray  # index into `site_names` and `land_covers`
+    day: np.ndarray  # datetime64[D], local
+    vegetation_fraction: np.ndarray
+    site_names: Sequence[str]
+    land_covers: Sequence[str | None]
+
+    def points(self, rows: np.ndarray) -> np.ndarray:
+        draws = self.simulated.shape[1]
+        return np.column_stack([np.repeat(self.observed[rows], draws), self.simulated[rows].ravel()])
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    name: str
+    kind: Kind
+    rows: np.ndarray
+    wider: Sequence[str]  # whom to borrow from, nearest first
+
+
+@dataclass(frozen=True, eq=False)
+class RegionFit:
+    """`own_share` of the density comes from the region's own pairs, and the rest from `borrowed_from`."""
+
+    mixture: Mixture
+    own_share: float
+    borrowed_from: str | None
+    rows: np.ndarray  # the pairs of the narrowest region that contributes
+
+
+@dataclass(frozen=True, eq=False)
+class Regionalisation:
+    """`noise` is the measurement error: no component is narrower, which keeps them off repeated values."""
+
+    pairs: Pairs
+    noise: float
+    vegetation_edges: Sequence[float] = VEGETATION_EDGES
+    min_pairs: int = MIN_PAIRS
+
+    @cached_property
+    def lineages(self) -> list[tuple[list[str], np.ndarray]]:
+        """Each combination of land cover and band that occurs: its classes, narrowest first, and its pairs."""
+        pairs, bands = self.pairs, [*band_names(self.vegetation_edges), None]
+        covers, of_site = np.unique([cover or "" for cover in pairs.land_covers], return_inverse=True)
+        band = vegetation_bands(pairs.vegetation_fraction, self.vegetation_edges) % len(bands)
+        return [
+            (lineage(str(covers[code // len(bands)]), bands[code % len(bands)]), rows)
+            for code, rows in groups(of_site[pairs.site] * len(bands) + band)
+        ]
+
+    @cached_property
+    def regions(self) -> list[Region]:
+        """Every region, each after those it may borrow from."""
+        members: dict[str, list[np.ndarray]] = {}
+        wider: dict[str, list[str]] = {}
+        for names, rows in self.lineages:
+            for place, name in reversed(list(enumerate(names))):
+                members.setdefault(name, []).append(rows)
+                # A whole land cover spans the bands, so it cannot borrow from one of them.
+                wider[name] = [other for other in names[place + 1 :] if "/" in name or other == ALL]
+        found = [
+            Region(name, "all" if name == ALL else "class", np.sort(np.concatenate(parts)), wider[name])
+            for name, parts in members.items()
+        ]
+        for site, rows in groups(self.pairs.site):
+            name = self.pairs.site_names[site]
+            name = f"site {name}" if name in members else name
+            found.append(Region(name, "site", rows, lineage(self.pairs.land_covers[site], None)))
+        return found
+
+    def obstacle(self, rows: np.ndarray) -> str | None:
+        """Why these pairs cannot have a mixture of their own, if they cannot."""
+        if rows.size < self.min_pairs:
+            return f"{rows.size} pairs, and a fit needs {self.min_pairs}"
+        for name, values in (("observed", self.pairs.observed), ("simulated", self.pairs.simulated)):
+            if np.ptp(values[rows[: _BUDGETS["site"][0]]]) == 0:
+                return f"the {name} values are constant"
+        return None
+
+    def fit_rows(self, rows: np.ndarray, kind: Kind) -> Mixture:
+        most_pairs, most_components, starts = _BUDGETS[kind]
+        rows, draws = rows[:most_pairs], self.pairs.simulated.shape[1]
+        points = self.pairs.points(rows)
+        recipe = Recipe(most_components, n_init=starts, reg_covar=self.noise**2, tol=5e-4)
+        mass = np.full(len(points), 1 / draws)
+        return fit_mixture(points, mass, recipe=recipe, rng=np.random.default_rng(0)).mixture
+
+    def fit(self, regions: Sequence[Region], training: np.ndarray | None = None) -> dict[str, RegionFit]:
+        """Fit `regions`, which start with `all`, on the pairs marked in `training`."""
+        fits: dict[str, RegionFit] = {}
+        for region in regions:
+            rows = region.rows if training is None else region.rows[training[region.rows]]
+            obstacle = self.obstacle(rows)
+            if region.kind == "all":
+                if obstacle:
+                    raise ValueError(obstacle)
+                fits[ALL] = RegionFit(self.fit_rows(rows, "all"), 1.0, None, rows)
+                continue
+            lender = narrowest_fitted(region.wider, fits)
+            wide = fits[lender]
+            if obstacle or rows.size == wide.rows.size:
+                fits[region.name] = RegionFit(wide.mixture, 0.0, lender, wide.rows)
+                continue
+            share = rows.size / (rows.size + PRIOR_PAIRS)
+            if region.kind == "class":
+                # A class speaks for places with no tower, and many pairs from one tower say little about those.
+                counts = np.bincount(self.pairs.site[rows]).astype(float)
+                sites = counts.sum() ** 2 / (counts @ counts)
+                share = min(share, sites / (sites + PRIOR_SITES))
+            own = self.fit_rows(rows, region.kind)
+            fits[region.name] = RegionFit(own.blend(wide.mixture, share), float(share), lender, rows)
+        return fits
+
+
+def narrowest_fitted(names: Sequence[str], fits: dict[str, RegionFit]) -> str:
+    return next(name for name in names if name in fits and fits[name].own_share > 0)
+
+
+def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each code that occurs, with its positions in order."""
+    order = np.argsort(codes, kind="stable")
+    values, firsts = np.unique(codes[order], return_index=True)
+    return list(zip(values.tolist(), np.split(order, firsts[1:]), strict=False))
