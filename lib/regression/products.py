@@ -16,7 +16,9 @@ def product(left: Tensor, right: Tensor) -> Tensor:
         and left.dtype == torch.float32
         and torch.backends.mkldnn.is_available()
     ):
-        return torch.ops.mkldnn._linear_pointwise(left, right[0].T, None, "none", [], "")
+        # oneDNN takes either dense layout; given gaps, it falls back to a loop a thousand times slower.
+        dense = right[0] if right[0].T.is_contiguous() else right[0].contiguous()
+        return torch.ops.mkldnn._linear_pointwise(left, dense.T, None, "none", [], "")
     return torch.bmm(left, right)
 
 
