@@ -1,0 +1,1 @@
+"""Table and view declarations, one module per subject. `schema.relations` collects them."""

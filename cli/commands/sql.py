@@ -1,0 +1,92 @@
+"""`landaudit sql`."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from enum import StrEnum
+from typing import Annotated
+
+import duckdb
+import typer
+
+from ...warehouse import Snapshot, Warehouse
+from ...warehouse.errors import LandauditError
+from ...warehouse.export import to_csv, to_json_rows
+from ...warehouse.reader import as_frame
+from ..terminal import HERE, ProjectOption, complain, say, show_table
+
+TABLE_ROWS = 200
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(sql)
+
+
+def sql(
+    query: Annotated[str | None, typer.Argument(help="DuckDB SQL. Without it, a shell opens.")] = None,
+    output: Annotated[Format, typer.Option("--format", help="How to print the rows.")] = Format.table,
+    run: Annotated[int | None, typer.Option(metavar="ID", help="See the warehouse as a run left it.")] = None,
+    project: ProjectOption = HERE,
+) -> None:
+    """Query the warehouse. `show tables` lists the views."""
+    snapshot = Warehouse(project).snapshot(run)
+    try:
+        if query is None:
+            _shell(snapshot, output)
+        else:
+            with snapshot.connect(query) as connection:
+                _answer(connection, query, output)
+    except duckdb.Error as error:
+        raise LandauditError(str(error)) from None
+
+
+def _answer(connection: duckdb.DuckDBPyConnection, query: str, output: Format) -> None:
+    relation = connection.sql(query)
+    if relation is None:
+        return
+    if output == Format.csv:
+        sys.stdout.write(to_csv(as_frame(relation)))
+    elif output == Format.json:
+        print(to_json_rows(as_frame(relation)))
+    else:
+        rows = as_frame(relation.limit(TABLE_ROWS + 1)).rows()
+        show_table(relation.columns, rows[:TABLE_ROWS])
+        if len(rows) > TABLE_ROWS:
+            say(f"Only the first {TABLE_ROWS} rows are shown; --format csv gives all.")
+
+
+def _shell(snapshot: Snapshot, output: Format) -> None:
+    is_typed = sys.stdin.isatty()
+    if is_typed:
+        with suppress(ImportError):
+            import readline  # noqa: F401  (gives input() its history and editing)
+        say("End a query with a semicolon. `show tables;` lists the views, and Ctrl-D leaves.")
+    with snapshot.connect() as connection:
+        for query in _queries(is_typed):
+            try:
+                _answer(connection, query, output)
+            except duckdb.Error as error:
+                if not is_typed:
+                    raise
+                complain(str(error))
+
+
+def _queries(is_typed: bool) -> Iterator[str]:
+    text = ""
+    with suppress(EOFError):
+        while True:
+            prompt = "      ...> " if text.strip() else "landaudit> "
+            text += input(prompt if is_typed else "") + "\n"
+            if text.strip().lower().rstrip(";") in ("exit", "quit", ".exit", ".quit"):
+                return
+            if text.rstrip().endswith(";"):
+                yield text
+                text = ""
+    if text.strip():
+        yield text

@@ -1,0 +1,59 @@
+"""What commands share: the project option, and printing that never treats users' text as markup."""
+
+import re
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project's folder.")]
+HERE = Path()
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def say(text: str = "", style: str | None = None) -> None:
+    """Print part of the result, on standard output."""
+    _console().print(_plain(text), style=style, soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    _console(stderr=True).print(_plain(text), style="red", soft_wrap=True)
+
+
+def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None) -> None:
+    """Print a table at its natural width, so that no number is cut or folded."""
+    if title:
+        say(title, "bold")
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for index, heading in enumerate(headings):
+        is_numeric = any(isinstance(row[index], int | float) for row in rows)
+        table.add_column(_plain(heading), justify="right" if is_numeric else "left")
+    for row in rows:
+        table.add_row(*map(_cell, row))
+    _console(width=100_000).print(table)
+    say()
+
+
+def _console(**options: Any) -> Console:
+    return Console(markup=False, highlight=False, emoji=False, **options)
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, float):
+        return f"{value:.6g}"
+    if isinstance(value, datetime):
+        return f"{value:%Y-%m-%d %H:%M:%S}".removesuffix(":00")
+    return _plain(str(value))
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub("\ufffd", text)

@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def attribution(run: Run) -> None:
+    pass

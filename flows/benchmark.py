@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def benchmark(run: Run) -> None:
+    pass

@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def conditionals(run: Run) -> None:
+    pass

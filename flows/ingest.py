@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def ingest(run: Run) -> None:
+    pass

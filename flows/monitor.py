@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def monitor(run: Run) -> None:
+    pass

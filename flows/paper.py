@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def paper(run: Run) -> None:
+    pass

@@ -1,0 +1,125 @@
+"""A run: stages in order under the writer's lock, and its record in `runs`."""
+
+import os
+import time
+import traceback
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from importlib.metadata import version
+from typing import Any
+
+import polars as pl
+from rich.console import Console
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress
+
+from ..tasks.runtime import prefect
+from ..warehouse.errors import LandauditError
+from ..warehouse.project import Project
+from ..warehouse.tables.bookkeeping import RUNS, STAGES
+from ..warehouse.writer import Writer, open_writer
+
+WORKERS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+
+@dataclass
+class Run:
+    """What a stage works with. Only stages write, through `warehouse`; tasks hand their results back."""
+
+    project: Project
+    warehouse: Writer
+    retrain: bool = False
+    problems: list[str] = field(default_factory=list)
+    failed_stages: list[str] = field(default_factory=list)
+    regressions_trained: int = 0
+
+    def say(self, message: str) -> None:
+        console.print(message)
+
+    def fail(self, message: str) -> None:
+        """Report a problem that makes the run fail, while the rest of the work goes on."""
+        self.problems.append(message)
+        console.print(message, style="red")
+
+    def map(self, task: Any, calls: Iterable[tuple[Any, ...]], description: str) -> Iterator[Any]:
+        """Call a task on each tuple of arguments, side by side, and yield the results in order.
+
+        Only a few calls are ahead of the consumer at any time, so large results do not pile up.
+        Outside a flow, as in tests, the task's function is called directly.
+        """
+        calls = list(calls)
+        if not calls:
+            return
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            if not console.is_terminal:
+                self.say(f"{description} ({len(calls)})")
+            yield from progress.track(_results(task, calls), len(calls), description=escape(description))
+
+
+def _results(task: Any, calls: list[tuple[Any, ...]]) -> Iterator[Any]:
+    if prefect.context.FlowRunContext.get() is None:
+        yield from (task.fn(*arguments) for arguments in calls)
+        return
+    pending = []
+    for arguments in calls:
+        # Unquoted, Prefect would walk through every element of every argument.
+        pending.append(task.submit(*map(prefect.utilities.annotations.quote, arguments)))
+        if len(pending) > 2 * WORKERS:
+            yield pending.pop(0).result()
+    while pending:
+        yield pending.pop(0).result()
+
+
+Stage = Callable[[Run], None]
+
+
+def execute(
+    project: Project, command: str, stages: Sequence[Stage], *, retrain: bool = False, wait_seconds: float = 0
+) -> Run:
+    """Carry out `stages`. One that raises leaves nothing behind, and the others still run."""
+    with open_writer(project, wait_seconds) as writer:
+        run = Run(project, writer, retrain)
+        record = {"command": command, "started": datetime.now(UTC), "code_version": version("landaudit")}
+        _record(writer, **record, status="running")
+        timings, status = [], "interrupted"
+        try:
+            for stage in stages:
+                timings.append(_attempt(run, stage))
+            writer.append(STAGES, pl.DataFrame(timings))
+            writer.tidy()
+            status = "failed" if run.problems else "completed"
+        finally:
+            outcome = {"message": "\n".join(run.problems) or None, "snapshot": writer.number + 1}
+            outcome |= {"finished": datetime.now(UTC), "regressions_trained": run.regressions_trained}
+            _record(writer, **record, **outcome, status=status)
+    return run
+
+
+def _attempt(run: Run, stage: Stage) -> dict[str, Any]:
+    name, began, status = stage.__name__, time.perf_counter(), "failed"
+    try:
+        with run.warehouse.all_or_nothing():
+            stage(run)
+        status = "completed"
+    except (LandauditError, OSError) as error:
+        run.fail(f"{name}: {error}")
+    except Exception as error:
+        run.say(traceback.format_exc())
+        run.fail(f"{name}: {type(error).__name__}: {error}")
+    if status == "failed":
+        run.failed_stages.append(name)
+    seconds = time.perf_counter() - began
+    return {"run_id": run.warehouse.run_id, "stage": name, "seconds": seconds, "status": status}
+
+
+def _record(writer: Writer, **row: Any) -> None:
+    # We hold the lock, so any other run that is still marked as running was killed.
+    others = writer.sql("from runs where run_id <> ?", [writer.run_id])
+    others = others.with_columns(pl.col("status").replace("running", "interrupted"))
+    this = RUNS.conform(pl.DataFrame([{"run_id": writer.run_id, **row}]))
+    writer.replace(RUNS, pl.concat([RUNS.conform(others), this]))
+    writer.commit()

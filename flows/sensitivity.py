@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def sensitivity(run: Run) -> None:
+    pass

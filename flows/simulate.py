@@ -1,0 +1,5 @@
+from .run import Run
+
+
+def simulate(run: Run) -> None:
+    pass

@@ -1,0 +1,26 @@
+"""Failures that a user can mend. The command prints their message, with no traceback."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class LandauditError(Exception):
+    """A run or a query could not be carried out."""
+
+    exit_code = 1
+
+
+class InputError(LandauditError):
+    """Data that cannot be used. The message names the file or dataset, and the cause."""
+
+
+class UsageError(LandauditError):
+    """A mistake in the project file or on the command line."""
+
+    exit_code = 2
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """Name the known word that is nearest to a mistyped one, as the end of a message."""
+    nearest = get_close_matches(name.lower(), list(known), n=1, cutoff=0)
+    return f"the nearest known one is {nearest[0]!r}" if nearest else "there are none"

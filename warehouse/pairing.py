@@ -1,0 +1,151 @@
+"""Bring stored series onto the benchmark's step, so that they can be paired.
+
+A value belongs to the step that holds the middle of its interval. A step has a mean when usable values
+cover 80% of it, and a sum only when they cover all of it. Steps of 1 h and 3 h follow UTC; a day is the
+station's local standard day.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from .errors import InputError
+from .project import Project
+from .reader import Snapshot
+from .variables import VARIABLES
+
+DAY = 86_400
+MEAN_COVERAGE = 0.8
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One site's values on a regular grid, NaN where missing."""
+
+    first: int
+    """Number of the first step, counted from 1970."""
+    seconds: int
+    utc_offset_seconds: int
+    values: Mapping[str, np.ndarray]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.values.values())))
+
+    @property
+    def end_seconds(self) -> np.ndarray:
+        """When each step ends, in seconds since 1970 UTC."""
+        shift = self.utc_offset_seconds if self.seconds == DAY else 0
+        return (self.first + 1 + np.arange(len(self))) * self.seconds - shift
+
+    @property
+    def local_seconds(self) -> np.ndarray:
+        """The middle of each step on the station's standard clock, in seconds since 1970."""
+        return self.end_seconds + self.utc_offset_seconds - self.seconds // 2
+
+    def on(self, other: "Steps", variable: str) -> np.ndarray:
+        """A variable laid on the steps of `other`."""
+        return _shifted(self.values.get(variable, np.empty(0)), self.first - other.first, len(other))
+
+
+def as_times(seconds: np.ndarray) -> pl.Series:
+    """Seconds since 1970 as the warehouse's `time` column."""
+    return pl.Series("time", seconds.astype(np.int64) * 1_000_000).cast(pl.Datetime("us", "UTC"))
+
+
+def read_steps(
+    snapshot: Snapshot,
+    dataset: str,
+    variables: Collection[str],
+    step_seconds: int,
+    *,
+    sites: Collection[str] | None = None,
+    since: datetime | None = None,
+    dtype: type = np.float64,
+) -> dict[str, Steps]:
+    """Those of `variables` that a dataset has, by site. `since` leaves out values that ended earlier."""
+    offsets = dict(snapshot.sql("select site, coalesce(utc_offset_hours, 0) * 3600 from sites").iter_rows())
+    query = """select site, epoch_us(time) // 1000000 as seconds, interval_seconds, value from series
+        where dataset = $dataset and variable = $variable and flag is null and sensor is null
+        and value is not null"""
+    bindings: dict[str, object] = {"dataset": dataset}
+    if sites is not None:
+        query, bindings["sites"] = query + " and site in $sites", list(sites)
+    if since is not None:
+        query, bindings["since"] = query + " and time >= $since", since
+    grids: dict[str, dict[str, tuple[int, np.ndarray]]] = {}
+    with snapshot.connect(query) as connection:
+        for variable in variables:
+            rows = connection.sql(query, params={**bindings, "variable": variable}).pl()
+            for (site,), part in rows.partition_by("site", as_dict=True, include_key=False).items():
+                ends, intervals, values = (column.to_numpy() for column in part)
+                if intervals.max() > step_seconds:
+                    raise InputError(
+                        f"Dataset {dataset!r} has {variable} every {intervals.max() / 3600:g} h at {site}, "
+                        f"too coarse for a step of {step_seconds / 3600:g} h. Set a longer [benchmark] step."
+                    )
+                shift = round(offsets.get(site, 0)) if step_seconds == DAY else 0
+                first, grid = to_step(
+                    ends + shift, intervals, values, step_seconds, VARIABLES[variable].is_sum
+                )
+                grids.setdefault(site, {})[variable] = first, grid.astype(dtype)
+    steps = {}
+    for site, by_variable in sorted(grids.items()):
+        first = min(start for start, _ in by_variable.values())
+        length = max(start + len(grid) for start, grid in by_variable.values()) - first
+        aligned = {name: _shifted(grid, start - first, length) for name, (start, grid) in by_variable.items()}
+        steps[site] = Steps(first, step_seconds, round(offsets.get(site, 0)), aligned)
+    return steps
+
+
+def read_observations(
+    snapshot: Snapshot,
+    project: Project,
+    target: str,
+    *,
+    since: datetime | None = None,
+) -> dict[str, Steps]:
+    """A target at the benchmark's step. Each site's comes from the first dataset in the file that has it."""
+    covered = snapshot.sql(
+        """select distinct dataset, site from series where variable = ? and dataset in ?
+        and flag is null and sensor is null""",
+        [target, list(project.observations)],
+    )
+    observed: dict[str, Steps] = {}
+    taken: set[str] = set()
+    for dataset in project.observations:
+        if sites := set(covered.filter(dataset=dataset)["site"]) - taken:
+            step = project.benchmark.step_seconds
+            observed |= read_steps(snapshot, dataset, [target], step, sites=sites, since=since)
+            taken |= sites
+    return dict(sorted(observed.items()))
+
+
+def to_step(
+    ends: np.ndarray, intervals: np.ndarray, values: np.ndarray, step: int, is_sum: bool
+) -> tuple[int, np.ndarray]:
+    """Sum or average values that end at `ends` (seconds). Returns the first step's number and the grid."""
+    number = (ends - intervals // 2 - 1) // step
+    first = int(number.min())
+    index = number - first
+    weights = intervals.astype(np.float64)
+    if (is_instant := intervals == 0).any():
+        # An instant stands for the time to its usual neighbour.
+        gaps = np.diff(np.unique(ends[is_instant]))
+        weights[is_instant] = min(np.median(gaps), step) if len(gaps) else step
+    covered = np.bincount(index, weights) / step
+    if is_sum:
+        return first, np.where(covered > 0.999, np.bincount(index, values), np.nan)
+    total = np.bincount(index, values * (weights / step))
+    return first, np.divide(total, covered, out=np.full(len(total), np.nan), where=covered >= MEAN_COVERAGE)
+
+
+def _shifted(values: np.ndarray, start: int, length: int) -> np.ndarray:
+    """`values` placed at `start` in an array of `length` NaNs, and cut to fit."""
+    grid = np.full(length, np.nan, values.dtype)
+    low, high = max(start, 0), min(start + len(values), length)
+    if low < high:
+        grid[low:high] = values[low - start : high - start]
+    return grid

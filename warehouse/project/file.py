@@ -1,0 +1,115 @@
+"""Read `landaudit.toml` and check that its sections agree."""
+
+import tomllib
+from collections import Counter
+from collections.abc import Collection
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
+
+from ..errors import UsageError, suggest
+from .benchmark import Benchmark
+from .conditionals import Conditionals, Satellite
+from .datasets import Model, Parameters, Series, Sites
+from .monitoring import Alerts, Schedules, Verdicts
+from .section import Section
+from .sensitivity import Experiment
+
+PROJECT_FILE = "landaudit.toml"
+
+
+class Project(Section):
+    warehouse: str = "warehouse"
+    retention_days: int = Field(180, ge=1, le=36_500)
+    synthetic: bool = False
+    benchmark: Benchmark = Field(default_factory=Benchmark)
+    sites: Sites | None = None
+    observations: dict[str, Series] = Field(default_factory=dict)
+    forcing: dict[str, Series] = Field(default_factory=dict)
+    parameters: dict[str, Parameters] = Field(default_factory=dict)
+    models: dict[str, Model] = Field(default_factory=dict)
+    satellite: dict[str, Satellite] = Field(default_factory=dict)
+    sensitivity: dict[str, Experiment] = Field(default_factory=dict)
+    conditionals: Conditionals = Field(default_factory=Conditionals)
+    verdicts: Verdicts = Field(default_factory=Verdicts)
+    alerts: Alerts = Field(default_factory=Alerts)
+    schedules: Schedules = Field(default_factory=Schedules)
+
+    _folder: Path = PrivateAttr()
+
+    @property
+    def folder(self) -> Path:
+        return self._folder
+
+    @property
+    def warehouse_folder(self) -> Path:
+        return self.folder / Path(self.warehouse).expanduser()
+
+    @property
+    def series(self) -> dict[str, Series]:
+        """Every series dataset by name, whatever its role."""
+        return {**self.observations, **self.forcing, **self.models, **self.satellite}
+
+    @property
+    def baseline(self) -> str | None:
+        """The version that others are compared with: the one named, else the first in the file."""
+        return self.benchmark.baseline or next(iter(self.models), None)
+
+    @field_validator("warehouse")
+    @classmethod
+    def _is_a_folder(cls, location: str) -> str:
+        if "://" in location:
+            raise ValueError("object stores are not supported; give a folder on a local or shared disk")
+        return location
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        names = Counter([*self.observations, *self.forcing, *self.models, *self.satellite])
+        for name, count in names.items():
+            if count > 1:
+                raise ValueError(f"{count} datasets are named {name!r}; each needs its own name")
+        for name in [*names, *self.parameters, *self.sensitivity]:
+            if not (name.strip() and name.isprintable() and len(name.encode()) <= 64):
+                raise ValueError(f"the name {name[:80]!r} must be printable text of 1 to 64 bytes")
+        _require("benchmark.baseline", self.benchmark.baseline, self.models, "models")
+        for name, model in self.models.items():
+            _require(f"models.{name}.forcing", model.forcing, self.forcing, "forcing")
+            _require(f"models.{name}.parameters", model.parameters, self.parameters, "parameters")
+        return self
+
+
+def _require(key: str, name: str | None, known: Collection[str], section: str) -> None:
+    if name is not None and name not in known:
+        raise ValueError(f"{key}: no [{section}] section is named {name!r}; {suggest(name, known)}")
+
+
+def load_project(folder: str | Path) -> Project:
+    """Read the project in `folder`, or raise a `UsageError` that names the key at fault."""
+    path = Path(folder).resolve() / PROJECT_FILE
+    if not path.is_file():
+        raise UsageError(f"{path}: no project here. Make one with `landaudit init`, or pass --project DIR.")
+    try:
+        project = Project.model_validate(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError, OSError) as error:
+        raise UsageError(f"{path}: {error}") from None
+    except ValidationError as error:
+        lines = []
+        for fault in error.errors():
+            where = ".".join(map(str, fault["loc"]))
+            cause = fault["msg"].removeprefix("Value error, ")
+            if _has_unquoted_dot(fault["loc"], fault["input"]):
+                cause = 'a name with a dot needs quotes, as in [models."noah-2.8"]'
+            lines.append(": ".join(filter(None, [str(path), where, cause])))
+        raise UsageError("\n".join(lines)) from None
+    project._folder = path.parent
+    return project
+
+
+def _has_unquoted_dot(location: tuple[int | str, ...], section: object) -> bool:
+    """TOML reads [models.noah-2.8] as a section `8` inside `noah-2`."""
+    return (
+        len(location) == 2
+        and isinstance(section, dict)
+        and any(key[:1].isdigit() and isinstance(inner, dict) for key, inner in section.items())
+    )

@@ -1,0 +1,7 @@
+"""The `[sensitivity.NAME]` sections."""
+
+from .section import Section
+
+
+class Experiment(Section):
+    pass

@@ -1,0 +1,104 @@
+"""Read the warehouse with SQL."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import polars as pl
+from deltalake import DeltaTable
+from deltalake.exceptions import DeltaError
+
+from .errors import LandauditError, UsageError
+from .manifest import Manifest, read_manifest
+from .project import load_project
+from .schema import Table
+from .views import view_queries
+
+Bindings = Sequence[Any] | Mapping[str, Any] | None
+
+_DUCKDB_SETTINGS: dict[str, Any] = {
+    "autoinstall_known_extensions": False,
+    "autoload_known_extensions": False,
+    "python_enable_replacements": False,
+}
+
+
+def as_frame(relation: duckdb.DuckDBPyRelation | None) -> pl.DataFrame:
+    """A query's rows. Intervals become text, since Polars has no type that can hold months."""
+    if relation is None:
+        return pl.DataFrame()
+    is_interval = [kind.id == "interval" for kind in relation.types]
+    if any(is_interval):
+        names = (name.replace('"', '""') for name in relation.columns)
+        casts = (f'#{i + 1}{"::text" * is_interval[i]} as "{name}"' for i, name in enumerate(names))
+        relation = relation.project(", ".join(casts))
+    return relation.pl()
+
+
+class Snapshot:
+    """The warehouse in one state. Later writes do not show through it, and it blocks none."""
+
+    def __init__(self, root: Path, manifest: Manifest) -> None:
+        self.root = root
+        self.number = manifest.number
+        self.versions = dict(manifest.versions)
+        self._files: dict[tuple[str, int], list[str]] = {}
+
+    def files(self, table: Table) -> list[str]:
+        """The Parquet files that hold `table`."""
+        if table.name not in self.versions:
+            return []
+        key = (table.name, self.versions[table.name])
+        if key not in self._files:
+            try:
+                self._files[key] = DeltaTable(self.root / table.name, version=key[1]).file_uris()
+            except DeltaError as error:
+                raise LandauditError(f"{self.root / table.name} cannot be read: {error}") from error
+        return self._files[key]
+
+    def connect(self, text: str | None = None) -> duckdb.DuckDBPyConnection:
+        """A new in-memory database with the views that the query `text` needs, or with all of them."""
+        connection = duckdb.connect(config=_DUCKDB_SETTINGS)
+        connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        for name, query in view_queries(text, self.files).items():
+            connection.execute(f'create view "{name}" as {query}')
+        return connection
+
+    def sql(self, text: str, parameters: Bindings = None) -> pl.DataFrame:
+        """Run a query. `parameters` fill its `?` or `$name` places."""
+        with self.connect(text) as connection:
+            return as_frame(connection.sql(text, params=parameters))
+
+
+class Warehouse:
+    """The warehouse of the project in a folder."""
+
+    def __init__(self, project_folder: str | Path = ".") -> None:
+        self.project = load_project(project_folder)
+
+    def snapshot(self, run_id: int | None = None) -> Snapshot:
+        """The latest state, or the one that a run left."""
+        root = self.project.warehouse_folder
+        latest = Snapshot(root, read_manifest(root))
+        if run_id is None:
+            return latest
+        found = latest.sql("select snapshot, finished from runs where run_id = ?", [run_id]).rows()
+        if not found or found[0][0] is None:
+            raise UsageError(f"There is no finished run {run_id}. `landaudit status` lists the last runs.")
+        number, finished = found[0]
+        if number == latest.number:
+            return latest
+        days = self.project.retention_days
+        expired = LandauditError(f"Run {run_id} has expired: earlier states are kept for {days} days.")
+        if finished < datetime.now(UTC) - timedelta(days=days):
+            raise expired
+        try:
+            return Snapshot(root, read_manifest(root, number))
+        except (DeltaError, FileNotFoundError):
+            raise expired from None
+
+    def sql(self, text: str, parameters: Bindings = None, *, run_id: int | None = None) -> pl.DataFrame:
+        """Run a query on the latest state, or on the one that a run left."""
+        return self.snapshot(run_id).sql(text, parameters)

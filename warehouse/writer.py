@@ -1,0 +1,156 @@
+"""The one process that may change the warehouse."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+from deltalake import DeltaTable, WriterProperties, write_deltalake
+from filelock import FileLock, Timeout
+
+from .errors import LandauditError
+from .manifest import MANIFEST, Manifest, read_manifest
+from .project import Project
+from .reader import Snapshot
+from .results import Result, Subject, fingerprint, to_json
+from .schema import Table
+from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
+from .views import quote
+
+_PARQUET = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=262_144)
+_FILES_PER_PARTITION = 24
+
+
+class Writer(Snapshot):
+    """Writes that its own `sql` sees at once, and that readers see together on `commit`."""
+
+    def __init__(self, root: Path, retention_days: int) -> None:
+        super().__init__(root, read_manifest(root))
+        self.run_id: int = self.sql("select coalesce(max(run_id), 0) + 1 from runs").item()
+        self._retention_days = retention_days
+        self._written: set[Table] = set()
+        self._properties = {
+            "delta.logRetentionDuration": f"interval {retention_days} days",
+            "delta.deletedFileRetentionDuration": f"interval {retention_days} days",
+            # Delta would otherwise drop old log entries mid-run, while the manifest may still point at them.
+            "delta.enableExpiredLogCleanup": "false",
+            "delta.checkpointInterval": "20",
+        }
+
+    def append(self, table: Table, rows: pl.DataFrame) -> None:
+        if not rows.is_empty():
+            self._write(table, rows, mode="append")
+
+    def replace(self, table: Table, rows: pl.DataFrame | None = None, where: str | None = None) -> None:
+        """Put `rows` in place of those that match the SQL condition `where`, or of the whole table."""
+        self._write(table, rows, mode="overwrite", predicate=where)
+
+    def publish(self, stage: str, results: Sequence[Result], keep: Collection[Subject]) -> None:
+        """Make `results` current. The stage's other subjects stay current only if they are in `keep`."""
+        current = self.sql("from current_results").to_dicts()
+        staying = set(keep) - {result.subject for result in results}
+        index = [row for row in current if row["stage"] != stage or tuple(row["subject"]) in staying]
+        if not results and len(index) == len(current):
+            return
+        entries = []
+        by_table: dict[Table, list[pl.DataFrame]] = {}
+        for result in results:
+            ids = {"run_id": self.run_id, "result_id": fingerprint([self.versions, stage, result.subject])}
+            entries.append(
+                {
+                    **ids,
+                    "stage": stage,
+                    "subject": list(result.subject),
+                    "fingerprint": fingerprint(result.provenance),
+                    "provenance": to_json(result.provenance),
+                }
+            )
+            for table, rows in result.rows.items():
+                if not rows.is_empty():
+                    labelled = rows.with_columns(pl.lit(value).alias(name) for name, value in ids.items())
+                    by_table.setdefault(table, []).append(table.conform(labelled))
+        for table, frames in by_table.items():
+            self.append(table, pl.concat(frames))
+        self.append(RESULTS, pl.DataFrame(entries))
+        self.replace(CURRENT_RESULTS, pl.DataFrame(index + entries))
+
+    @contextmanager
+    def all_or_nothing(self) -> Iterator[None]:
+        """Undo the block's writes if it raises. What it committed stays."""
+        before, number = dict(self.versions), self.number
+        try:
+            yield
+        except BaseException:
+            self.versions = before if number == self.number else read_manifest(self.root).versions
+            raise
+
+    def commit(self) -> None:
+        """Show readers everything written so far."""
+        row = Manifest(versions=self.versions).as_row()
+        write_deltalake(self.root / MANIFEST.name, row, mode="overwrite", configuration=self._properties)
+        self.number += 1
+
+    def tidy(self) -> None:
+        """Merge the small files that daily runs leave, and delete what has outlived the retention."""
+        self.commit()  # from here on, no reader is sent to a state that this may expire
+        for table in [table for table in self._written if table.name in self.versions]:
+            delta = self._open(table)
+            folders = [Path(file).parent for file in self.files(table)]
+            self._expire(delta)
+            if len(folders) > _FILES_PER_PARTITION * len(set(folders)):
+                delta.optimize.compact(writer_properties=_PARQUET)
+            self.versions[table.name] = delta.version()
+        manifest = DeltaTable(self.root / MANIFEST.name)
+        self._expire(manifest)
+        self.number = manifest.version()
+
+    def _expire(self, delta: DeltaTable) -> None:
+        if not self._properties.items() <= delta.metadata().configuration.items():
+            delta.alter.set_table_properties(self._properties)
+        delta.cleanup_metadata()
+        delta.vacuum(24 * self._retention_days, dry_run=False, enforce_retention_duration=False, full=True)
+
+    def _write(self, table: Table, rows: pl.DataFrame | None, **options: Any) -> None:
+        delta = self._open(table)
+        write_deltalake(delta, table.conform(rows).to_arrow(), writer_properties=_PARQUET, **options)
+        self.versions[table.name] = delta.version()
+        self._written.add(table)
+
+    def _open(self, table: Table) -> DeltaTable:
+        """The table as this writer knows it, without what a failed or killed run added."""
+        location = self.root / table.name
+        if table.name not in self.versions:
+            return DeltaTable.create(
+                location,
+                table.conform().to_arrow().schema,
+                mode="overwrite",
+                partition_by=list(table.partition_by),
+                configuration=self._properties,
+            )
+        delta = DeltaTable(location)
+        if delta.version() != self.versions[table.name]:
+            delta.restore(self.versions[table.name])
+        return delta
+
+
+def matching(**values: str) -> str:
+    """A condition for `Writer.replace`: these text columns have these values."""
+    return " and ".join(f'"{column}" = {quote(value)}' for column, value in values.items())
+
+
+@contextmanager
+def open_writer(project: Project, wait_seconds: float = 0) -> Iterator[Writer]:
+    """Hold the warehouse's lock, which the system releases if the process dies."""
+    root = project.warehouse_folder
+    read_manifest(root)  # refuse a newer format before anything is touched
+    root.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(root / "writer.lock")
+    try:
+        lock.acquire(timeout=wait_seconds)
+    except Timeout:
+        raise LandauditError(f"Another run is writing to {root}. Try again when it has finished.") from None
+    try:
+        yield Writer(root, project.retention_days)
+    finally:
+        lock.release()
