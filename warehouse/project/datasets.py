@@ -1,21 +1,102 @@
 """The sections that say where data comes from."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal, Self
 
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from ..errors import suggest
+from .providers import ProviderKeys
 from .section import Section
 
+FORMATS = ("table", "scan", "uscrn", "ismn", "ameriflux", "fluxnet", "alma", "arm", "nldas", "netcdf")
+SERVICES = ("giovanni", "awdb", "uscrn", "arm-live")
+CHECKS = ("provider", "range", "frozen", "spike", "jump", "plateau", "clock", "sign")
 
-class Sites(Section):
+_STEP = re.compile(r"([1-9]\d{0,4}) ?(s|min|h|d)")
+_SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
+
+
+def _one_of(kind: str, known: tuple[str, ...]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in known:
+            raise ValueError(f"unknown {kind} {name!r}; {suggest(name, known)}")
+        return name
+
+    return AfterValidator(check)
+
+
+class TableKeys(Section):
+    """How to read a table that is not laid out as landaudit expects."""
+
+    columns: dict[str, str] = Field(default_factory=dict)
+    """landaudit's name = the file's name."""
+    ignore: tuple[str, ...] = ()
+    """Columns to leave out; `*` matches any text."""
+    missing: tuple[float | str, ...] = ()
+    """Further codes for a missing value."""
+    sheet: str | None = None
+
+
+class Sites(TableKeys):
     path: str
 
 
-class Parameters(Section):
-    path: str
-
-
-class Series(Section):
+class Dataset(TableKeys, ProviderKeys):
     path: str | None = None
-    format: str = "table"
+    format: Annotated[str, _one_of("format", FORMATS)] = "table"
+    service: Annotated[str, _one_of("service", SERVICES)] | None = None
+
+    @property
+    def is_computed(self) -> bool:
+        """Whether a later stage makes this dataset, as its `run` key asks."""
+        return getattr(self, "run", None) is not None
+
+    @model_validator(mode="after")
+    def _has_one_origin(self) -> Self:
+        if (self.path is not None) + (self.service is not None) + self.is_computed != 1:
+            keys = "`path`, `service` or `run`" if hasattr(self, "run") else "`path` or `service`"
+            raise ValueError(f"give exactly one of {keys}")
+        return self
+
+
+class Parameters(Dataset):
+    pass
+
+
+class Series(Dataset):
+    site: str | None = None
+    """The station of files that name none, or that name it otherwise than the project does."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """By variable, where the file's unit is not the registry's."""
+    clock: Literal["utc", "local-standard"] | None = None
+    """What times without an offset mean."""
+    time_format: str | None = None
+    """A strftime pattern, for spellings that cannot be told from the file."""
+    step: str | None = None
+    """Length of each value's interval, such as "30min", or "instant". Default: told from the times."""
+    depths: dict[str, Annotated[float, Field(ge=0, le=20)]] = Field(default_factory=dict)
+    """Metres below the surface, by sensor, where the file does not say."""
+    sensors: tuple[str, ...] = ()
+    """Sensors to prefer where several measure the same thing."""
+    gap_filled: bool = False
+    """Whether values that the provider filled in count as usable."""
+    checks: tuple[Annotated[str, _one_of("check", CHECKS)], ...] = CHECKS
+
+    @property
+    def step_seconds(self) -> int | None:
+        if self.step is None:
+            return None
+        match = _STEP.fullmatch(self.step)
+        return int(match[1]) * _SECONDS[match[2]] if match else 0
+
+    @field_validator("step")
+    @classmethod
+    def _is_a_step(cls, step: str) -> str:
+        match = _STEP.fullmatch(step)
+        if step != "instant" and not (match and int(match[1]) * _SECONDS[match[2]] <= 366 * 86_400):
+            raise ValueError('give a length of up to a year, such as "30min", "1h" or "1d", or "instant"')
+        return step
 
 
 class Model(Series):

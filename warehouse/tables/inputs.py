@@ -46,6 +46,7 @@ SERIES = Table(
         Column("interval_seconds", "integer", "Length of the interval; 0 for an instant"),
         Column("value", "double", "In the registry's unit"),
         Column("flag", "text", "Null when the value is usable, else the reason"),
+        Column("source", "text", "The file or service that delivered it, or `derived`"),
     ),
     partition_by=("dataset", "variable"),
 )
@@ -68,6 +69,24 @@ CHANGES = Table(
     ),
 )
 
+SENSORS = Table(
+    "sensors",
+    "A stored series: a sensor's own, or with no `sensor` the site's one value",
+    (
+        DATASET,
+        SITE,
+        VARIABLE,
+        Column("sensor", "text", "The instrument; null for the series that gets paired"),
+        Column("depth_m", "double", "Depth of the sensor below the surface"),
+        Column("is_derived", "boolean", "Whether it was worked out from the site's sensors"),
+        Column("flag", "text", "Each flag has its own row; null for the usable values"),
+        _FIRST,
+        _LAST,
+        Column("n", "bigint", "Stored values"),
+        Column("seconds", "bigint", "Sum of their intervals"),
+    ),
+)
+
 COVERAGE = View(
     "coverage",
     "A dataset, site and variable",
@@ -79,7 +98,64 @@ COVERAGE = View(
         _LAST,
         Column("n", "bigint", "Stored values"),
         Column("n_flagged", "bigint", "Those with a flag"),
+        Column("flags", "text", "How many have each flag"),
+        Column(
+            "gap_fraction", "double", "Share of its record in which a series has no value; null for instants"
+        ),
     ),
-    """select dataset, site, variable, min(time) as first, max(time) as last, count(*) as n,
-    count(flag) as n_flagged from series group by all""",
+    """with by_flag as (
+        select dataset, site, variable, flag, min(first) as first, max(last) as last, sum(n) as n
+        from sensors group by all),
+    by_series as (
+        select dataset, site, variable, sensor, sum(seconds) as covered,
+            epoch(max(last)) - epoch(min(first)) + sum(seconds) / sum(n) as span
+        from sensors group by all having covered > 0),
+    gaps as (
+        select dataset, site, variable, greatest(0, 1 - sum(covered) / sum(span)) as gap_fraction
+        from by_series group by all)
+    select dataset, site, variable, min(first) as first, max(last) as last, sum(n)::bigint as n,
+        coalesce(sum(n) filter (flag is not null), 0)::bigint as n_flagged,
+        string_agg(flag || ' ' || n, ', ' order by n desc, flag) as flags, any_value(gap_fraction) as gap_fraction
+    from by_flag left join gaps using (dataset, site, variable) group by dataset, site, variable""",
+)
+
+FILES = Table(
+    "files",
+    "A file or service of the project, and what came of its latest reading",
+    (
+        Column(
+            "section", "text", "`sites`, `observations`, `forcing`, `parameters`, `models` or `satellite`"
+        ),
+        DATASET,
+        Column("path", "text", "Relative to the project's folder; for a service, its name"),
+        Column(
+            "status", "text", "`ingested`, `refused`, or `archived` if it was ingested and has since gone"
+        ),
+        Column("cause", "text", "Why it was refused"),
+        Column("notes", "text", "What else its reader had to say"),
+        Column("n_values", "bigint", "Values that it held"),
+        Column("sites", "text[]", "Stations that it covers; null for a grid"),
+        Column("bytes", "bigint", "Its size"),
+        Column("modified_ns", "bigint", "Its modification time, in nanoseconds since 1970"),
+        Column("checksum", "text", "Hash of its content; null for a grid or a very large file"),
+        Column("fingerprint", "text", "Hash of the settings and site details that it was read with"),
+        Column("delivery", "bigint", "Its place in the dataset's order; the later wins where files overlap"),
+        RUN_ID,
+        Column("read_at", "timestamptz", "When it was read"),
+    ),
+)
+
+FINDINGS = Table(
+    "findings",
+    "A doubt about a whole series: a clock that disagrees with the sun, or a flux with the wrong sign",
+    (
+        DATASET,
+        SITE,
+        VARIABLE,
+        Column("kind", "text", "`clock` or `sign`"),
+        Column(
+            "value", "double", "Minutes by which the stamps are late, or the midday mean minus the night's"
+        ),
+        Column("message", "text", "The finding in words"),
+    ),
 )

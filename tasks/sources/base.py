@@ -1,0 +1,121 @@
+"""The contract between ingest and the code that knows a provider.
+
+**A format** is the module `tasks/sources/<format>.py`, imported when first used. It has
+
+- `read(file: File, context: Context) -> Delivery`, called for each file, and for each member of a zip. It
+  raises `InputError(cause)` to refuse the file whole; ingest puts the file's name before the cause.
+- `PATTERNS`: which names in a folder or zip are its own (lower case, without `.gz`), such as `("*.nc",)`.
+- optionally `SITE_PATTERNS`: names that describe sites. They are read first, and the other files see their
+  sites in `context`.
+- optionally `IS_GRIDDED = True`: files are read again when the project's sites or their places change.
+
+Readers of one dataset are never called from two threads at once.
+
+**A service** is the module `tasks/sources/services/<service>.py` (`-` becomes `_`). It has
+
+- `fetch(context: Context, held: pl.DataFrame) -> Iterator[Delivery]`. `held` has a row for each stored series
+  of the dataset: `site, variable, sensor, first, last`. What was yielded before an exception is stored. A
+  piece replaces what the service gave earlier for the same site, variable and sensor, from the piece's first
+  time to its last. Yield a piece's `sites` no later than its series.
+
+Helpers: `files.File` (plain, gzipped or zipped bytes), `units.convert`, `clock` (offsets and intervals),
+`layers` (depth weights), `tabular.read_table`, and `series_rows` below.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import polars as pl
+
+from ...warehouse.errors import InputError, suggest
+from ...warehouse.project.datasets import Dataset, Series
+from ...warehouse.series import as_delivered
+from ...warehouse.tables.inputs import SITES
+from .files import File
+
+__all__ = ["Context", "Delivery", "File", "reader_for", "series_rows", "service_for"]
+
+
+@dataclass(frozen=True)
+class Context:
+    """What a reader or service is told."""
+
+    section: Dataset
+    """A `Series`, or `Parameters` when a parameter set is wanted."""
+    sites: pl.DataFrame = field(default_factory=SITES.conform)
+    """The known stations, with the columns of the `sites` table."""
+    role: str = "observations"
+    """The kind of section: `observations`, `forcing`, `models`, `satellite` or `parameters`."""
+    folder: Path = Path()
+    """The project's folder."""
+
+    @property
+    def keys(self) -> Series:
+        """The section of a series dataset."""
+        if not isinstance(self.section, Series):
+            raise InputError(f"the format {self.section.format!r} holds series, not parameters")
+        return self.section
+
+    @cached_property
+    def details(self) -> dict[str, dict[str, Any]]:
+        """Each known station's row, by its identifier."""
+        return {row["site"]: row for row in self.sites.iter_rows(named=True)}
+
+    def site_named(self, *names: str) -> str:
+        """The section's `site`, else the first of a station's `names` that is known, else the first."""
+        return self.keys.site or next((name for name in names if name in self.details), names[0])
+
+    def utc_offset(self, site: str) -> float:
+        """Hours from UTC to a station's standard time. A file that needs it is refused without it."""
+        hours = self.details.get(site, {}).get("utc_offset_hours")
+        if hours is None:
+            hint = "" if site in self.details or not self.details else f" ({suggest(site, self.details)})"
+            raise InputError(
+                f"its times are local, and the UTC offset of site {site!r} is unknown{hint}. Give "
+                "`utc_offset_hours` in the [sites] table, or put the provider's site metadata beside the file"
+            )
+        return hours
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """What a file, or one reply of a service, holds. Any part may be absent."""
+
+    series: pl.DataFrame | None = None
+    """`site, variable, time, interval_seconds, value`, and optionally `sensor, depth_m, flag`, as in the
+    `series` table: registry units, UTC, `time` at the interval's end. A null or NaN value is not stored, but
+    counts towards the span covered. `flag` is "provider: <code>" or "gap-filled". Give a sensor's own values a
+    `sensor` name, unique at the site for the variable; ingest derives the site's one value from them, and
+    from `soil_moisture` with `depth_m` the two layers. Ingest checks sites, duplicates and ranges."""
+    sites: pl.DataFrame | None = None
+    """`site` and any other columns of the `sites` table. What `[sites]` says wins over these."""
+    parameters: pl.DataFrame | None = None
+    """`site, parameter, value`."""
+    notes: Sequence[str] = ()
+    """What the user should know, such as a station left out and why. Shown, and kept in `files`."""
+    problems: Sequence[str] = ()
+    """From a service: failures that make the run fail, though fetching goes on."""
+
+
+def series_rows(
+    times: pl.DataFrame, variable: str, values: pl.Series, **labels: str | float | pl.Series | None
+) -> pl.DataFrame:
+    """One variable's rows for a `Delivery`, cheaply. Such frames can be joined by `pl.concat`.
+
+    `times` has `site, time, interval_seconds`. `labels` are `sensor`, `depth_m` and `flag`, or replace those.
+    """
+    columns: Mapping[str, Any] = {"variable": variable, "value": values, **labels}
+    return as_delivered(times, **columns)
+
+
+def reader_for(format_name: str) -> ModuleType:
+    return import_module(f".{format_name}", __package__)
+
+
+def service_for(name: str) -> ModuleType:
+    return import_module(f".services.{name.replace('-', '_')}", __package__)

@@ -1,0 +1,113 @@
+"""Dates and times as people spell them."""
+
+import polars as pl
+
+from ...warehouse.errors import InputError
+from .tabular import words
+
+_DATES = (
+    *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
+    *("%d %B %Y", "%d-%B-%Y", "%B %d, %Y", "%B %d %Y", "%d%B%Y", "%d-%B-%y", "%Y%m%d"),
+    *("%d.%m.%y", "%d/%m/%y", "%m/%d/%y"),
+)
+_TIMES = ("", " %H:%M", " %H:%M:%S%.f", " %I:%M %p", " %I:%M:%S %p", ", %H:%M", ", %H:%M:%S")
+_FORMATS = (
+    *(date + time for date in _DATES for time in _TIMES),
+    "%Y%m%d%H%M",
+    "%Y%m%d%H%M%S",
+    "%Y%m%d %H%M%S",
+)
+_ZONE = r"(?i)(?::\d\d|\.\d+|\dT\d{4,6})\s*(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+_YEARS = (1700, 2300)
+
+
+def read_times(column: pl.Series, time_format: str | None = None) -> tuple[pl.Series, pl.Series]:
+    """What the clock showed, and the offset from UTC in hours that each cell carries, or null."""
+    if column.dtype == pl.Date or isinstance(column.dtype, pl.Datetime):
+        zone = getattr(column.dtype, "time_zone", None)
+        clock = column.dt.replace_time_zone(None) if zone else column
+        hours = (
+            (column.dt.base_utc_offset() + column.dt.dst_offset()).dt.total_seconds() / 3600 if zone else None
+        )
+        clock = clock.cast(pl.Datetime("us"))
+        offsets = pl.repeat(None, len(column), dtype=pl.Float64, eager=True) if hours is None else hours
+    else:
+        # Sites share their times, so each spelling is parsed once.
+        cells = words(column).alias("cell").to_frame()
+        distinct = cells["cell"].drop_nulls().unique(maintain_order=True)
+        parsed = _parse(distinct.alias(column.name), time_format).with_columns(cell=distinct)
+        joined = cells.join(parsed, on="cell", how="left", maintain_order="left")
+        clock, offsets = joined["clock"], joined["offset"]
+    if clock.has_nulls():
+        row = clock.is_null().arg_true()[0] + 1
+        raise InputError(f"column {column.name!r} is empty in row {row} under the header")
+    ends = pl.Series([clock.min(), clock.max()], dtype=clock.dtype)
+    if not ends.dt.year().is_between(*_YEARS).all():
+        raise InputError(f"column {column.name!r} runs from {ends[0]} to {ends[1]}, which is not plausible")
+    return clock.alias(column.name), offsets
+
+
+def _parse(cells: pl.Series, time_format: str | None) -> pl.DataFrame:
+    zones = cells.str.extract(_ZONE)
+    digits = zones.str.replace(":", "").str.pad_end(5, "0")
+    size = (
+        digits.str.slice(1, 2).cast(float, strict=False) + digits.str.slice(3).cast(float, strict=False) / 60
+    )
+    signed = size * (1 - 2 * zones.str.starts_with("-").cast(pl.Int8))
+    offsets = signed.set(zones.str.contains("^[a-zA-Z]"), 0)
+    text = cells.str.strip_suffix(zones.fill_null("")).str.strip_chars()
+    if time_format:
+        pattern = time_format.removesuffix("%z").removesuffix("Z").strip()
+        return pl.DataFrame({"clock": _all_or_refuse(cells, _with_format(text, pattern)), "offset": offsets})
+    text = text.str.replace(r"(\d)[Tt](\d)", "$1 $2").str.replace_all(r"\s+", " ")
+    is_day_end = text.str.contains(r" 24:00(:00)?$")
+    clock = _guess(cells, text.str.replace(r" 24:00(:00)?$", " 00:00$1"))
+    return pl.DataFrame({"clock": clock + is_day_end.cast(int) * 86_400_000_000, "offset": offsets}).cast(
+        {"clock": pl.Datetime("us")}
+    )
+
+
+def _guess(cells: pl.Series, text: pl.Series) -> pl.Series:
+    """Microseconds since 1970. Where the order of day and month is open, the whole column must settle it."""
+    readings = {}
+    for left_out in ("%m/%d", "%d/%m"):
+        clock = pl.repeat(None, len(text), dtype=pl.Datetime("us"), eager=True)
+        formats = [f for f in _FORMATS if not f.replace("-", "/").startswith(left_out)]
+        is_open = False
+        while clock.has_nulls():
+            example = text.filter(clock.is_null()).head(1)
+            fitting = next((f for f in formats if not _with_format(example, f).has_nulls()), None)
+            if fitting is None:
+                break
+            is_open |= (
+                fitting.replace("-", "/").startswith(("%d/%m", "%m/%d"))
+                or example.str.contains(r"^\d\d?[-/]\d")[0]
+            )
+            clock = clock.fill_null(_with_format(text, fitting))
+        readings[left_out] = clock
+        if not is_open and not clock.has_nulls():
+            return clock.cast(int)
+    day_first, month_first = readings.values()
+    if not day_first.has_nulls() and not month_first.has_nulls() and not day_first.equals(month_first):
+        raise InputError(
+            f"column {cells.name!r} has {cells.filter(day_first != month_first)[0]!r}, which may be day or "
+            'month first. Write the year first, or set `time_format`, such as "%d/%m/%Y"'
+        )
+    return _all_or_refuse(cells, min(readings.values(), key=pl.Series.null_count)).cast(int)
+
+
+def _with_format(text: pl.Series, pattern: str) -> pl.Series:
+    try:
+        clock = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"`time_format` cannot be used: {str(error).splitlines()[0]}") from None
+    return clock.set(~clock.dt.year().is_between(*_YEARS), None)
+
+
+def _all_or_refuse(cells: pl.Series, clock: pl.Series) -> pl.Series:
+    if clock.has_nulls():
+        raise InputError(
+            f"column {cells.name!r} has {cells.filter(clock.is_null())[0][:40]!r}, which cannot be read as a "
+            "date or time. Write it like 2020-06-30 or 2020-06-30T14:00Z, or set `time_format`"
+        )
+    return clock

@@ -1,0 +1,109 @@
+"""Convert from a file's unit to the registry's."""
+
+import re
+from functools import cache
+from typing import Any, TypeVar
+
+from ...warehouse.errors import InputError
+from ...warehouse.variables import VARIABLES
+
+Values = TypeVar("Values")
+
+LATENT_HEAT_J_PER_KG = 2.501e6
+
+_SPELLINGS = {
+    **dict.fromkeys(("-", "fraction", "unitless", "none", "v/v", "vol/vol", "0-1"), "1"),
+    **dict.fromkeys(("%", "pct", "vol%", "vol.%", "%vol", "% vol"), "percent"),
+    **dict.fromkeys(("c", "°c", "degc", "deg c", "deg_c", "degrees c", "degree_c", "degrees_c"), "degC"),
+    **dict.fromkeys(("f", "°f", "degf", "deg f", "deg_f", "degrees f", "degree_f", "degrees_f"), "degF"),
+    **dict.fromkeys(("k", "degk", "deg k", "kelvin"), "K"),
+    **dict.fromkeys(("w/m2", "w m-2", "wm-2", "watt/m2", "watt"), "W/m2"),
+    **{name.lower(): name for name in ("Pa", "hPa", "kPa", "inHg", "celsius", "fahrenheit")},
+    "mb": "mbar",
+    "lang": "langley",
+    "ly": "langley",
+}
+_FACTOR = re.compile(r"([*/]?)\s*([A-Za-z_µ]+|1(?![\d.]))(?:(?:\^|\*\*)?(-?\d))?\s*")
+_PLAIN = str.maketrans("¹²³⁻−·.", "123--**")
+
+
+def convert(
+    values: Values,
+    unit: str,
+    variable: str,
+    *,
+    interval_seconds: Any = None,
+    thickness_m: Any = None,
+) -> Values:
+    """`values` (a number, array, Polars series or expression) in the registry's unit for `variable`.
+
+    With `interval_seconds`, rates become amounts and amounts become fluxes: kg m-2 s-1 gives mm of rain, and
+    kg m-2 of evaporation gives latent heat. With `thickness_m`, a layer's kg m-2 gives m3/m3.
+    An unknown or unsuitable unit raises `InputError`.
+    """
+    scale, shift, needs = _conversion(unit.strip(), variable)
+    result: Any = values
+    if needs in ("times interval", "over interval"):
+        if interval_seconds is None or (isinstance(interval_seconds, int | float) and not interval_seconds):
+            raise InputError(f"{variable} in {unit!r} needs the length of its interval; set `step`")
+        result = result * interval_seconds if needs == "times interval" else result / interval_seconds
+    elif needs == "over thickness":
+        if thickness_m is None:
+            raise InputError(f"{variable} in {unit!r} needs the thickness of its layer")
+        result = result / thickness_m
+    result = result * scale if scale != 1 else result
+    return result + shift if shift else result
+
+
+@cache
+def _registry() -> Any:
+    import pint  # its definitions take a third of a second to load, which most projects never need
+
+    return pint.UnitRegistry()
+
+
+@cache
+def _conversion(unit: str, variable: str) -> tuple[float, float, str | None]:
+    """The scale, the shift, and what else the conversion needs."""
+    wanted = VARIABLES[variable].unit
+    if _SPELLINGS.get(unit.lower(), unit) == wanted:
+        return 1, 0, None
+    given, target, quantity = _parse(unit), _parse(wanted), _registry().Quantity
+    if given is None:
+        raise InputError(f"unknown unit {unit[:40]!r} for {variable}; landaudit stores it in {wanted}")
+    if given.is_compatible_with(target):
+        zero, one = (quantity(x, given).to(target).magnitude for x in (0.0, 1.0))
+        return float(f"{one - zero:.12g}"), 0 if variable.endswith("_range") else round(zero, 10), None
+    water, latent = quantity(1000, "kg/m**3"), quantity(LATENT_HEAT_J_PER_KG, "J/kg")
+    second, metre = quantity(1, "s"), quantity(1, "m")
+    bridges: list[tuple[Any, str | None]] = []
+    if VARIABLES[variable].is_sum:
+        bridges = [(1 / water, None), (second, "times interval"), (second / water, "times interval")]
+        bridges += [(second / water / latent, "times interval")] * (variable == "potential_evaporation")
+    elif variable.startswith("soil_moisture"):
+        bridges = [(1 / metre, "over thickness"), (1 / metre / water, "over thickness")]
+    elif wanted == "W/m2":
+        bridges = [(1 / second, "over interval")]
+        for energy in (latent, latent * water) * (variable == "latent_heat"):
+            bridges += [(energy, None), (energy / second, "over interval")]
+    for bridge, needs in bridges:
+        if (given * bridge.units).is_compatible_with(target):
+            return float(f"{(quantity(1, given) * bridge).to(target).magnitude:.12g}"), 0, needs
+    raise InputError(f"the unit {unit!r} cannot be converted to {wanted}, as {variable} needs")
+
+
+def _parse(unit: str) -> Any:
+    """A pint unit from the spellings of CF and of people (`kg m-2 s-1`, `W/m²`), or None."""
+    text = _SPELLINGS.get(unit.lower(), unit).translate(_PLAIN)
+    if grouped := re.fullmatch(r"([^()]+)/\s*\(([^()/]+)\)", text):
+        text = "/".join([grouped[1], *re.split(r"[\s*]+", grouped[2].strip())])
+    if not text or len(text) > 60 or _FACTOR.sub("", text):
+        return None
+    registry = _registry()
+    result = registry.Unit("")
+    for operator, name, power in _FACTOR.findall(text):
+        if name != "1":
+            if name.startswith("_") or name.lower() in ("nan", "inf", "infinity") or name not in registry:
+                return None
+            result *= registry.Unit(name) ** (int(power or 1) * (-1 if operator == "/" else 1))
+    return result
