@@ -13,7 +13,7 @@ STORES = ("uztwc", "uzfwc", "lztwc", "lzfsc", "lzfpc", "adimc")
 
 @njit(cache=True, error_model="numpy")
 def sacsma_step(p: np.record, s: np.record, water: float, demand: float, days: float) -> tuple[float, float]:
-    """Advance `s` in place, given rain plus melt and potential evaporation. Returns runoff and evaporation."""
+    """Advance `s` in place, given rain plus melt and evaporative demand. Returns runoff and evaporation."""
     pervious = 1.0 - p.pctim - p.adimp
     from_soil, from_impervious = _evaporate(p, s, demand)
 

@@ -1,4 +1,4 @@
-"""Forcing made ready for the built-in model: potential evaporation, the melt season, and the rule for gaps."""
+"""Forcing made ready for the built-in model: potential evaporation, melt season, and the rule for gaps."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass

@@ -1,7 +1,114 @@
 """The `[sensitivity.NAME]` sections."""
 
+from collections.abc import Mapping
+from datetime import date
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from ..errors import UsageError, suggest
+from ..variables import TARGETS
+from .datasets import Model
 from .section import Section
+
+SCREENED_TARGETS = (*TARGETS, "streamflow")
+
+Kind = Literal["built-in", "outside", "emulator"]
+Names = tuple[str, ...]
 
 
 class Experiment(Section):
-    pass
+    model: str | None = None
+    kind: Kind | None = None
+    enabled: bool = True
+    targets: Names | None = Field(None, min_length=1)
+
+    parameters: dict[str, tuple[float, float] | Literal["typical"]] = Field(default_factory=dict)
+    ordered: tuple[Names, ...] = ()
+    sum_to_one: tuple[Names, ...] = ()
+    multipliers: dict[str, Names] = Field(default_factory=dict)
+
+    trajectories: int = Field(40, ge=2, le=10_000)
+    levels: int = Field(100, ge=2, le=10_000, multiple_of=2)
+    starts: Literal["random", "latin-hypercube"] = "random"
+    seed: int = Field(0, ge=0, lt=2**31)
+
+    sites: Names | None = Field(None, min_length=1)
+    ungauged: Names = ()
+    outlet: str | None = None
+    likelihood_sites: Names | None = None
+    spin_up_years: float = Field(0, ge=0, le=1000)
+    start: date | None = None
+    end: date | None = None
+
+    top_percent: int = Field(10, ge=1, le=100)
+    resamples: int = Field(1000, ge=20, le=100_000)
+    sobol_samples: int | None = Field(None, ge=0, le=65_536)
+    least_skill: float = Field(0.5, le=1)
+
+    outputs: str | None = None
+    clock: Literal["utc", "local-standard"] | None = None
+    command: Names | None = Field(None, min_length=1)
+    command_inputs: Names = ()
+    timeout_seconds: float | None = Field(None, gt=0)
+
+    def kind_in(self, models: Mapping[str, Model]) -> Kind:
+        """Which of the three kinds of model is screened. Raises `UsageError` if `model` does not fit it."""
+        if self.outputs or self.command or self.model is None:
+            return "outside"
+        if self.model not in models:
+            raise UsageError(f"no [models] section is named {self.model!r}; {suggest(self.model, models)}")
+        is_built_in = models[self.model].run is not None
+        if self.kind == "built-in" and not is_built_in:
+            raise UsageError(f'{self.model!r} is not the built-in model: it has no run = "sac-sma"')
+        return self.kind or ("built-in" if is_built_in else "outside")
+
+    @field_validator("parameters", mode="before")
+    @classmethod
+    def _are_ranges(cls, parameters: object) -> object:
+        if isinstance(parameters, list) and all(isinstance(name, str) for name in parameters):
+            return dict.fromkeys(parameters, "typical")
+        for name, bounds in parameters.items() if isinstance(parameters, dict) else ():
+            is_pair = (
+                isinstance(bounds, list | tuple) and [type(b) in (int, float) for b in bounds] == [True] * 2
+            )
+            if not is_pair and bounds != "typical":
+                raise ValueError(f'{name} needs [lowest, highest] or "typical", not {bounds!r}')
+            if is_pair and not bounds[0] < bounds[1]:
+                raise ValueError(
+                    f"the bounds of {name} are inverted or equal: {bounds}; write [lowest, highest]"
+                )
+            if name == "run":
+                raise ValueError("`run` numbers the rows of the design, so no parameter can have that name")
+        return parameters
+
+    @field_validator("targets")
+    @classmethod
+    def _known_targets(cls, targets: Names) -> Names:
+        for target in targets:
+            if target not in SCREENED_TARGETS:
+                raise ValueError(f"unknown target {target!r}; {suggest(target, SCREENED_TARGETS)}")
+        return tuple(dict.fromkeys(targets))
+
+    @field_validator("sobol_samples")
+    @classmethod
+    def _is_a_power_of_two(cls, samples: int) -> int:
+        if samples & (samples - 1) or 0 < samples < 16:
+            raise ValueError("must be 0, or a power of two from 16 up")
+        return samples
+
+    @model_validator(mode="after")
+    def _keys_agree(self) -> Self:
+        if self.outputs and self.command:
+            raise ValueError("give `outputs` for runs that you make yourself or `command`, not both")
+        if self.kind in ("built-in", "emulator") and (self.model is None or self.outputs or self.command):
+            raise ValueError(f"the {self.kind} kind needs `model`, and takes no `outputs` or `command`")
+        if self.start and self.end and self.start > self.end:
+            raise ValueError("`start` must not come after `end`")
+        if self.outlet in self.ungauged:
+            raise ValueError(
+                "the `outlet` gives every location its high and low days, so it cannot be ungauged"
+            )
+        if self.sites and self.outlet and self.outlet not in self.sites:
+            raise ValueError("the `outlet` must be one of `sites`")
+        return self
