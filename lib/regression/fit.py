@@ -12,7 +12,7 @@ from torch import Tensor
 from .objective import Parameters
 from .posterior import Posterior
 from .problem import Problem
-from .search import descend
+from .search import Search
 
 _N_RUNS = 24  # stretches of consecutive rows, whose mean errors show how far rows repeat each other
 
@@ -80,15 +80,9 @@ def fit_parameters(problems: Sequence[Problem], recipe: Recipe, seed: int) -> li
         alike[min(len(problem.x), recipe.batch_size), problem.x.shape[1]].append(problem)
     found: dict[Problem, Parameters] = {}
     for (batch_size, _), group in alike.items():
-        ends = descend(
-            group,
-            [_start(problem, recipe, seed) for problem in group],
-            rates=[recipe.learning_rate] * recipe.n_steps,
-            batch_size=batch_size,
-            noise_floor=recipe.noise_floor,
-            seed=seed,
-        )
-        found.update(zip(group, ends, strict=True))
+        starts = [_start(problem, recipe, seed) for problem in group]
+        search = Search(group, starts, batch_size=batch_size, noise_floor=recipe.noise_floor, seed=seed)
+        found.update(zip(group, search.advance(recipe.n_steps, recipe.learning_rate), strict=True))
     return [_widen(problem, found[problem], recipe, seed) for problem in problems]
 
 

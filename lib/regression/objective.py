@@ -104,6 +104,10 @@ class Solution:
         """L⁻ᵀm (P × M): the predictive mean is K*u times this."""
         return torch.bmm(self._exact_whitener.mT, self._mean)[:, :, 0]
 
+    def whiteners(self) -> tuple[Tensor, Tensor]:
+        """The inverse Cholesky factors of Kuu and B, which predictive variances need."""
+        return self._exact_whitener, self._inner_whitener
+
     def errors(self) -> Tensor:
         """Targets less their predictive means (P × N)."""
         mean = self._mean.to(self._x.dtype).mT

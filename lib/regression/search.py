@@ -1,7 +1,7 @@
 """Adam on the likelihood of minibatches, for several problems at once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -10,15 +10,17 @@ from torch import Tensor
 from .objective import Parameters, Solution
 from .problem import Problem
 
+_MOMENTUM, _MEMORY = 0.8, 0.99  # Adam's, short because a search has only tens of steps
 
-def unconstrain(parameters: Parameters, noise_floor: float) -> Tensor:
+
+def _unconstrain(parameters: Parameters, noise_floor: float) -> Tensor:
     """One row of free numbers per problem: logarithms of what is positive, then the pseudo-inputs."""
     pseudo_inputs, length_scales, signal, noise = parameters
     logarithms = torch.cat([length_scales, signal, noise - noise_floor], dim=2).log()
     return torch.cat([logarithms.flatten(1), pseudo_inputs.flatten(1)], dim=1)
 
 
-def constrain(free: Tensor, n_inputs: int, noise_floor: float) -> Parameters:
+def _constrain(free: Tensor, n_inputs: int, noise_floor: float) -> Parameters:
     positive = free[:, None, : n_inputs + 2].exp()
     return Parameters(
         pseudo_inputs=free[:, n_inputs + 2 :].unflatten(1, (-1, n_inputs)),
@@ -28,60 +30,65 @@ def constrain(free: Tensor, n_inputs: int, noise_floor: float) -> Parameters:
     )
 
 
-def free_gradient(free: Tensor, gradient: Parameters) -> Tensor:
-    """The chain rule through `constrain`."""
+def _free_gradient(free: Tensor, gradient: Parameters) -> Tensor:
+    """The chain rule through `_constrain`."""
     slopes = torch.cat([part.flatten(1) for part in (*gradient[1:], gradient.pseudo_inputs)], dim=1)
     n_positive = gradient.length_scales.shape[2] + 2
     slopes[:, :n_positive].mul_(free[:, :n_positive].exp())
     return slopes
 
 
-class Adam:
-    """Adam with a short memory, in five operations: torch.optim's bookkeeping outweighs a small fit's step."""
-
-    _MOMENTUM, _MEMORY = 0.8, 0.99
-
-    def __init__(self, free: Tensor) -> None:
-        self._free, self._mean, self._power = free, torch.zeros_like(free), torch.zeros_like(free)
-        self._n_steps = 0
-
-    def step(self, slopes: Tensor, rate: float) -> None:
-        self._n_steps += 1
-        self._mean.lerp_(slopes, 1 - self._MOMENTUM)
-        self._power.lerp_(slopes.square(), 1 - self._MEMORY)
-        debias = math.sqrt(1 - self._MEMORY**self._n_steps) / (1 - self._MOMENTUM**self._n_steps)
-        self._free.addcdiv_(self._mean, self._power.sqrt().add_(1e-5), value=-rate * debias)
-
-
-def _minibatches(n_rows: int, size: int, n_steps: int, seed: int) -> np.ndarray:
-    """Row numbers, steps × size. No row comes twice in a step, where it would look free of noise."""
+def _minibatches(n_rows: int, size: int, seed: int) -> Iterator[np.ndarray]:
+    """Row numbers, without end. No row comes twice in a batch, where it would look free of noise."""
     generator = np.random.default_rng([seed, 1])
-    per_epoch = n_rows // size
-    epochs = [generator.permutation(n_rows)[: per_epoch * size] for _ in range(n_steps // per_epoch + 1)]
-    return np.concatenate(epochs).reshape(-1, size)[:n_steps]
+    while True:
+        yield from generator.permutation(n_rows)[: n_rows - n_rows % size].reshape(-1, size)
 
 
-def descend(
-    problems: Sequence[Problem],
-    starts: Sequence[Parameters],
-    *,
-    rates: Sequence[float],
-    batch_size: int,
-    noise_floor: float,
-    seed: int,
-) -> list[Parameters]:
-    """Take one step per learning rate from each start. Every problem needs `batch_size` rows or more."""
-    n_inputs = problems[0].x.shape[1]
-    x, y = torch.cat([p.x for p in problems]), torch.cat([p.y for p in problems])
-    first_rows = np.cumsum([0, *(len(p.x) for p in problems[:-1])])
-    rows = np.stack([_minibatches(len(p.x), batch_size, len(rates), seed) for p in problems], axis=1)
-    batches = torch.from_numpy(rows + first_rows[:, None]).to(x.device).flatten(1)
+class Search:
+    """Moves all parameters of each problem from its start. Every problem needs `batch_size` rows or more.
 
-    free = torch.cat([unconstrain(start, noise_floor) for start in starts])
-    adam = Adam(free)
-    for batch, rate in zip(batches, rates, strict=True):
-        inputs = x.index_select(0, batch).view(len(problems), batch_size, n_inputs)
-        targets = y.index_select(0, batch).view(len(problems), batch_size)
-        solution = Solution(constrain(free, n_inputs, noise_floor), inputs, targets, keep_chunks=True)
-        adam.step(free_gradient(free, solution.gradient()), rate)
-    return [constrain(own[None], n_inputs, noise_floor) for own in free]
+    Adam is written out because torch.optim's bookkeeping would outweigh the step of a small fit.
+    `pseudo_pace` is the pseudo-inputs' learning rate as a fraction of that of the other parameters.
+    """
+
+    def __init__(
+        self,
+        problems: Sequence[Problem],
+        starts: Sequence[Parameters],
+        *,
+        batch_size: int,
+        noise_floor: float,
+        seed: int,
+        pseudo_pace: float = 1.0,
+    ) -> None:
+        self._problems, self._noise_floor = problems, noise_floor
+        self._n_inputs = problems[0].x.shape[1]
+        self._batches = [_minibatches(len(problem.x), batch_size, seed) for problem in problems]
+        self._free = torch.cat([_unconstrain(start, noise_floor) for start in starts])
+        self._mean, self._power = torch.zeros_like(self._free), torch.zeros_like(self._free)
+        self._pace = torch.ones_like(self._free[0])
+        self._pace[self._n_inputs + 2 :] = pseudo_pace
+        self.n_steps = 0
+
+    def _next_rows(self) -> tuple[Tensor, Tensor]:
+        picks = torch.from_numpy(np.stack([next(batches) for batches in self._batches])).to(self._free.device)
+        x = self._free.new_empty(*picks.shape, self._n_inputs)
+        y = self._free.new_empty(picks.shape)
+        for problem, rows, inputs, targets in zip(self._problems, picks, x, y, strict=True):
+            torch.index_select(problem.x, 0, rows, out=inputs)
+            torch.index_select(problem.y, 0, rows, out=targets)
+        return x, y
+
+    def advance(self, n_steps: int, learning_rate: float) -> list[Parameters]:
+        """Take more steps, and return where each problem has arrived."""
+        for _ in range(n_steps):
+            parameters = _constrain(self._free, self._n_inputs, self._noise_floor)
+            gradient = Solution(parameters, *self._next_rows(), keep_chunks=True).gradient()
+            slopes = _free_gradient(self._free, gradient)
+            self.n_steps += 1
+            self._mean.lerp_(slopes, 1 - _MOMENTUM)
+            self._power.lerp_(slopes.square_(), 1 - _MEMORY)
+            rate = learning_rate * math.sqrt(1 - _MEMORY**self.n_steps) / (1 - _MOMENTUM**self.n_steps)
+            self._free.addcdiv_(self._mean * self._pace, self._power.sqrt().add_(1e-5), value=-rate)
+        return [_constrain(free[None].clone(), self._n_inputs, self._noise_floor) for free in self._free]
