@@ -22,7 +22,7 @@ Helpers: `files.File` (plain, gzipped or zipped bytes), `units.convert`, `clock`
 `layers` (depth weights), `tabular.read_table`, and `series_rows` below.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from importlib import import_module
@@ -38,7 +38,7 @@ from ...warehouse.series import as_delivered
 from ...warehouse.tables.inputs import SITES
 from .files import File
 
-__all__ = ["Context", "Delivery", "File", "reader_for", "series_rows", "service_for"]
+__all__ = ["Context", "Delivery", "File", "joined", "reader_for", "series_rows", "service_for"]
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Context:
     """The kind of section: `observations`, `forcing`, `models`, `satellite` or `parameters`."""
     folder: Path = Path()
     """The project's folder."""
+    steps: Mapping[str, int] = field(default_factory=dict)
+    """By site, the interval in seconds of what the dataset already holds."""
 
     @property
     def keys(self) -> Series:
@@ -111,6 +113,19 @@ def series_rows(
     """
     columns: Mapping[str, Any] = {"variable": variable, "value": values, **labels}
     return as_delivered(times, **columns)
+
+
+def joined(deliveries: Iterable[Delivery]) -> Delivery:
+    """Several deliveries as one."""
+    parts = list(deliveries)
+
+    def frames(name: str) -> pl.DataFrame | None:
+        given = [frame for part in parts if (frame := getattr(part, name)) is not None]
+        return pl.concat(given, how="diagonal_relaxed") if given else None
+
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    problems = [problem for part in parts for problem in part.problems]
+    return Delivery(frames("series"), frames("sites"), frames("parameters"), notes, problems)
 
 
 def reader_for(format_name: str) -> ModuleType:

@@ -50,10 +50,10 @@ class File:
 
 
 def decode(content: bytes) -> str:
-    """The text of a file saved as UTF-8, UTF-16 or Windows-1252."""
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
+    """The text of a file saved as UTF-8, UTF-16, Windows-1252 or Latin-1."""
+    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"], threshold=1).best()
     if match is None:
-        raise InputError("it is not text in UTF-8, UTF-16 or Windows-1252")
+        raise InputError("it is not text in UTF-8, UTF-16, Windows-1252 or Latin-1")
     return str(match)
 
 

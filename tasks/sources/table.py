@@ -17,6 +17,7 @@ from .units import convert
 PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.parquet", "*.pq", "*.xlsx")
 
 _KEYS = ("site", "time", "date", "sensor", "depth_m")
+_ENOUGH_TIMES = 24
 
 
 def read(file: File, context: Context) -> Delivery:
@@ -158,15 +159,30 @@ def _intervals(cells: pl.DataFrame, sites: pl.Series, context: Context) -> pl.Da
     times = pl.DataFrame([sites, to_utc(clock, hours)])
     if keys.step_seconds is not None or context.role == "satellite":
         return times.with_columns(interval_seconds=keys.step_seconds or 0)
+    return times.join(_steps(times, context), on="site", maintain_order="left")
+
+
+def _steps(times: pl.DataFrame, context: Context) -> pl.DataFrame:
+    """Each site's `interval_seconds`, told from its times."""
     by_site = times.group_by("site").agg(pl.col("time").dt.epoch("s"))
-    steps = [usual_interval(seconds.to_numpy()) for seconds in by_site["time"]]
-    # Of irregular times, two may lie an hour apart by chance, so the file as a whole decides.
-    weights = by_site["time"].list.len()
-    if 2 * sum(n for n, step in zip(weights, steps, strict=True) if step == 0) > weights.sum():
-        return times.with_columns(interval_seconds=0)
-    usual = pl.Series(steps, dtype=pl.Int32).drop_nulls().mode().min()
-    found = by_site.select("site", interval_seconds=pl.Series(steps, dtype=pl.Int32).fill_null(usual or 0))
-    return times.join(found, on="site", maintain_order="left")
+    steps = []
+    for site, seconds in zip(by_site["site"], by_site["time"], strict=True):
+        held, at = context.steps.get(site), seconds.to_numpy()
+        # A short delivery with gaps would pass for a coarser one, so it keeps the step of what came before.
+        is_as_before = (
+            held is not None and len(at) < _ENOUGH_TIMES and not (held and ((at - at[0]) % held).any())
+        )
+        steps.append(held if is_as_before else usual_interval(at))
+    found = by_site.select(
+        "site", n=pl.col("time").list.len(), interval_seconds=pl.Series(steps, dtype=pl.Int32)
+    )
+    # A few times may lie evenly by chance, so sites with few of them follow the file as a whole.
+    votes = (
+        found.drop_nulls().group_by("interval_seconds").agg(pl.col("n").sum()).sort("n", "interval_seconds")
+    )
+    usual = votes["interval_seconds"][-1] if len(votes) else 0
+    is_own = (pl.col("n") >= _ENOUGH_TIMES) | pl.col("site").cast(pl.String).is_in(list(context.steps))
+    return found.select("site", pl.when(is_own).then("interval_seconds").fill_null(usual))
 
 
 def _variable(heading: str, keys: Series) -> tuple[str, str | None]:

@@ -5,20 +5,25 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import TableKeys
+from .cells import has_decimal_comma, numbers, words
 from .files import File, check_packing, decode
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "missing")
-MISSING_NUMBERS = (-9999.0, -9999.9, -9999.99, -99999.0, -6999.0, -999.0, -999.9, -999.99)
+__all__ = ["has_decimal_comma", "numbers", "read_cells", "read_numbers", "read_table", "require", "words"]
+
 MOST_COLUMNS = 10_000
 _MOST_TITLE_LINES = 500
+_HEAD = 262_144
+_MOST_CELLS_PER_BYTE = 8
 _SEPARATORS = ",;\t|"
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -95,6 +100,48 @@ def read_cells(
     return pl.DataFrame(columns).filter(~pl.all_horizontal(is_blank))
 
 
+def read_numbers(
+    file: File, expected: Collection[str], is_wanted: Callable[[str], bool], keys: TableKeys
+) -> tuple[str, pl.DataFrame]:
+    """The text above the header of a wide table of numbers, and its `expected` and wanted columns.
+
+    Headings come back in upper case. A file as its provider wrote it is parsed straight to numbers, which
+    is several times quicker; one that a spreadsheet has saved again takes the way of any other table.
+    """
+    ignored = [pattern.upper() for pattern in keys.ignore]
+
+    def wanted(headings: Sequence[str]) -> dict[int, str]:
+        names = enumerate(heading.strip().upper() for heading in headings)
+        kept = {i: n for i, n in names if not any(fnmatchcase(n, pattern) for pattern in ignored)}
+        return {i: name for i, name in kept.items() if name in expected or is_wanted(name)}
+
+    content = file.read()
+    head = content[:_HEAD].decode("latin-1")
+    try:
+        header = _locate_header(head, [plain_name(name) for name in expected], is_required=True)
+        _check_complete(content[-_HEAD:].decode("latin-1"), header)
+        names = wanted(header.cells)
+        frame = pl.read_csv(
+            content,
+            skip_lines=head.count("\n", 0, header.end),
+            has_header=False,
+            separator=header.separator,
+            schema={str(i): pl.Float64 for i in range(len(header.cells))},
+            columns=list(names),
+        )
+        frame = frame.rename({str(i): name for i, name in names.items()})
+        preamble, comma = head[: header.end], False
+        if frame.is_empty() or frame.to_series().has_nulls():
+            raise InputError("it has blank rows")
+    except (InputError, pl.exceptions.PolarsError, csv.Error):
+        cells = read_cells(File.of(file.name, content), expected, TableKeys(sheet=keys.sheet))
+        frame = pl.DataFrame([cells[:, i].alias(name) for i, name in wanted(cells.columns).items()])
+        preamble, comma = head[:1000].replace("\0", ""), has_decimal_comma(frame)
+    return preamble, pl.DataFrame(
+        [numbers(c, keys.missing, decimal_comma=comma) for c in frame.iter_columns()]
+    )
+
+
 def plain_name(heading: str) -> str:
     """A heading without its case, spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
@@ -113,74 +160,9 @@ def require(frame: pl.DataFrame, *names: str) -> None:
             raise InputError(f"it has no column {name!r}, only {found}. Name the right one in `columns`")
 
 
-def words(column: pl.Series) -> pl.Series:
-    """A column as text without surrounding space. Empty is null, and a whole number has no `.0`."""
-    if column.dtype.is_nested() or column.dtype == pl.Binary:
-        raise InputError(f"column {column.name!r} holds {column.dtype}, not text or numbers")
-    text = column.cast(pl.String)
-    text = text.str.strip_suffix(".0") if column.dtype.is_float() else text.str.strip_chars()
-    return text.replace("", None)
-
-
-def has_decimal_comma(frame: pl.DataFrame) -> bool:
-    """Whether some cell is a number whose comma cannot be a thousands separator."""
-    pattern = r"^\s*[-+−]?((0|\d{4,}|[\d. ]+[. ]\d{3})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)\s*$"
-    return any(
-        column.str.contains(",", literal=True).any() and column.str.contains(pattern).any()
-        for column in frame.iter_columns()
-        if column.dtype == pl.String
-    )
-
-
-def numbers(
-    column: pl.Series, missing: Sequence[float | str] = (), *, decimal_comma: bool = False
-) -> pl.Series:
-    """A column as Float64, null where missing. A cell that is not a number raises `InputError`."""
-    codes = [
-        *MISSING_NUMBERS,
-        *pl.Series([str(code) for code in missing], dtype=str).cast(float, strict=False),
-    ]
-    if column.dtype.is_numeric() or column.dtype == pl.Null:
-        values = column if column.dtype.is_float() else column.cast(pl.Float64)
-    else:
-        text = column if column.dtype == pl.String else words(column)
-        values = text.cast(pl.Float64, strict=False)
-        if decimal_comma or values.null_count() > text.null_count():
-            values = _typed_numbers(text, [str(code).lower() for code in missing], decimal_comma)
-    is_code = values.is_in(pl.Series(codes).cast(values.dtype).drop_nulls().implode()) | values.is_nan()
-    return (values.set(is_code, None) if is_code.any() else values).cast(pl.Float64)
-
-
-def _typed_numbers(cells: pl.Series, missing: list[str], decimal_comma: bool) -> pl.Series:
-    text = cells.str.strip_chars().str.replace("−", "-", literal=True)
-    text = text.set(text.str.to_lowercase().is_in([*MISSING_WORDS, *missing]), None)
-    text = (
-        text.set(text.str.contains(r"^[-+]?\d{1,3}([\s']\d{3})+([.,]\d+)?$").not_(), None)
-        .str.replace_all(r"[\s']", "")
-        .fill_null(text)
-    )
-    mark, group = (",", ".") if decimal_comma else (".", ",")
-    grouped = rf"^[-+]?[1-9]\d{{0,2}}([{group}]\d{{3}})+"
-    is_unsure = text.str.contains(grouped + "$")
-    is_grouped = text.str.contains(grouped + rf"[{mark}]\d+$")
-    if is_unsure.any() and not (is_grouped.any() or text.str.contains(rf"\d[{mark}]\d").any()):
-        raise InputError(
-            f"column {cells.name!r} has {cells.filter(is_unsure)[0]!r}, where {group!r} may mark decimals or "
-            "thousands. Save it with a decimal point and no thousands separator"
-        )
-    text = text.str.replace_all(group, "", literal=True).zip_with(is_grouped.fill_null(False), text)
-    text = (
-        text.set(is_unsure, "?")
-        if not is_grouped.any()
-        else text.str.replace_all(group, "", literal=True).zip_with(is_unsure.fill_null(False), text)
-    )
-    values = (text.str.replace(",", ".", literal=True) if decimal_comma else text).cast(float, strict=False)
-    if (is_bad := values.is_null() & text.is_not_null()).any():
-        raise InputError(
-            f"column {cells.name!r} has {cells.filter(is_bad)[0][:40]!r} in row {is_bad.arg_max() + 1} under "
-            "the header, which is not a number. If it means missing, list it in `missing`"
-        )
-    return values
+def refuse_web_page(text: str) -> None:
+    if text[:1000].lstrip().lower().startswith(("<!doctype", "<html")):
+        raise InputError("it is a web page, not data; the download may have needed a login")
 
 
 def _header_score(cells: Iterable[str | None], names: Collection[str]) -> int:
@@ -188,58 +170,67 @@ def _header_score(cells: Iterable[str | None], names: Collection[str]) -> int:
 
 
 def _find_header(rows: Sequence[Sequence[str | None]], names: Collection[str], is_required: bool) -> int:
-    """The first row that names an expected column, unless it is a title with fewer cells than a later one."""
+    """The first of the rows that name most expected columns, or else the first of the fullest."""
     widths = [sum(bool(cell and cell.strip()) for cell in row) for row in rows]
     if not any(widths):
         raise InputError("it is empty")
     scores = [(_header_score(row, names), width) for row, width in zip(rows, widths, strict=True)]
     best = max(scores)
-    if best[0]:
-        return scores.index(best)
-    if is_required:
+    if is_required and not best[0]:
         first = next(cell for row in rows for cell in row if cell and cell.strip())
-        if first.lstrip().lower().startswith(("<!doctype", "<html")):
-            raise InputError("it is a web page, not data; the download may have needed a login")
-        wanted = ", ".join(map(repr, list(names)[:4]))
-        raise InputError(f"no heading line was found: none names {wanted}. It begins {first[:60]!r}")
-    return widths.index(max(widths))
+        wanted = ", ".join(map(repr, list(names)[:3]))
+        raise InputError(f"no heading line was found: none names any of {wanted}. It begins {first[:60]!r}")
+    return scores.index(best)
+
+
+class _Header(NamedTuple):
+    end: int
+    """Where the rows begin in the text."""
+    cells: list[str]
+    separator: str
+
+
+def _locate_header(text: str, names: Collection[str], is_required: bool) -> _Header:
+    refuse_web_page(text)
+    options = [
+        _Header(line.end(), next(csv.reader([line[0]], delimiter=mark, skipinitialspace=True), []), mark)
+        for line in islice(_LINE.finditer(text, 0, _HEAD), _MOST_TITLE_LINES)
+        if not line[0].startswith(("#", "sep="))
+        for mark in [mark for mark in _SEPARATORS if mark in line[0]] or ","
+    ]
+    header = options[_find_header([option.cells for option in options], names, is_required)]
+    if len(header.cells) > MOST_COLUMNS:
+        raise InputError(f"it has more than {MOST_COLUMNS:,} columns")
+    return header
+
+
+def _check_complete(ending: str, header: _Header) -> None:
+    """Refuse a download that stopped in the middle of a row."""
+    last = ending.rpartition("\n")[2]
+    if last.strip() and not last.startswith("#") and last.count(header.separator) < len(header.cells) - 1:
+        raise InputError(f"it is cut short: its last line, {last[:60]!r}, has fewer cells than the header")
 
 
 def _read_text(text: str, names: Collection[str], is_required: bool) -> tuple[list[str], pl.DataFrame]:
     if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    start, header, separator = locate_header(text, names, is_required)
-    # One spare column catches a row with more cells than the header.
-    schema = dict.fromkeys(map(str, range(len(header) + 2)), pl.String)
-    body = ("" + separator * (len(header) + 1) + "\n" + text[start:].rstrip("\x1a")).encode()
+        text = re.sub(r"\r+\n?", "\n", text)
+    text = text.rstrip("\x1a")
+    header = _locate_header(text, names, is_required)
+    _check_complete(text[max(header.end, len(text) - _HEAD) :], header)
+    # Two spare columns catch a row with more cells than the header, and a blank first row fixes the width.
+    cells = [*header.cells, "", ""]
+    body = (header.separator * (len(cells) - 1) + "\n" + text[header.end :]).encode()
+    if body.count(b"\n") * len(cells) > _MOST_CELLS_PER_BYTE * len(body) + 10**6:
+        raise InputError("nearly all of its rows are empty, or have far fewer cells than the header")
     frame = pl.read_csv(
         body,
         has_header=False,
-        separator=separator,
-        schema=schema,
+        separator=header.separator,
+        infer_schema=False,
         comment_prefix="#",
         truncate_ragged_lines=True,
     )
-    return [*header, "", ""], frame
-
-
-def locate_header(text: str, names: Collection[str], is_required: bool = True) -> tuple[int, list[str], str]:
-    """Where the rows begin, the headings, and the separator."""
-    lines = []
-    for match in _LINE.finditer(text, 0, 2_000_000):
-        lines.append(match)
-        if len(lines) == _MOST_TITLE_LINES:
-            break
-    options = [
-        (match.end(), next(csv.reader([match[0]], delimiter=separator, skipinitialspace=True), []), separator)
-        for match in lines
-        if not match[0].startswith(("#", "sep="))
-        for separator in [s for s in _SEPARATORS if s in match[0]] or ","
-    ]
-    found = options[_find_header([cells for _, cells, _ in options], names, is_required)]
-    if len(found[1]) > MOST_COLUMNS:
-        raise InputError(f"it has more than {MOST_COLUMNS:,} columns")
-    return found
+    return cells, frame
 
 
 def _read_workbook(
