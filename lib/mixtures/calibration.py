@@ -64,9 +64,10 @@ def _site_folds(site: np.ndarray) -> np.ndarray:
 
 def _day_folds(day: np.ndarray) -> np.ndarray:
     """Runs of up to 30 days go together, since a day's neighbours give it away."""
-    numbers = day.astype(np.int64)
-    length = np.clip(np.unique(numbers).size // (5 * DAY_FOLDS), 1, 30)
-    return np.unique(numbers // length, return_inverse=True)[1] % DAY_FOLDS
+    numbers = (day - day.min()).astype(np.int64)
+    has_pairs = np.bincount(numbers) > 0
+    length = np.clip(has_pairs.sum() // (5 * DAY_FOLDS), 1, 30)
+    return ((has_pairs.cumsum() - 1) // length % DAY_FOLDS)[numbers]
 
 
 def _cross_validate(
@@ -77,7 +78,7 @@ def _cross_validate(
     scored: Sequence[Region],
 ) -> list[Calibration]:
     scores = defaultdict(list)
-    for fold in np.unique(folds):
+    for fold in range(folds.max() + 1):
         unseen = folds == fold
         if study.obstacle(np.flatnonzero(~unseen)):
             continue

@@ -24,3 +24,10 @@ def lineage(land_cover: str | None, band: str | None) -> list[str]:
     """The classes of a place, from the narrowest to `all`."""
     covers = [land_cover, ALL] if land_cover and land_cover != ALL else [ALL]
     return [name for cover in covers for name in ([f"{cover}/{band}", cover] if band else [cover])]
+
+
+def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
+    """Each code that occurs, with its positions in order."""
+    order = np.argsort(codes, kind="stable")
+    values, firsts = np.unique(codes[order], return_index=True)
+    return list(zip(values.tolist(), np.split(order, firsts[1:]), strict=False))

@@ -22,11 +22,16 @@ def normalise(log_terms: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return shares, highest + np.log(total)
 
 
+def choose(shares: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A random component for each column of `shares`."""
+    return (shares.cumsum(axis=0)[:-1] < rng.random(shares.shape[1])).sum(axis=0)
+
+
 @dataclass(frozen=True, eq=False)
 class Conditional:
     """One mixture for each of n given values: shapes (k, n), (k, n, d) and (k, d, d).
 
-    All but `sample` need d = 1, and return one value for each given value.
+    All but `sample` and `residuals` need d = 1, and return one value for each given value.
     """
 
     weights: np.ndarray
@@ -85,12 +90,18 @@ class Conditional:
         within = weights**2 * widths / np.sqrt(np.pi)
         return miss - (weights[a] * weights[b] * between).sum(axis=0) - within.sum(axis=0)
 
-    def sample(self, rng: np.random.Generator) -> np.ndarray:
-        """One draw for each given value, as (n, d)."""
-        _, size, dimensions = self.means.shape
-        components = (self.weights.cumsum(axis=0)[:-1] < rng.random(size)).sum(axis=0)
-        noise = np.linalg.cholesky(self.covariances)[components] @ rng.standard_normal((size, dimensions, 1))
-        return self.means[components, np.arange(size)] + noise[..., 0]
+    def sample(self, rng: np.random.Generator, residuals: np.ndarray | None = None) -> np.ndarray:
+        """One draw for each given value, as (n, d). `residuals` stand in for fresh standard normal numbers."""
+        components = choose(self.weights, rng)
+        if residuals is None:
+            residuals = rng.standard_normal(self.means.shape[1:])
+        offsets = np.linalg.cholesky(self.covariances)[components] @ residuals[..., None]
+        return self.means[components, np.arange(components.size)] + offsets[..., 0]
+
+    def residuals(self, values: np.ndarray, components: np.ndarray) -> np.ndarray:
+        """`values` (n, d), each standardised by one of its components."""
+        offsets = values - self.means[components, np.arange(components.size)]
+        return (np.linalg.inv(np.linalg.cholesky(self.covariances))[components] @ offsets[..., None])[..., 0]
 
     @property
     def _centres(self) -> np.ndarray:

@@ -6,6 +6,7 @@ Its analysis is F(s) = ∫ f(s | o)·π(o) do: posteriors are averaged over π, 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .conditional import choose
 from .fitting import Recipe, fit_mixture
 from .mixture import Mixture
 
@@ -51,9 +52,15 @@ def generalised_update(
     """
     states, predicted = _ensembles(states, predicted, observation.dimensions)
     varies = _varies(states)
-    if varies.any() and _varies(predicted).all():
-        joint = fit_mixture(np.hstack([states[:, varies], predicted]), recipe=recipe, rng=rng).mixture
-        states[:, varies] = draw_analysis(joint, observation, len(states), rng)[:, : varies.sum()]
+    if not (varies.any() and _varies(predicted).all()):
+        return states
+    members, columns = np.hstack([states[:, varies], predicted]), range(-observation.dimensions, 0)
+    joint = fit_mixture(members, recipe=recipe, rng=rng).mixture
+    # Members keep their standardised residuals. Fresh ones at every step would let the spread waste away.
+    components = choose(joint.memberships(members), rng)
+    residuals = joint.conditional(predicted, columns).residuals(states[:, varies], components)
+    observed = observation.sample(len(states), rng)[0]
+    states[:, varies] = joint.conditional(observed, columns).sample(rng, residuals)
     return states
 
 

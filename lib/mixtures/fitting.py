@@ -155,18 +155,23 @@ class _Problem:
             chosen = rng.choice(size, limit, p=self.mass / self.mass.sum())
             each = min(1.0, self.mass.sum() / limit)
             sample = replace(self, points=self.points.take(chosen, axis=1), mass=np.full(limit, each))
-        paths = [sample.descend(sample.random_start(variance, rng)) for _ in range(self.recipe.n_init)]
-        path = min(paths, key=lambda path: min(map(sample.charged, path)))
+        path = sample.descend(sample.random_start(self.recipe.max_components, variance, rng))
         best = min(path, key=sample.charged)
+        for _ in range(self.recipe.n_init - 1):
+            # Time grows with the square of the starting count, and the first descent has shown what is ample.
+            count = min(self.recipe.max_components, 2 * len(best.mixture) + 4)
+            other = sample.descend(sample.random_start(count, variance, rng))
+            if sample.charged(rival := min(other, key=sample.charged)) < sample.charged(best):
+                path, best = other, rival
         if sample is self:
             return best
         # All the points may support more components than the sample did.
         start = next(fit for fit in path if len(fit.mixture) <= 2 * len(best.mixture) + 2)
         return min(self.descend(start.mixture), key=self.charged)
 
-    def random_start(self, variance: np.ndarray, rng: np.random.Generator) -> Mixture:
+    def random_start(self, count: int, variance: np.ndarray, rng: np.random.Generator) -> Mixture:
         order = np.argsort(rng.exponential(size=self.mass.size) / self.mass)
-        return _start(self.points.T[order[: self.recipe.max_components]], variance)
+        return _start(self.points.T[order[:count]], variance)
 
     def descend(self, start: Mixture) -> list[Fit]:
         """Converge, drop the lightest component and converge again, down to the fewest allowed."""

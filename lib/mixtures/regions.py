@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 
-from .classes import ALL, VEGETATION_EDGES, band_names, lineage, vegetation_bands
+from .classes import ALL, VEGETATION_EDGES, band_names, groups, lineage, vegetation_bands
 from .fitting import Recipe, fit_mixture
 from .mixture import Mixture
 
@@ -16,8 +16,9 @@ Kind = Literal["all", "class", "site"]
 
 # Pairs and components a fit may use. Series are autocorrelated, so more pairs add time but little knowledge.
 _BUDGETS = {"all": (2000, 15, 2), "class": (1000, 8, 1), "site": (750, 6, 1)}
-PRIOR_PAIRS = 50
-PRIOR_SITES = 3
+# A region with this many pairs, or a class with this many sites, borrows half of its density.
+_PRIOR_PAIRS, _PRIOR_SITES = 50, 3
+_SITE_VARIANCE_PAIRS = 20_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,13 +47,15 @@ class Region:
     kind: Kind
     rows: np.ndarray
     wider: Sequence[str]  # whom to borrow from, nearest first
+    site: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class RegionFit:
-    """`own_share` of the density comes from the region's own pairs, and the rest from `borrowed_from`."""
+    """`own_share` of the density is `own`, fitted to the region's pairs. The rest is `borrowed_from`'s."""
 
     mixture: Mixture
+    own: Mixture | None
     own_share: float
     borrowed_from: str | None
     rows: np.ndarray  # the pairs of the narrowest region that contributes
@@ -83,19 +86,20 @@ class Regionalisation:
         """Every region, each after those it may borrow from."""
         members: dict[str, list[np.ndarray]] = {}
         wider: dict[str, list[str]] = {}
+        covers = set(self.pairs.land_covers)
         for names, rows in self.lineages:
             for place, name in reversed(list(enumerate(names))):
                 members.setdefault(name, []).append(rows)
                 # A whole land cover spans the bands, so it cannot borrow from one of them.
-                wider[name] = [other for other in names[place + 1 :] if "/" in name or other == ALL]
+                wider[name] = [other for other in names[place + 1 :] if name not in covers or other == ALL]
         found = [
             Region(name, "all" if name == ALL else "class", np.sort(np.concatenate(parts)), wider[name])
             for name, parts in members.items()
         ]
         for site, rows in groups(self.pairs.site):
             name = self.pairs.site_names[site]
-            name = f"site {name}" if name in members else name
-            found.append(Region(name, "site", rows, lineage(self.pairs.land_covers[site], None)))
+            label = f"site {name}" if name in members else name
+            found.append(Region(label, "site", rows, lineage(self.pairs.land_covers[site], None), name))
         return found
 
     def obstacle(self, rows: np.ndarray) -> str | None:
@@ -107,47 +111,59 @@ class Regionalisation:
                 return f"the {name} values are constant"
         return None
 
-    def fit_rows(self, rows: np.ndarray, kind: Kind) -> Mixture:
+    def fit_rows(self, rows: np.ndarray, kind: Kind, widening: float = 0) -> Mixture:
+        """`widening` is variance added to every component along the observed axis."""
         most_pairs, most_components, starts = _BUDGETS[kind]
         rows, draws = rows[:most_pairs], self.pairs.simulated.shape[1]
         points = self.pairs.points(rows)
-        recipe = Recipe(most_components, n_init=starts, reg_covar=self.noise**2, tol=5e-4)
+        recipe = Recipe(
+            most_components, n_init=starts, reg_covar=(self.noise**2 + widening, self.noise**2), tol=5e-4
+        )
         mass = np.full(len(points), 1 / draws)
         return fit_mixture(points, mass, recipe=recipe, rng=np.random.default_rng(0)).mixture
 
     def fit(self, regions: Sequence[Region], training: np.ndarray | None = None) -> dict[str, RegionFit]:
-        """Fit `regions`, which start with `all`, on the pairs marked in `training`."""
+        """Fit `regions`, which start with `all`, on the pairs marked in `training`. `all` must have no obstacle."""
         fits: dict[str, RegionFit] = {}
+        site_variance = 0.0
         for region in regions:
             rows = region.rows if training is None else region.rows[training[region.rows]]
-            obstacle = self.obstacle(rows)
-            if region.kind == "all":
-                if obstacle:
-                    raise ValueError(obstacle)
-                fits[ALL] = RegionFit(self.fit_rows(rows, "all"), 1.0, None, rows)
+            lender = None if region.kind == "all" else narrowest_fitted(region.wider, fits)
+            if lender is None:
+                site_variance = self._site_variance(rows[:_SITE_VARIANCE_PAIRS])
+            elif self.obstacle(rows):
+                fits[region.name] = RegionFit(fits[lender].mixture, None, 0.0, lender, fits[lender].rows)
                 continue
-            lender = narrowest_fitted(region.wider, fits)
-            wide = fits[lender]
-            if obstacle or rows.size == wide.rows.size:
-                fits[region.name] = RegionFit(wide.mixture, 0.0, lender, wide.rows)
-                continue
-            share = rows.size / (rows.size + PRIOR_PAIRS)
-            if region.kind == "class":
+            share, widening = rows.size / (rows.size + _PRIOR_PAIRS), 0.0
+            if region.kind != "site":
                 # A class speaks for places with no tower, and many pairs from one tower say little about those.
-                counts = np.bincount(self.pairs.site[rows]).astype(float)
+                # Left alone, components settle on single towers; a kernel over sites (Scott's rule) spreads them.
+                counts = np.bincount(self.pairs.site[rows[:_SITE_VARIANCE_PAIRS]]).astype(float)
                 sites = counts.sum() ** 2 / (counts @ counts)
-                share = min(share, sites / (sites + PRIOR_SITES))
-            own = self.fit_rows(rows, region.kind)
-            fits[region.name] = RegionFit(own.blend(wide.mixture, share), float(share), lender, rows)
+                share, widening = min(share, sites / (sites + _PRIOR_SITES)), site_variance * sites**-0.4
+            own = self.fit_rows(rows, region.kind, widening)
+            if lender is None:
+                fits[ALL] = RegionFit(own, own, 1.0, None, rows)
+            else:
+                fits[region.name] = RegionFit(
+                    own.blend(fits[lender].mixture, share), own, share, lender, rows
+                )
         return fits
+
+    def _site_variance(self, rows: np.ndarray) -> float:
+        """The variance of the sites' offsets from a straight line, times its share of all the scatter."""
+        observed, simulated, site = (
+            self.pairs.observed[rows],
+            self.pairs.simulated[rows, 0],
+            self.pairs.site[rows],
+        )
+        covariance = np.cov(observed, simulated)
+        residuals = observed - covariance[0, 1] / covariance[1, 1] * simulated
+        counts, total = np.bincount(site), residuals.var(ddof=1)
+        scatter = residuals - (np.bincount(site, residuals) / np.maximum(counts, 1))[site]
+        within = scatter @ scatter / max(rows.size - np.count_nonzero(counts), 1)
+        return float((total - within) ** 2 / total) if total > within else 0.0
 
 
 def narrowest_fitted(names: Sequence[str], fits: dict[str, RegionFit]) -> str:
     return next(name for name in names if name in fits and fits[name].own_share > 0)
-
-
-def groups(codes: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each code that occurs, with its positions in order."""
-    order = np.argsort(codes, kind="stable")
-    values, firsts = np.unique(codes[order], return_index=True)
-    return list(zip(values.tolist(), np.split(order, firsts[1:]), strict=False))

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from numba import njit
 
-_compiled = njit(cache=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
+_compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 _EXPONENT_LIMIT = 600.0
 _SAFE_RANGE = 1e150

@@ -63,6 +63,11 @@ def cover_from_leaf_area(leaf_area_index: np.ndarray) -> np.ndarray:
     return -np.expm1(-0.5 * leaf_area_index)
 
 
+def leaf_area_from_cover(vegetation_fraction: np.ndarray) -> np.ndarray:
+    """The inverse, up to a leaf area of 6, where cover says no more."""
+    return -2 * np.log1p(-np.minimum(vegetation_fraction, 0.95))
+
+
 def sebs(conditions: Conditions) -> Fluxes:
     """The energy balance; NaN where an input is missing or SEBS does not apply.
 
