@@ -26,7 +26,8 @@ def converge(problem: Problem, n_pseudo: int, tolerance: float, seed: int) -> Op
 
     A round of Adam steps visits every row at least once, in batches of several rows per pseudo-input,
     which gain more in a second than full batches do by Adam or L-BFGS. A round that gains less than the
-    tolerance halves the learning rate, and two in a row end the search. The best round is returned.
+    tolerance halves the learning rate. Two in a row that neither gain nor lose so much end the search,
+    and the best round is returned.
     """
     warm_up = Recipe(
         n_pseudo=n_pseudo,
@@ -50,16 +51,16 @@ def converge(problem: Problem, n_pseudo: int, tolerance: float, seed: int) -> Op
         seed=seed,
         pseudo_pace=0.25,
     )
-    learning_rate, has_stalled = 0.25, False
+    learning_rate, latest, calm_rounds = 0.25, float(solution.objective()), 0
     for _ in range(MOST_ROUNDS):
         [parameters] = search.advance(steps_per_round, learning_rate)
         attempt = problem.solve(parameters)
-        gain = float(solution.objective() - attempt.objective()) / n_rows
-        if gain > 0:
+        previous, latest = latest, float(attempt.objective())
+        if latest < solution.objective():
             best, solution = parameters, attempt
-        if gain < tolerance:
-            if has_stalled:
-                return Optimum(best, solution, search.n_steps, is_converged=True)
+        if previous - latest < tolerance:
             learning_rate /= 2
-        has_stalled = gain < tolerance
-    return Optimum(best, solution, search.n_steps, is_converged=False)
+        calm_rounds = calm_rounds + 1 if abs(previous - latest) < tolerance else 0
+        if calm_rounds == 2:
+            break
+    return Optimum(best, solution, search.n_steps, is_converged=calm_rounds == 2)

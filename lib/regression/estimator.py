@@ -101,13 +101,18 @@ class SparseGP(RegressorMixin, BaseEstimator):
                 warnings.warn(message, ConvergenceWarning, stacklevel=3)
 
         self.posterior_ = problem.posterior(parameters, solution)
-        self.kernel_, self.likelihood_ = as_modules(parameters)
-        self.pseudo_inputs_ = parameters.pseudo_inputs[0].double().cpu()
-        self.length_scales_ = np.where(
-            problem.input_spread > 0, parameters.length_scales[0, 0].cpu().numpy(), math.inf
+        # What few pseudo-inputs left unexplained served as noise in the search, and is gone in the solve.
+        # Raising both variances together makes up for it, and leaves the mean as it is.
+        factor = max(1.0, float(solution.misfit()))
+        self.kernel_, self.likelihood_ = as_modules(
+            parameters._replace(signal=parameters.signal * factor, noise=parameters.noise * factor)
         )
-        self.objective_ = float(solution.objective()) / len(inputs)
-        self._whiteners = [factor[0].cpu() for factor in solution.whiteners()]
+        self.pseudo_inputs_ = parameters.pseudo_inputs[0].double().cpu()
+        length_scales = parameters.length_scales[0, 0].cpu().numpy()
+        self.length_scales_ = np.where(problem.input_spread > 0, length_scales, math.inf)
+        self.objective_ = float(solution.objective(factor))
+        whitener, inner_whitener = solution.whiteners()
+        self._whiteners = whitener[0].cpu() / math.sqrt(factor), inner_whitener[0].cpu()
         self._target_spread = problem.target_spread
         return self
 

@@ -66,15 +66,15 @@ class Solution:
 
         inner = torch.zeros_like(self._pseudo_kernel)
         projection = torch.zeros_like(offsets)
-        self._row_terms = offsets.new_zeros(len(x))
+        self._log_variances, self._squares = offsets.new_zeros(2, len(x))
         self._kept: list[_Chunk] = []
         n_kept = _KEPT_ELEMENTS // (offsets.numel() * _CHUNK_ROWS) if keep_chunks else 0
         for chunk in self._chunks():
             weighted = chunk.whitened * chunk.precision
             add_lower_product(inner, weighted, chunk.whitened)
             projection += torch.bmm(weighted, chunk.targets.mT)
-            terms = chunk.targets.square() * chunk.precision - chunk.precision.log()
-            self._row_terms += terms.sum((1, 2), dtype=torch.float64)
+            self._log_variances -= chunk.precision.log().sum((1, 2), dtype=torch.float64)
+            self._squares += (chunk.targets.square() * chunk.precision).sum((1, 2), dtype=torch.float64)
             if len(self._kept) < n_kept:
                 self._kept.append(chunk)
         inner.diagonal(dim1=1, dim2=2).add_(1)
@@ -94,11 +94,15 @@ class Solution:
             unexplained = (signal - whitened.square().sum(1, keepdim=True)).clamp_(min=0)
             yield _Chunk(inputs, self._y[:, :, rows], kernel, whitened, unexplained.add_(noise).reciprocal_())
 
-    def objective(self) -> Tensor:
-        """−ln p(y) of each problem, in nats."""
-        log_determinant = -2 * self._inner_whitener.diagonal(dim1=1, dim2=2).log().sum(1)
-        explained = self._explained.square().sum((1, 2))
-        return 0.5 * (log_determinant + self._row_terms - explained + self._x.shape[1] * math.log(math.tau))
+    def misfit(self) -> Tensor:
+        """yᵀα / N: the factor on both variances that would maximise the likelihood."""
+        return (self._squares - self._explained.square().sum((1, 2))) / self._x.shape[1]
+
+    def objective(self, variance_factor: float = 1.0) -> Tensor:
+        """−ln p(y) of each problem in nats a row, with σf² and σn² multiplied by `variance_factor`."""
+        log_determinant = self._log_variances - 2 * self._inner_whitener.diagonal(dim1=1, dim2=2).log().sum(1)
+        constant = math.log(math.tau * variance_factor)
+        return 0.5 * (log_determinant / self._x.shape[1] + self.misfit() / variance_factor + constant)
 
     def weights(self) -> Tensor:
         """L⁻ᵀm (P × M): the predictive mean is K*u times this."""
@@ -114,7 +118,7 @@ class Solution:
         return torch.cat([c.targets - torch.bmm(mean, c.whitened) for c in self._chunks()], dim=2)[:, 0]
 
     def gradient(self) -> Parameters:
-        """∂(−ln p)/∂parameters.
+        """∂(−ln p)/∂parameters, summed over the rows.
 
         With w = ½(Λ⁻¹ − ΣV∘(B⁻¹V)Λ⁻² − α²) and 2G = B⁻¹VΛ⁻¹ − mαᵀ − 2V diag(w), the gradient is 2L⁻ᵀG
         for Kuf and −L⁻ᵀ(GVᵀ)L⁻¹ for Kuu, where 2GVᵀ = I − B⁻¹ − mmᵀ − 2V diag(w)Vᵀ is symmetric.
