@@ -1,0 +1,217 @@
+"""Turn a provider's variables at the stations into the registry's, by formulas such as `Rainf + Snowf`.
+
+A formula is a name, a signed sum (`-Qle`, `SWnet + LWnet`), or a list: the layers of `soil_moisture`, or the
+components of `wind_speed`.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, lru_cache, reduce
+
+import numpy as np
+import polars as pl
+
+from ...warehouse.errors import InputError
+from ...warehouse.project.datasets import Series
+from ...warehouse.variables import VARIABLES
+from .layers import LAYERS, layer_weights
+from .units import convert
+
+Formulas = Mapping[str, Sequence[str]]
+"""For each variable, its formulas in order of preference."""
+Terms = list[tuple[int, str]]
+"""Each term's sign and name."""
+
+_LAYER_IN_NAME = re.compile(r"(\d+)[_-](\d+)cm")
+
+
+@dataclass(frozen=True)
+class Column:
+    """One variable at the stations."""
+
+    name: str
+    unit: str
+    values: np.ndarray
+    """By level, time and station."""
+    ends: np.ndarray
+    """Of each interval, in seconds since 1970."""
+    intervals: np.ndarray
+    layers: np.ndarray | None = None
+    """Each level's top and bottom in metres; the two are equal for a probe."""
+    flags: pl.Series | None = None
+    """By time and station, flattened."""
+
+
+@cache
+def terms_of(formula: str) -> Terms:
+    pieces = re.split(r"\s+([-+])\s+|\s*(,)\s*", formula.strip())
+    signs = ["+", *pieces[1::3]]
+    return [
+        (-1 if (sign == "-") != name.startswith("-") else 1, name.removeprefix("-").strip())
+        for sign, name in zip(signs, pieces[::3], strict=True)
+    ]
+
+
+def choose(formulas: Formulas, spelled: Callable[[str], str | None], keys: Series) -> dict[str, Terms]:
+    """Each wanted variable's first formula whose names are all there, as `spelled` spells them."""
+    wanted = set(keys.variables or VARIABLES)
+    if wanted & set(LAYERS):
+        wanted.add("soil_moisture")
+    chosen = {}
+    for variable, options in formulas.items():
+        for formula in options if variable in wanted else ():
+            terms = [(sign, found) for sign, name in terms_of(formula) if (found := spelled(name))]
+            if len(terms) == len(terms_of(formula)):
+                chosen[variable] = terms
+                break
+    if all(target in chosen or target not in wanted for target in LAYERS) and wanted & set(LAYERS):
+        chosen.pop("soil_moisture", None)
+    return chosen
+
+
+def layer_in_name(name: str) -> np.ndarray | None:
+    match = _LAYER_IN_NAME.search(name)
+    return np.array([[int(match[1]), int(match[2])]]) / 100 if match else None
+
+
+def evaluate(plan: Mapping[str, Terms], columns: Mapping[str, Column], keys: Series) -> list[Column]:
+    """Columns named and converted as the registry asks. Only probes keep their levels."""
+    results = []
+    for variable, terms in plan.items():
+        parts = [columns[name] for _, name in terms]
+        first = parts[0]
+        if any(not np.array_equal(part.ends, first.ends) for part in parts[1:]):
+            raise InputError(f"the parts of {variable} ({', '.join(p.name for p in parts)}) differ in time")
+        flags = [part.flags for part in parts if part.flags is not None]
+        result = replace(first, name=variable, flags=reduce(pl.Series.fill_null, flags) if flags else None)
+        if variable == "soil_moisture":
+            found = _soil_moisture(result, parts, keys)
+            results += [
+                c
+                for c in found
+                if c.name == variable or c.name in (keys.variables or LAYERS) and c.name not in plan
+            ]
+            continue
+        if len(first.values) > 1 and (variable != "soil_temperature" or first.layers is None):
+            hint = "name it as `soil_moisture`" if variable in LAYERS else "save the one that is wanted"
+            raise InputError(f"{first.name} has {len(first.values)} levels or members; {hint}")
+        if VARIABLES[variable].is_sum and not first.intervals.all():
+            raise InputError(f"{first.name} is an amount, but its times are instants; set `stamp` and `step`")
+        signed = [
+            sign * _converted(part, variable, keys, LAYERS.get(variable))
+            for (sign, _), part in zip(terms, parts, strict=True)
+        ]
+        is_vector = variable == "wind_speed" and len(signed) == 2
+        layers = first.layers if variable == "soil_temperature" else None
+        results.append(
+            replace(result, values=reduce(np.hypot if is_vector else np.add, signed), layers=layers)
+        )
+    return results
+
+
+def _converted(column: Column, variable: str, keys: Series, thickness_m: object = None) -> np.ndarray:
+    unit = keys.units.get(variable, column.unit)
+    if not unit:
+        raise InputError(f'{column.name} has no unit. Give it, as in units = {{ {variable} = "..." }}')
+    seconds = column.intervals[:, None] if column.intervals.all() else None
+    return convert(column.values, unit, variable, interval_seconds=seconds, thickness_m=thickness_m)
+
+
+def _soil_moisture(result: Column, parts: list[Column], keys: Series) -> list[Column]:
+    """The means from the surface down that a model's layers give, or else each probe's own values."""
+    counts = [len(part.values) for part in parts]
+    known = [part.layers for part in parts if part.layers is not None]
+    if bottoms := keys.layer_bottoms_cm:
+        layers = np.array([(0, *bottoms[:-1]), bottoms]).T / 100
+    elif len(known) == len(parts):
+        layers = np.concatenate(known)
+    else:
+        raise InputError(
+            f"the depths of {parts[0].name} are not in the file. Give each layer's lower edge, as in "
+            "layer_bottoms_cm = [10, 40, 100, 200]"
+        )
+    if len(layers) != sum(counts):
+        raise InputError(f"{parts[0].name} has {sum(counts)} layers, but {len(layers)} depths are given")
+    thickness = np.split((layers[:, 1] - layers[:, 0])[:, None, None], np.cumsum(counts)[:-1])
+    values = np.concatenate(
+        [
+            _converted(part, "soil_moisture", keys, its if its.all() else None)
+            for part, its in zip(parts, thickness, strict=True)
+        ]
+    )
+    if (layers[:, 0] == layers[:, 1]).all():
+        return [replace(result, values=values, layers=layers)]
+    means = []
+    for target, depth in LAYERS.items():
+        used = _tiling(layers, depth)
+        if used and (weights := layer_weights(*layers[used].T, depth)) is not None:
+            mean = np.tensordot(weights, values[used], 1)
+            means.append(replace(result, name=target, values=mean[None], layers=None))
+    if not means:
+        spans = ", ".join(f"{top:g} to {bottom:g}" for top, bottom in layers * 100)
+        raise InputError(f"the layers of {parts[0].name} ({spans} cm) give neither 0 to 10 nor 0 to 100 cm")
+    return means
+
+
+def _tiling(layers: np.ndarray, depth: float) -> list[int]:
+    """Of layers that may overlap: the one that is the target, else the thinnest ones from the top down."""
+    if len(exact := np.flatnonzero(np.abs(layers - [0, depth]).max(axis=1) < 1e-4)):
+        return [exact[0]]
+    used, reached = [], 0.0
+    while reached < depth - 1e-4:
+        below = np.flatnonzero((np.abs(layers[:, 0] - reached) < 1e-4) & (layers[:, 1] > reached + 1e-4))
+        if not len(below):
+            return []
+        used.append(below[layers[below, 1].argmin()])
+        reached = layers[used[-1], 1]
+    # A layer that lies mostly deeper says little about the target.
+    return used if reached <= depth * (3 if len(used) > 1 else 1.5) + 1e-4 else []
+
+
+def as_rows(
+    columns: Sequence[Column], sites: Sequence[str], offsets: np.ndarray | None = None
+) -> pl.DataFrame:
+    """The series of a `Delivery`. `offsets` are the seconds by which each station's clock is ahead of UTC."""
+    levels = [(column, level) for column in columns for level in range(len(column.values))]
+    which = np.repeat(np.arange(len(levels), dtype=np.uint32), [c.values[0].size for c, _ in levels])
+    station = np.tile(np.arange(len(sites), dtype=np.uint32), len(which) // len(sites))
+    seconds = np.concatenate([c.ends for c, _ in levels]).repeat(len(sites))
+    if offsets is not None:
+        seconds -= offsets[station]
+    rows = {
+        "site": _labels(tuple(sites)).gather(station),
+        "variable": _labels(tuple(c.name for c, _ in levels)).gather(which),
+        "time": pl.Series(seconds * 1_000_000).cast(pl.Datetime("us", "UTC")),
+        "interval_seconds": np.concatenate([c.intervals for c, _ in levels])
+        .astype(np.int32)
+        .repeat(len(sites)),
+        "value": np.concatenate([c.values[level].ravel() for c, level in levels]),
+    }
+    depths = [None if c.layers is None else round(float(c.layers[level].mean()), 4) for c, level in levels]
+    if any(depth is not None for depth in depths):
+        names = [None if depth is None else f"{depth * 100:g}cm" for depth in depths]
+        rows["sensor"] = pl.Series(names, dtype=pl.Categorical).gather(which)
+        rows["depth_m"] = pl.Series(depths, dtype=pl.Float64).gather(which)
+    if any(column.flags is not None for column in columns):
+        unflagged = pl.Series(dtype=pl.String)
+        rows["flag"] = pl.concat(
+            [unflagged.clear(c.values[0].size) if c.flags is None else c.flags for c, _ in levels]
+        )
+    return pl.DataFrame(rows)
+
+
+@lru_cache(maxsize=32)
+def _labels(names: tuple[str, ...]) -> pl.Series:
+    return pl.Series(names, dtype=pl.Categorical)
+
+
+def flags_where(is_flagged: np.ndarray, flag: str | pl.Series) -> pl.Series:
+    """A `Column`'s flags."""
+    return pl.select(pl.when(pl.Series(is_flagged.ravel())).then(pl.lit(flag))).to_series()
+
+
+def provider_flags(codes: np.ndarray) -> pl.Series:
+    """Flags from quality codes of which 0 passes."""
+    whole = np.nan_to_num(codes).astype(np.int64).ravel()
+    return flags_where(whole != 0, "provider: " + pl.Series(whole).cast(pl.String))

@@ -1,0 +1,169 @@
+"""What the NetCDF formats share: read the planned variables at the stations, and deliver them."""
+
+from collections.abc import Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+
+from ...warehouse.errors import InputError, suggest
+from ...warehouse.variables import VARIABLES, WEATHER
+from .base import Context, Delivery
+from .formulas import Column, Formulas, Terms, as_rows, choose, evaluate, layer_in_name, terms_of
+from .netcdf_file import Field, NetCDF
+from .netcdf_places import Places, listed
+from .netcdf_time import Times
+
+NETCDF_PATTERNS = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5")
+COORDINATES = ("time", "latitude", "longitude", "site", "flag")
+"""What `columns` may name besides variables."""
+
+Timing = Callable[[Field, str], tuple[np.ndarray, np.ndarray]]
+"""The ends and lengths of a field's intervals, given the registry variable that it feeds."""
+
+_METRES = {"m": 1, "meter": 1, "metre": 1, "cm": 0.01, "centimeter": 0.01, "centimetre": 0.01, "mm": 0.001}
+_INFLATERS = ThreadPoolExecutor(4, "inflate")
+
+
+def for_role(formulas: Formulas, context: Context) -> Formulas:
+    """Model output echoes its forcing. Unless `variables` asks, each kind of dataset takes only its own part."""
+    if context.keys.variables or context.role not in ("models", "forcing"):
+        return formulas
+    is_forcing = context.role == "forcing"
+    return {
+        variable: options for variable, options in formulas.items() if (variable in WEATHER) == is_forcing
+    }
+
+
+def plan_for(
+    nc: NetCDF, ready: Formulas, context: Context, spelled: Callable[[str], str | None] | None = None
+) -> dict[str, Terms]:
+    """The variables to take: by the section's `columns`, then by the `ready` formulas."""
+    given = {key: (formula,) for key, formula in context.keys.columns.items() if key not in COORDINATES}
+    for variable in given:
+        if variable not in VARIABLES:
+            raise InputError(f"`columns` names {variable!r}; {suggest(variable, [*VARIABLES, *COORDINATES])}")
+    if "soil_moisture" in given:
+        ready = {variable: options for variable, options in ready.items() if "soil_moisture" not in variable}
+    plan = choose({**ready, **given}, spelled or nc.first_of, context.keys)
+    if not plan:
+        for (formula,) in given.values():
+            for _, name in terms_of(formula):
+                nc.field(nc.first_of(name) or name)  # raises, with the nearest name
+        raise InputError(
+            f"none of its variables ({listed(nc.names)}) is one that [{context.role}] takes. Name them, as in "
+            'columns = { latent_heat = "Qle" }'
+        )
+    return plan
+
+
+def absent_notes(plan: Mapping[str, Terms], context: Context) -> list[str]:
+    """Models often write a file for each variable, so a name that one file lacks is no fault."""
+    keys = context.keys
+    named = (key for key in keys.columns if key in (keys.variables or VARIABLES) and key not in plan)
+    return [f"has no {keys.columns[key]!r}, which `columns` names for {key}" for key in named]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """An open file, with its stations and times worked out."""
+
+    nc: NetCDF
+    context: Context
+    places: Places
+    times: Times
+    keep_invalid: bool = False
+
+    def columns(self, plan: Mapping[str, Terms], timing: Timing) -> dict[str, Column]:
+        feeds = {name: variable for variable, terms in plan.items() for _, name in terms}
+        tasks = [_INFLATERS.submit(self.values, name) for name in feeds]
+        for task in tasks:
+            task.exception()  # all must finish before an error closes the file
+        columns = {}
+        for (name, variable), task in zip(feeds.items(), tasks, strict=True):
+            field = self.nc.field(name)
+            layers = self._layers(field) if variable in ("soil_moisture", "soil_temperature") else None
+            columns[name] = Column(name, field.text("units"), task.result(), *timing(field, variable), layers)
+        return columns
+
+    def values(self, name: str) -> np.ndarray:
+        """By level, time and station."""
+        field, time = self.nc.field(name), self.times.dimension
+        others = {
+            d: size
+            for d, size in zip(field.dimensions, field.shape, strict=True)
+            if d not in self.places.cells
+        }
+        if time not in others and len(self.times.stamps) > 1:
+            raise InputError(f"{name} does not vary with time")
+        if sum(size > 1 for d, size in others.items() if d != time) > 1 or (
+            self.places.cells and len(others) == len(field.shape)
+        ):
+            raise InputError(
+                f"{name} has the dimensions {field.dimensions}: more or other than time, depth and place"
+            )
+        values = self.nc.at(name, self.places.cells, keep_invalid=self.keep_invalid)
+        if time in others:
+            values = np.moveaxis(values, list(others).index(time), -2)
+        values = values.reshape(-1, len(self.times.stamps), values.shape[-1])
+        if codes := [code for code in self.context.keys.missing if not isinstance(code, str)]:
+            values = np.where(np.isin(values.astype(np.float32), np.float32(codes)), np.nan, values)
+        return np.broadcast_to(values, (*values.shape[:2], len(self.places.sites)))
+
+    def deliver(
+        self, plan: Mapping[str, Terms], columns: Mapping[str, Column], clock: str = "utc"
+    ) -> Delivery:
+        delivery = deliver(evaluate(plan, columns, self.context.keys), self.places, self.context, clock)
+        return replace(delivery, notes=[*delivery.notes, *absent_notes(plan, self.context)])
+
+    def _layers(self, field: Field) -> np.ndarray | None:
+        """From a depth coordinate, or from a name such as `SoilM_0_10cm`."""
+        for name in (*field.dimensions, *field.text("coordinates").split()):
+            if name in self.places.cells or name not in self.nc.names:
+                continue
+            axis = self.nc.field(name)
+            if (metres := _METRES.get(axis.text("units").lower().removesuffix("s"))) is None:
+                continue
+            if axis.text("bounds") in self.nc.names:
+                return np.sort(np.abs(self.nc.values(axis.text("bounds")).reshape(-1, 2))) * metres
+            # A model's bare depths may be its layers' middles or their lower edges.
+            is_depth = "depth" in name.lower() or axis.text("positive") == "down"
+            if is_depth and self.context.role == "observations":
+                return np.abs(self.nc.values(name).reshape(-1, 1)).repeat(2, axis=1) * metres
+        if field.name in self.context.keys.depths:
+            return np.full((1, 2), self.context.keys.depths[field.name])
+        return layer_in_name(field.name)
+
+
+def deliver(columns: list[Column], places: Places, context: Context, clock: str = "utc") -> Delivery:
+    """A station whose cell has no value at all is in water: it gets a note, and nothing is stored."""
+    if not columns:
+        raise InputError("it holds none of the variables that `variables` lists")
+    notes = list(places.notes)
+    if places.is_grid and context.role != "satellite":
+        is_water = np.all([np.isnan(column.values).all(axis=(0, 1)) for column in columns], axis=0)
+        water = [site for site, is_in in zip(places.sites, is_water, strict=True) if is_in]
+        if is_water.all():
+            raise InputError(f"it has only water or missing values in the cells of {listed(water)}")
+        if water:
+            notes.append(f"in a water or masked cell, and left out: {listed(water)}")
+    offsets = None
+    if (context.keys.clock or clock) == "local-standard":
+        offsets = np.array([round(context.utc_offset(site) * 3600) for site in places.sites])
+    sites = pl.DataFrame({"site": places.sites, **places.details}).fill_nan(None) if places.details else None
+    return Delivery(as_rows(columns, places.sites, offsets), sites, notes=notes)
+
+
+def station_details(nc: NetCDF, **names: tuple[str, ...]) -> dict[str, list]:
+    """Columns of the `sites` table from the single numbers of a one-station file."""
+    found = {
+        column: nc.values(name).ravel()
+        for column, options in names.items()
+        if (name := nc.first_of(*options))
+    }
+    # Through text, so that a single-precision 36.605 stays 36.605.
+    details = {column: float(f"{values[0]:.7g}") for column, values in found.items() if values.size}
+    if details.get("longitude", 0) > 180:
+        details["longitude"] -= 360
+    return {column: [value] for column, value in details.items()}
