@@ -1,35 +1,104 @@
 """The `ingest` stage: take in what is new or revised."""
 
-import polars as pl
+from functools import partial
 
-from ..tasks.sources.base import Context, File, reader_for
-from ..tasks.sources.table import read_sites
-from ..warehouse.errors import InputError
-from ..warehouse.series import store_series
-from ..warehouse.tables.inputs import PARAMETERS, SITES
-from ..warehouse.writer import matching
-from .run import Run
+import polars as pl
+from rich.markup import escape
+from rich.progress import MofNCompleteColumn, Progress, TaskID
+
+from ..tasks.ingest.daylight import check_daylight
+from ..tasks.ingest.intake import Intake
+from ..tasks.ingest.ledger import Ledger, retire
+from ..tasks.ingest.site_table import take_in_sites
+from ..tasks.ingest.sites import SiteBook
+from ..tasks.sources.base import reader_for, service_for
+from ..warehouse.project import Project
+from ..warehouse.project.datasets import Dataset, Series
+from ..warehouse.tables.inputs import CHANGES
+from .run import Run, console
+
+_ROLES = ("observations", "forcing", "parameters", "models", "satellite")
+_MOST_LINES = 20
+_UNUSED_PROBES = """select site || ' has soil moisture but neither layer: its probes need known depths, one within '
+    || 'the top 10 cm. Give them as in depths = { "' || min(sensor) filter (variable = 'soil_moisture') || '" = 0.05 }' as note
+    from sensors where dataset = ? and variable like 'soil_moisture%' group by site
+    having max(variable) = 'soil_moisture' and note is not null order by site"""
 
 
 def ingest(run: Run) -> None:
-    project, writer = run.project, run.warehouse
-    if project.sites:
-        writer.replace(SITES, read_sites(File.at(project.folder / project.sites.path), project.sites))
-    sites = writer.sql("from sites")
-    for role in ("observations", "forcing", "parameters", "models", "satellite"):
-        for name, section in getattr(project, role).items():
-            if section.path is None:
-                continue
-            context = Context(section, sites, role, project.folder)
-            path = project.folder / section.path
-            for file in sorted(path.iterdir() if path.is_dir() else project.folder.glob(section.path)):
-                try:
-                    delivery = reader_for(section.format).read(File.at(file), context)
-                except InputError as error:
-                    run.fail(f"{file.name}: {error}")
-                    continue
-                if role == "parameters":
-                    rows = delivery.parameters.with_columns(dataset=pl.lit(name))
-                    writer.replace(PARAMETERS, rows, matching(dataset=name))
-                else:
-                    store_series(writer, name, delivery.series, file.name)
+    writer = run.warehouse
+    book, ledger = SiteBook(writer), Ledger(writer)
+    places = {site: book.places([site]) for site in book.in_use}
+    take_in_sites(run.project, book, ledger.of("sites", "sites"), writer.run_id)
+    moved = {site for site, place in places.items() if book.places([site]) != place}
+    wanted = {("sites", "sites")}
+    for role, name, section in _in_order(run.project):
+        wanted.add((role, name))
+        intake = Intake(run.project, writer, book, ledger, role, name, section)
+        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+            bar = progress.add_task(escape(f"Reading {name}"), total=None)
+            intake.take_in(partial(_advance, progress, bar))
+        _report(run, intake)
+        if isinstance(section, Series):
+            _check_daylight(run, intake, section, moved)
+        if section.service:
+            # Fetching can take hours, and an interruption later in the run must not cost them.
+            book.save(writer)
+            ledger.save(writer)
+            writer.commit()
+    for dataset in ledger.datasets.keys() - wanted:
+        retire(ledger.datasets[dataset], set())
+    book.save(writer)
+    ledger.save(writer)
+    for entries in ledger.datasets.values():
+        refused = [entry for entry in entries.values() if entry.status == "refused"]
+        for entry in refused[:_MOST_LINES]:
+            run.fail(f"{entry.path} ({entry.dataset}) was refused: {entry.cause}.")
+        if more := len(refused[_MOST_LINES:]):
+            run.fail(f"{more} more files of {refused[0].dataset} were refused; the `files` view lists them.")
+
+
+def _in_order(project: Project) -> list[tuple[str, str, Dataset]]:
+    """Providers' station data first, since it describes its sites; grids last, since they need them all."""
+
+    def rank(section: Dataset) -> int:
+        if section.format == "table" and not section.service:
+            return 1
+        module = service_for(section.service) if section.service else reader_for(section.format)
+        return 2 if getattr(module, "IS_GRIDDED", False) else 0
+
+    sections = [(role, *item) for role in _ROLES for item in getattr(project, role).items()]
+    return sorted((item for item in sections if not item[2].is_computed), key=lambda item: rank(item[2]))
+
+
+def _advance(progress: Progress, bar: TaskID, done: int, total: int | None) -> None:
+    progress.update(bar, completed=done, total=total)
+
+
+def _report(run: Run, intake: Intake) -> None:
+    changes = pl.concat([CHANGES.conform(), *intake.changes])
+    if len(changes):
+        added, revised, sites = (
+            changes["n_added"].sum(),
+            changes["n_revised"].sum(),
+            changes["site"].n_unique(),
+        )
+        run.say(
+            f"{intake.name}: {added:,} values added and {revised:,} revised at {sites} site{'s' * (sites > 1)}"
+        )
+    notes = dict.fromkeys(note for entry in intake.read for note in (entry.notes or "").splitlines())
+    if len(changes) and intake.role == "observations":
+        notes |= dict.fromkeys(run.warehouse.sql(_UNUSED_PROBES, [intake.name])["note"])
+    for note in list(notes)[:_MOST_LINES]:
+        run.say(f"{intake.name}: {note}")
+
+
+def _check_daylight(run: Run, intake: Intake, section: Series, moved: set[str]) -> None:
+    changes = pl.concat([CHANGES.conform(), *intake.changes])
+    since = dict(changes.group_by("site").agg(pl.min("first").dt.offset_by("-1d").dt.year()).iter_rows())
+    since |= dict.fromkeys(intake.book.in_use if intake.has_new_settings else moved, 1700)
+    if since:
+        sites = intake.book.frame(since)
+        for message in check_daylight(run.warehouse, intake.name, since, sites, section.checks):
+            run.say(f"{intake.name}: {message}")

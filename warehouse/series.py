@@ -1,127 +1,256 @@
-"""Store a delivery of series: replace by the rule, write only what differs, and record the changes."""
+"""Store deliveries of series: replace by the rule, write only what differs, and record the changes."""
 
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
-from typing import Any
+from typing import Protocol
 
+import numpy as np
 import polars as pl
 
-from .tables.inputs import CHANGES, SENSORS, SERIES
-from .views import quote
-from .writer import Writer, matching
+from .errors import InputError
+from .inventory import Inventory
+from .series_files import Span, as_time, read_tracks, write_tracks
+from .tables.inputs import CHANGES
+from .tracks import DERIVED, EMPTY, Key, Track, as_delivered, code_count, code_of, in_order, split_tracks
+from .writer import Writer
 
-DERIVED = "derived"
+Tracks = dict[Key, Track]
 
-_LABEL = pl.Categorical()
-_TYPES: dict[str, pl.DataType] = {
-    "site": _LABEL,
-    "variable": _LABEL,
-    "sensor": _LABEL,
-    "depth_m": pl.Float64(),
-    "time": pl.Datetime("us", "UTC"),
-    "interval_seconds": pl.Int32(),
-    "value": pl.Float64(),
-    "flag": _LABEL,
-    "source": _LABEL,
-}
-KEY = ["site", "variable", "sensor", "time"]
-_CONTENT = ["depth_m", "interval_seconds", "value", "flag"]
-_SUMMARY_KEY = ["site", "variable", "sensor", "depth_m", "is_derived", "flag"]
+_STORED_ROWS_AT_ONCE = 3_000_000
 
 
-def as_delivered(rows: pl.DataFrame, **columns: Any) -> pl.DataFrame:
-    """`rows` and `columns` (series or constants) in the types that ingest works in, with absent ones null."""
-
-    def column(name: str, kind: pl.DataType) -> pl.Expr:
-        if name in rows.columns and name not in columns:
-            return pl.col(name).cast(kind)
-        given = columns.get(name)
-        return (pl.lit(given.cast(kind)) if isinstance(given, pl.Series) else pl.lit(given, kind)).alias(name)
-
-    return rows.with_columns(column(name, kind) for name, kind in _TYPES.items()).select(list(_TYPES))
+@dataclass(frozen=True)
+class Delivered:
+    rows: pl.DataFrame
+    source: str
+    is_partial: bool = False
+    """It speaks only for the series that it has rows of, as one reply of a service does."""
 
 
-def read_rows(writer: Writer, dataset: str, spans: pl.DataFrame, variables: Collection[str]) -> pl.DataFrame:
-    """Stored rows of `variables` within `spans`, which has one `site, first, last` for each site."""
-    if spans.is_empty() or not variables:
-        return as_delivered(pl.DataFrame(schema=_TYPES))
-    query = f"""select series.* exclude (dataset) from series join spans using (site)
-        where dataset = $dataset and variable in ({", ".join(map(quote, variables))})
-        and time between $first and $last and time between spans.first and spans.last"""
-    bindings = {"dataset": dataset, "first": spans["first"].min(), "last": spans["last"].max()}
-    with writer.connect(query) as connection:
-        connection.register("spans", spans.cast({"site": pl.String}).to_arrow())
-        return as_delivered(connection.sql(query, params=bindings).pl())
+class Review(Protocol):
+    """Sets flags and derives series, one site at a time. `counts` are the lengths of its whole records."""
+
+    def reach(self, variables: Collection[str]) -> int:
+        """How far in time a value can affect others, in microseconds."""
+
+    def plan(self, counts: Mapping[Key, int]) -> object:
+        """The choices that depend on the whole record. If they change, all of it is reviewed again."""
+
+    def apply(self, tracks: Tracks, counts: Mapping[Key, int]) -> Tracks:
+        """The tracks with their flags, and those derived from them."""
 
 
-def store_series(writer: Writer, dataset: str, rows: pl.DataFrame, source: str | None = None) -> pl.DataFrame:
+class Conflict(InputError):
+    """Deliveries give two different values for one series and time. Nothing was stored."""
+
+    def __init__(self, causes: dict[int, str]) -> None:
+        super().__init__(next(iter(causes.values())))
+        self.causes = causes
+        """By the delivery's place in the list."""
+
+
+def store_series(writer: Writer, dataset: str, rows: pl.DataFrame, source: str) -> pl.DataFrame:
     """Store a delivery, and return the rows that this added to `changes`.
 
-    `rows` has `site, variable, time, interval_seconds, value` and optionally `sensor, depth_m, flag`, with no
-    two rows of one source for the same site, variable, sensor and time. `source` names where they came from,
-    such as "sac-sma"; leave it out if `rows` has such a column, and put later deliveries last.
+    `rows` has `site, variable, time, interval_seconds, value` and optionally `sensor, depth_m, flag`.
+    `source` names where they came from, such as "sac-sma".
 
-    A value replaces any that is stored for its series and time. Between a source's first and last time at
-    each site, whatever else that source delivered earlier is withdrawn. A null or NaN value is not stored,
-    but counts towards that span. Nothing is written where nothing differs.
+    A value replaces any that is stored for its series and time. Between the delivery's first and last time
+    at each site, whatever else that source delivered earlier is withdrawn. A null or NaN value is not
+    stored, but counts towards that span. Nothing is written where nothing differs.
     """
-    rows = as_delivered(rows, **({"source": source} if source else {}))
-    covered = rows.group_by("source", "site").agg(first=pl.col("time").min(), last=pl.col("time").max())
-    new = rows.filter(pl.col("value").is_not_nan())
-    if covered["site"].is_duplicated().any():
-        new = new.unique(KEY, keep="last", maintain_order=True)
-    spans = covered.group_by("site").agg(pl.col("first").min(), pl.col("last").max())
-    held = writer.sql("select * exclude (dataset) from sensors where dataset = ?", [dataset])
-    old = read_rows(writer, dataset, spans, set(held["variable"]))
-    inside = pl.col("time").is_between("first", "last")
-    staying = old.join(covered, on=["source", "site"], how="left").filter(~inside.fill_null(False))
-    merged = pl.concat([staying[old.columns].join(new, on=KEY, how="anti", nulls_equal=True), new])
-    if old.is_empty():
-        gone, fresh = old, merged
-    else:
-        gone = old.join(merged, on=KEY + _CONTENT, how="anti", nulls_equal=True)
-        fresh = merged.join(old, on=KEY + _CONTENT, how="anti", nulls_equal=True)
-    if gone.is_empty() and fresh.is_empty():
-        return CHANGES.conform()
-    label = pl.lit(dataset).alias("dataset")
-    if gone.is_empty():
-        writer.append(SERIES, fresh.with_columns(label))
-    else:
-        variables, first, last = list(gone["variable"].unique()), gone["time"].min(), gone["time"].max()
-        box = gone.select("site").unique().with_columns(first=first, last=last)
-        kept = read_rows(writer, dataset, box, variables).join(gone, on=KEY, how="anti", nulls_equal=True)
-        is_in = (
-            pl.col("variable").is_in(variables)
-            & pl.col("site").is_in(list(box["site"]))
-            & pl.col("time").is_between(first, last)
+    return store_deliveries(writer, dataset, [Delivered(rows, source)])
+
+
+def store_deliveries(
+    writer: Writer, dataset: str, deliveries: Sequence[Delivered], review: Review | None = None
+) -> pl.DataFrame:
+    """Store several deliveries as `store_series` would one after another, in few commits."""
+    numbered = [
+        as_delivered(delivery.rows).with_columns(source=pl.lit(number, pl.Int32))
+        for number, delivery in enumerate(deliveries)
+        if not delivery.rows.is_empty()
+    ]
+    by_site = _by_site(split_tracks(pl.concat(numbered))) if numbered else {}
+    _refuse_conflicts(by_site)
+    spans = {
+        site: (min(int(t.time[0]) for t in tracks.values()), max(int(t.time[-1]) for t in tracks.values()))
+        for site, tracks in by_site.items()
+    }
+    return _Update(writer, dataset, review, deliveries).carry_out(spans, by_site)
+
+
+def review_again(writer: Writer, dataset: str, review: Review) -> pl.DataFrame:
+    """Review all that a dataset holds, as when its settings have changed."""
+    update = _Update(writer, dataset, review)
+    return update.carry_out({site: update.inventory.span(site) for site in update.inventory.sites}, {})
+
+
+def _by_site(tracks: Tracks) -> dict[str, Tracks]:
+    sites: dict[str, Tracks] = {}
+    for key, track in tracks.items():
+        sites.setdefault(key.site, {})[key] = track
+    return sites
+
+
+def _refuse_conflicts(by_site: Mapping[str, Tracks]) -> None:
+    causes: dict[int, str] = {}
+    for key, track in (item for tracks in by_site.values() for item in tracks.items()):
+        if not (track.time[1:] == track.time[:-1]).any():
+            continue
+        time, _, value, _, number = track.take(~np.isnan(track.value))
+        clashes = np.flatnonzero(
+            (time[1:] == time[:-1]) & (number[1:] == number[:-1]) & (value[1:] != value[:-1])
         )
-        where = f"""{matching(dataset=dataset)} and variable in ({", ".join(map(quote, variables))})
-            and site in ({", ".join(map(quote, box["site"]))}) and time >= '{first.isoformat()}' and time <= '{last.isoformat()}'"""
-        writer.replace(SERIES, pl.concat([kept, fresh.filter(is_in)]).with_columns(label), where)
-        writer.append(SERIES, fresh.filter(~is_in).with_columns(label))
-    added = fresh.join(gone, on=KEY, how="anti", nulls_equal=True) if len(gone) else fresh
-    changes = (
-        pl.concat(
-            [
-                added.select("site", "variable", "time", is_new=True),
-                gone.select("site", "variable", "time", is_new=False),
-            ]
+        for i in clashes[np.unique(number[clashes], return_index=True)[1]]:
+            name = " ".join(filter(None, [key.variable, key.sensor]))
+            causes[int(number[i])] = (
+                f"conflicting duplicates: {name} at {key.site} is both {value[i]:g} and {value[i + 1]:g} for "
+                f"the interval that ends {as_time(time[i]):%Y-%m-%d %H:%M} UTC"
+            )
+    if causes:
+        raise Conflict(causes)
+
+
+class _Update:
+    """Brings spans of time at some sites up to date."""
+
+    def __init__(
+        self, writer: Writer, dataset: str, review: Review | None, deliveries: Sequence[Delivered] = ()
+    ) -> None:
+        self.writer, self.dataset, self.review = writer, dataset, review
+        self.inventory = Inventory(writer, dataset)
+        self.sources = np.array([code_of(delivery.source) for delivery in deliveries], np.int32)
+        self.is_partial = np.array([delivery.is_partial for delivery in deliveries], bool)
+        self.changes: list[tuple[str, str, int, int, int, int]] = []
+        self.replanned: list[str] = []
+
+    def carry_out(self, spans: Mapping[str, Span], delivered: Mapping[str, Tracks]) -> pl.DataFrame:
+        self._pass(spans, delivered)
+        self._pass({site: self.inventory.span(site) for site in self.replanned}, {})
+        if not self.changes:
+            return CHANGES.conform()
+        names = ["site", "variable", "first", "last", "n_added", "n_revised"]
+        rows = pl.DataFrame(self.changes, schema=names, orient="row").group_by("site", "variable")
+        summed = rows.agg(pl.min("first"), pl.max("last"), pl.sum("n_added", "n_revised"))
+        changes = CHANGES.conform(
+            summed.with_columns(run_id=self.writer.run_id, dataset=pl.lit(self.dataset))
         )
-        .group_by("site", "variable")
-        .agg(
-            first=pl.col("time").min(),
-            last=pl.col("time").max(),
-            n_added=pl.col("is_new").sum(),
-            n_revised=(~pl.col("is_new")).sum(),
+        self.writer.append(CHANGES, changes)
+        return changes
+
+    def _pass(self, spans: Mapping[str, Span], delivered: Mapping[str, Tracks]) -> None:
+        reviewed, needed = {}, {}
+        for site, (first, last) in spans.items():
+            variables = {key.variable for key in [*self.inventory.counts(site), *delivered.get(site, ())]}
+            reach = self.review.reach(variables) if self.review else 0
+            reviewed[site], needed[site] = (
+                (first - reach, last + reach),
+                (first - 2 * reach, last + 2 * reach),
+            )
+        held = {site: self.inventory.within(site, span) for site, span in needed.items()}
+        for group in _groups({site: counts.total() for site, counts in held.items()}):
+            windows = {site: needed[site] for site in group if held[site]}
+            variables = {variable for site in group for variable in held[site]}
+            stored = _by_site(read_tracks(self.writer, self.dataset, windows, variables))
+            fresh: Tracks = {}
+            gone: Tracks = {}
+            for site in group:
+                old = stored.get(site, {})
+                new, overruled = self._merged(old, delivered.get(site, {}))
+                new = self._reviewed(site, old, new, reviewed[site])
+                for key in old.keys() | new.keys():
+                    before, after = (side.get(key, EMPTY).between(*reviewed[site]) for side in (old, new))
+                    going, coming = self._compare(key, before, after, overruled[key])
+                    self.inventory.update(key, going, coming)
+                    gone |= {key: going} if going.size else {}
+                    fresh |= {key: coming} if coming.size else {}
+            if fresh or gone:
+                write_tracks(self.writer, self.dataset, fresh, gone)
+                self.inventory.save()
+
+    def _merged(self, stored: Tracks, delivered: Tracks) -> tuple[Tracks, Counter[Key]]:
+        """A site's delivered values after the replacement, and how many an overlapping delivery overruled."""
+        merged, overruled = {}, Counter[Key]()
+        whole = self._covered(delivered.values()) if stored else None
+        for key in stored.keys() | delivered.keys():
+            arrived = delivered.get(key, EMPTY)
+            new = arrived.take(~np.isnan(arrived.value))
+            if (is_repeated := new.time[1:] == new.time[:-1]).any():
+                overruled[key] = int((is_repeated & (new.value[1:] != new.value[:-1])).sum())
+                new = new.take(np.append(~is_repeated, True))
+            old = stored.get(key, EMPTY)
+            if old.size and whole is not None:
+                is_gone = (old.source == DERIVED) | new.find(old.time)[0]
+                is_gone |= (old.time >= whole[0][old.source]) & (old.time <= whole[1][old.source])
+                for number in np.unique(arrived.source) if self.is_partial.any() else ():
+                    first, last = arrived.time[arrived.source == number][[0, -1]]
+                    is_gone |= (old.source == self.sources[number]) & (old.time >= first) & (old.time <= last)
+                old = old.take(~is_gone)
+            is_single = len(self.sources) == 1
+            sources = np.broadcast_to(self.sources, new.size) if is_single else self.sources[new.source]
+            if (track := in_order([old, new._replace(source=sources)])).size:
+                merged[key] = track
+        return merged, overruled
+
+    def _covered(self, delivered: Collection[Track]) -> tuple[np.ndarray, np.ndarray]:
+        """By the code of each source that is not partial, its first and last time at a site."""
+        first, last = (
+            np.full(code_count(), np.iinfo(np.int64).max),
+            np.full(code_count(), np.iinfo(np.int64).min),
         )
-        .with_columns(label, run_id=writer.run_id)
-    )
-    writer.append(CHANGES, changes)
-    summary = writer.sql(
-        """select dataset, site, variable, sensor, depth_m, source = 'derived' as is_derived, flag, min(time) as first,
-        max(time) as last, count(*) as n, sum(interval_seconds)::bigint as seconds from series where dataset = ? group by all""",
-        [dataset],
-    )
-    writer.replace(SENSORS, summary, matching(dataset=dataset))
-    return CHANGES.conform(changes)
+        for track in delivered:
+            whole = track.take([0, -1]) if len(self.sources) == 1 else track
+            whole = whole.take(~self.is_partial[whole.source])
+            np.minimum.at(first, self.sources[whole.source], whole.time)
+            np.maximum.at(last, self.sources[whole.source], whole.time)
+        return first, last
+
+    def _reviewed(self, site: str, old: Tracks, new: Tracks, span: Span) -> Tracks:
+        if self.review is None:
+            return new
+        before = self.inventory.counts(site)
+        after = before - Counter({key: int((track.source != DERIVED).sum()) for key, track in old.items()})
+        after += Counter({key: track.size for key, track in new.items()})
+        if before and self.review.plan(before) != self.review.plan(after):
+            first, last = self.inventory.span(site)
+            if first < span[0] or last > span[1]:
+                self.replanned.append(site)
+        return self.review.apply(new, after)
+
+    def _compare(self, key: Key, old: Track, new: Track, overruled: int) -> tuple[Track, Track]:
+        """The rows to take out and to put in. A new source alone is written, but is no change."""
+        if not (old.size and new.size):
+            going, coming, added, revised = old, new, new.time, old.time
+        else:
+            is_kept, index = new.find(old.time)
+            match = new.take(index)
+            is_same = (
+                is_kept
+                & (match.value == old.value)
+                & (match.flag == old.flag)
+                & (match.interval == old.interval)
+            )
+            is_staying = is_same & (match.source == old.source)
+            is_added, is_coming = np.ones((2, new.size), bool)
+            is_added[index[is_kept]] = is_coming[index[is_staying]] = False
+            going, coming = old.take(~is_staying), new.take(is_coming)
+            added, revised = new.time[is_added], old.time[~is_same]
+        if ends := [int(times[i]) for times in (added, revised) if len(times) for i in (0, -1)]:
+            self.changes.append((*key[:2], min(ends), max(ends), len(added), max(len(revised), overruled)))
+        return going, coming
+
+
+def _groups(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+    """Sites in groups whose stored values fit in memory together."""
+    group: list[str] = []
+    total = 0
+    for site, size in sizes.items():
+        if group and total + size > _STORED_ROWS_AT_ONCE:
+            yield group
+            group, total = [], 0
+        group.append(site)
+        total += size
+    if group:
+        yield group

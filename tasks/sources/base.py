@@ -34,8 +34,8 @@ import polars as pl
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import Dataset, Series
-from ...warehouse.series import as_delivered
 from ...warehouse.tables.inputs import SITES
+from ...warehouse.tracks import as_delivered
 from .files import File
 
 __all__ = ["Context", "Delivery", "File", "joined", "reader_for", "series_rows", "service_for"]

@@ -64,8 +64,6 @@ def read_sites(file: File, keys: Sites) -> pl.DataFrame:
     if sites.is_empty():
         raise InputError("it has a header but no rows")
     _check_filled(sites["site"])
-    if (twice := sites["site"].filter(sites["site"].is_duplicated())).len():
-        raise InputError(f"site {twice[0]!r} is listed twice, with different details")
     if extra := [name for name in sites.columns if name not in types]:
         attributes = [json.dumps(row, ensure_ascii=False) for row in sites[extra].iter_rows(named=True)]
         sites = sites.drop(extra).with_columns(attributes=pl.Series(attributes))

@@ -71,6 +71,8 @@ class Series(Dataset):
     """By variable, where the file's unit is not the registry's."""
     clock: Literal["utc", "local-standard"] | None = None
     """What times without an offset mean."""
+    utc_offset_hours: float | None = Field(None, ge=-12, le=14)
+    """Of this dataset's local times at every site, where they are not on the sites' own clocks."""
     time_format: str | None = None
     """A strftime pattern, for spellings that cannot be told from the file."""
     step: str | None = None
@@ -79,8 +81,8 @@ class Series(Dataset):
     """Metres below the surface, by sensor, where the file does not say."""
     sensors: tuple[str, ...] = ()
     """Sensors to prefer where several measure the same thing."""
-    gap_filled: bool = False
-    """Whether values that the provider filled in count as usable."""
+    gap_filled: bool | None = None
+    """Whether values that the provider filled in count as usable. Default: only in forcing."""
     checks: tuple[Annotated[str, _one_of("check", CHECKS)], ...] = CHECKS
 
     @property

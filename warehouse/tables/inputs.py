@@ -22,6 +22,12 @@ SITES = Table(
     ),
 )
 
+SITE_DETAILS = Table(
+    "site_details",
+    "What the project's own table, or a provider's files, say of a station",
+    (*SITES.columns, Column("is_listed", "boolean", "Whether this is from `[sites]`, which wins")),
+)
+
 PARAMETERS = Table(
     "parameters",
     "A parameter's value at a site",
@@ -138,6 +144,7 @@ FILES = Table(
         Column("bytes", "bigint", "Its size"),
         Column("modified_ns", "bigint", "Its modification time, in nanoseconds since 1970"),
         Column("checksum", "text", "Hash of its content; null for a grid or a very large file"),
+        Column("settings", "text", "Hash of its section's keys"),
         Column("fingerprint", "text", "Hash of the settings and site details that it was read with"),
         Column("delivery", "bigint", "Its place in the dataset's order; the later wins where files overlap"),
         RUN_ID,
@@ -145,17 +152,24 @@ FILES = Table(
     ),
 )
 
-FINDINGS = Table(
+_KIND = Column("kind", "text", "`clock` or `sign`")
+_VALUE = Column("value", "double", "Minutes by which the times are late, or the flux's midday mean in W/m²")
+
+DAYLIGHT_CHECKS = Table(
+    "daylight_checks",
+    "A year in which a series disagrees with the sun",
+    (DATASET, SITE, VARIABLE, Column("year", "integer", "Calendar year"), _KIND, _VALUE),
+)
+
+FINDINGS = View(
     "findings",
     "A doubt about a whole series: a clock that disagrees with the sun, or a flux with the wrong sign",
-    (
-        DATASET,
-        SITE,
-        VARIABLE,
-        Column("kind", "text", "`clock` or `sign`"),
-        Column(
-            "value", "double", "Minutes by which the stamps are late, or the midday mean minus the night's"
-        ),
-        Column("message", "text", "The finding in words"),
-    ),
+    (DATASET, SITE, VARIABLE, _KIND, _VALUE, Column("message", "text", "The finding in words")),
+    """select dataset, site, variable, kind, usual as value, case kind
+        when 'clock' then format('The clock at {} looks about {} minutes {} in {}: {} is not centred on solar noon.',
+            site, (round(abs(usual) / 5) * 5)::integer, if(usual > 0, 'late', 'early'), years, variable)
+        else format('{} at {} may have the wrong sign in {}: by day it averages {:.0f} W/m².',
+            variable, site, years, usual) end as message
+    from (select dataset, site, variable, kind, quantile_disc(value, 0.5) as usual,
+        string_agg(year, ', ' order by year) as years from daylight_checks group by all)""",
 )

@@ -1,0 +1,1 @@
+"""Find, read, check and store what a project's datasets deliver."""

@@ -1,0 +1,132 @@
+"""The project's stations: those that `[sites]` lists, filled in from what providers' files say."""
+
+import json
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import polars as pl
+
+from ...warehouse.errors import InputError, suggest
+from ...warehouse.results import fingerprint
+from ...warehouse.tables.inputs import SITE_DETAILS, SITES
+from ...warehouse.writer import Writer
+from ..sources.clock import check_offset
+
+Row = dict[str, Any]
+
+_NUMBERS = ("latitude", "longitude", "elevation_m", "utc_offset_hours")
+
+
+class SiteBook:
+    def __init__(self, writer: Writer) -> None:
+        self._saved = writer.sql("from site_details order by is_listed, site")
+        self.listed = _by_site(self._saved.filter("is_listed").drop("is_listed"))
+        self.described = _by_site(self._saved.filter(~pl.col("is_listed")).drop("is_listed"))
+        self._stored = _by_site(writer.sql("from sites"))
+        self.in_use = set(writer.sql("select distinct site from sensors")["site"])
+
+    def row(self, site: str, *, on_provider_clock: bool = False) -> Row:
+        """What `[sites]` says wins, except that a provider knows best which clock its own files keep."""
+        described = self.described.get(site, {})
+        row = _overlaid(described, self.listed.get(site, {}))
+        if on_provider_clock and described.get("utc_offset_hours") is not None:
+            row["utc_offset_hours"] = described["utc_offset_hours"]
+        return row
+
+    def frame(self, sites: Iterable[str], *, on_provider_clock: bool = False) -> pl.DataFrame:
+        rows = [self.row(site, on_provider_clock=on_provider_clock) for site in sorted(sites)]
+        return pl.DataFrame([row for row in rows if row], schema=SITES.conform().schema)
+
+    @property
+    def known(self) -> set[str]:
+        """Also the stations that a provider's metadata describes, though none of their data has come."""
+        return {*self.listed, *self.described}
+
+    @property
+    def of_project(self) -> set[str]:
+        return {*self.listed, *self.in_use}
+
+    def version(self, sites: Iterable[str]) -> str:
+        """A hash of what a reader may have used of these sites."""
+        rows = ((site, self.row(site), self.described.get(site, {})) for site in sorted(sites))
+        return fingerprint(
+            [
+                (site, bool(row), row.get("elevation_m"), row.get("utc_offset_hours"))
+                + (described.get("utc_offset_hours"), described.get("attributes"))
+                for site, row, described in rows
+            ]
+        )
+
+    def places(self, sites: Iterable[str]) -> str:
+        """A hash of where these sites lie."""
+        return fingerprint([(site, *map(self.row(site).get, _NUMBERS[:2])) for site in sorted(sites)])
+
+    def set_listed(self, sites: pl.DataFrame) -> None:
+        rows = _by_site(_with_usual_longitudes(sites))
+        for row in rows.values():
+            _check(row)
+        self.listed = rows
+
+    def describe(self, sites: pl.DataFrame) -> None:
+        for row in _with_usual_longitudes(SITES.conform(sites)).drop_nulls("site").iter_rows(named=True):
+            self.described[row["site"]] = _overlaid(self.described.get(row["site"], {}), row)
+
+    def require(self, sites: Collection[str | None]) -> None:
+        """Refuse data of a station that has no known, possible place."""
+        for site in sorted(sites, key=str):
+            row = self.row(site or "")
+            if not row:
+                hint = f"; {suggest(site[:60], self.listed)}" if site and self.listed else ""
+                raise InputError(f"unknown site {str(site)[:60]!r}{hint}. Add it to the [sites] table")
+            if row["latitude"] is None or row["longitude"] is None:
+                raise InputError(
+                    f"site {site!r} has no latitude or longitude. Give them in the [sites] table"
+                )
+            _check(row)
+
+    def save(self, writer: Writer) -> None:
+        """A station that has left `[sites]` keeps its last row for as long as it has stored values."""
+        rows = {site: self.row(site) or self._stored.get(site) for site in sorted(self.of_project)}
+        if (current := {site: row for site, row in rows.items() if row}) != self._stored:
+            writer.replace(SITES, pl.DataFrame(list(current.values()), schema=SITES.conform().schema))
+            self._stored = current
+        details = [
+            {**rows[site], "is_listed": rows is self.listed}
+            for rows in (self.described, self.listed)
+            for site in sorted(rows)
+        ]
+        frame = pl.DataFrame(details, schema=SITE_DETAILS.conform().schema)
+        if not frame.equals(self._saved):
+            writer.replace(SITE_DETAILS, frame)
+            self._saved = frame
+
+
+def _by_site(sites: pl.DataFrame) -> dict[str, Row]:
+    return {row["site"]: row for row in sites.iter_rows(named=True)}
+
+
+def _with_usual_longitudes(sites: pl.DataFrame) -> pl.DataFrame:
+    east = pl.col("longitude")
+    return sites.with_columns(
+        longitude=pl.when(east.is_between(180, 360, "right")).then(east - 360).otherwise(east)
+    )
+
+
+def _overlaid(under: Row, over: Row) -> Row:
+    row = {**over, **under, **{name: value for name, value in over.items() if value is not None}}
+    if under.get("attributes") and over.get("attributes"):
+        row["attributes"] = json.dumps(json.loads(under["attributes"]) | json.loads(over["attributes"]))
+    return row
+
+
+def _check(row: Row) -> None:
+    for name, lowest, highest in (
+        ("latitude", -90, 90),
+        ("longitude", -180, 180),
+        ("elevation_m", -500, 9000),
+    ):
+        if row[name] is not None and not lowest <= row[name] <= highest:
+            raise InputError(
+                f"site {row['site']!r} has the {name} {row[name]:g}, outside {lowest} to {highest}"
+            )
+    check_offset(row["site"], row["utc_offset_hours"], row["longitude"])

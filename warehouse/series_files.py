@@ -1,0 +1,184 @@
+"""The Parquet files of the `series` table.
+
+They are written here and then handed to Delta. That is five times as quick as Delta's own writer, which
+spells out every label of every row, and the files are a third of the size.
+"""
+
+import json
+import time
+from collections.abc import Collection, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote as percent_encode
+from uuid import uuid4
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake import DeltaTable
+from deltalake.transaction import AddAction, RemoveAction
+
+from .tables.inputs import SERIES
+from .tracks import Key, Track, as_delivered, concatenate, label_of, split_tracks
+from .views import quote
+from .writer import Writer, matching
+
+Span = tuple[int, int]
+"""First and last time, in microseconds since 1970."""
+
+_ROWS_AT_ONCE = 4_000_000
+_RECENT = 100 * 86_400 * 10**6
+_PARQUET: dict[str, Any] = {
+    "compression": "zstd",
+    "compression_level": -1,
+    "row_group_size": 262_144,
+    "write_batch_size": 65_536,
+    "use_dictionary": ["site", "sensor", "depth_m", "flag", "source"],
+    "column_encoding": {"time": "DELTA_BINARY_PACKED", "interval_seconds": "DELTA_BINARY_PACKED"},
+    "write_statistics": ["site", "time"],
+    "store_schema": False,
+}
+
+
+def as_time(microseconds: int) -> datetime:
+    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
+
+
+def read_tracks(
+    writer: Writer, dataset: str, spans: Mapping[str, Span], variables: Collection[str]
+) -> dict[Key, Track]:
+    """What is stored of `variables` within each site's span."""
+    if not (spans and variables):
+        return {}
+    firsts, lasts = zip(*spans.values(), strict=True)
+    query = f"""select series.* exclude (dataset) from series join spans using (site)
+        where dataset = $dataset and variable in ({_listed(variables)}) and site in ({_listed(spans)})
+        and time between $first and $last and epoch_us(time) between spans.first and spans.last"""
+    bindings = {"dataset": dataset, "first": as_time(min(firsts)), "last": as_time(max(lasts))}
+    with writer.connect(query) as connection:
+        connection.register("spans", pa.table({"site": list(spans), "first": firsts, "last": lasts}))
+        return split_tracks(as_delivered(connection.sql(query, params=bindings).pl()))
+
+
+def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone: Mapping[Key, Track]) -> None:
+    """Take out the stored rows at the times of `gone`, and add `fresh`, in one commit."""
+    with _transaction(writer) as delta:
+        root = writer.root / SERIES.name
+        variables = sorted({key.variable for key in [*fresh, *gone]})
+        touched = {variable: _touched(delta, dataset, variable, gone) for variable in variables}
+
+        def write(variable: str) -> list[AddAction | RemoveAction]:
+            partition = {"dataset": dataset, "variable": variable}
+            add = partial(_write_file, root, partition)
+            actions: list[AddAction | RemoveAction] = []
+            for path in touched[variable]:
+                actions += map(add, _remainder(path, variable, gone))
+                name, now = path.relative_to(root.resolve()).as_posix(), int(time.time() * 1000)
+                actions.append(RemoveAction(name, True, now, path.stat().st_size, dict(partition)))
+            if tracks := {key: track for key, track in fresh.items() if key.variable == variable}:
+                actions.append(add(tracks))
+            return actions
+
+        with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
+            actions = [action for its in pool.map(write, variables) for action in its]
+        delta.create_write_transaction(actions, "append", delta.schema(), list(SERIES.partition_by))
+
+
+@contextmanager
+def _transaction(writer: Writer) -> Iterator[DeltaTable]:
+    """The table as the writer knows it, for a commit that then counts as one of the writer's own."""
+    delta = writer._open(SERIES)
+    yield delta
+    delta.update_incremental()
+    writer.versions[SERIES.name] = delta.version()
+    writer._written.add(SERIES)
+
+
+def _listed(names: Collection[str]) -> str:
+    return ", ".join(map(quote, names))
+
+
+def _touched(delta: DeltaTable, dataset: str, variable: str, gone: Mapping[Key, Track]) -> list[Path]:
+    """The files that have rows of those sites within the span of what is going."""
+    going = {key: track for key, track in gone.items() if key.variable == variable}
+    if not going:
+        return []
+    first = as_time(min(track.time[0] for track in going.values()))
+    last = as_time(max(track.time[-1] for track in going.values()))
+    is_near = pl.col("site").is_in([key.site for key in going]) & pl.col("time").is_between(first, last)
+    paths = delta.file_uris(file_pruning_predicate=matching(dataset=dataset, variable=variable))
+    scans = {path: pl.scan_parquet(path, glob=False, hive_partitioning=False) for path in paths}
+    return [
+        Path(path).resolve()
+        for path, scan in scans.items()
+        if scan.filter(is_near).select(pl.len()).collect().item()
+    ]
+
+
+def _remainder(path: Path, variable: str, gone: Mapping[Key, Track]) -> Iterator[dict[Key, Track]]:
+    """What stays of a file, with the last months apart, so that the next revision rewrites only those."""
+    with pq.ParquetFile(path, read_dictionary=["site", "sensor", "flag", "source"]) as file:
+        for batch in file.iter_batches(_ROWS_AT_ONCE):
+            tracks = split_tracks(as_delivered(pl.DataFrame(batch), variable=variable))
+            cut = max(track.time[-1] for track in tracks.values()) - _RECENT
+            for key in tracks.keys() & gone.keys():
+                tracks[key] = tracks[key].take(~gone[key].find(tracks[key].time)[0])
+            spans = [(-(2**62), cut), (cut + 1, 2**62)] if len(batch) > 100_000 else [(-(2**62), 2**62)]
+            for span in spans:
+                parts = {key: track.between(*span) for key, track in tracks.items()}
+                if parts := {key: part for key, part in parts.items() if part.size}:
+                    yield parts
+
+
+def _write_file(root: Path, partition: dict[str, str], tracks: Mapping[Key, Track]) -> AddAction:
+    keys = sorted(tracks, key=lambda key: (key.site, key.sensor or ""))
+    rows = concatenate([tracks[key] for key in keys])
+    sizes = [tracks[key].size for key in keys]
+    depths = pa.array([key.depth_m for key in keys], pa.float64())
+    table = pa.table(
+        {
+            "site": _repeated([key.site for key in keys], sizes),
+            "sensor": _repeated([key.sensor for key in keys], sizes),
+            "depth_m": pa.nulls(rows.size, pa.float64())
+            if depths.null_count == len(keys)
+            else depths.take(np.repeat(np.arange(len(keys), dtype=np.int32), sizes)),
+            "time": pa.array(rows.time).view(pa.timestamp("us", "UTC")),
+            "interval_seconds": rows.interval,
+            "value": rows.value,
+            "flag": _decoded(rows.flag),
+            "source": _decoded(rows.source),
+        }
+    )
+    folders = [f"{name}={percent_encode(value, safe='')}" for name, value in partition.items()]
+    name = "/".join([*folders, f"part-{uuid4()}.parquet"])
+    (root / name).parent.mkdir(parents=True, exist_ok=True)
+    with (root / name).open("wb") as file:
+        pq.write_table(table, file, **_PARQUET)
+        size = file.tell()
+    statistics = json.dumps({"numRecords": rows.size})
+    return AddAction(name, size, partition, int(time.time() * 1000), True, statistics)
+
+
+def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:
+    distinct = pa.array(labels, pa.string()).dictionary_encode()
+    if distinct.null_count == len(labels):
+        return pa.nulls(int(np.sum(sizes)), pa.string())
+    indices = np.repeat(distinct.indices.fill_null(-1).to_numpy(), sizes)
+    is_null = indices < 0 if distinct.null_count else None
+    return pa.DictionaryArray.from_arrays(pa.array(indices, mask=is_null), distinct.dictionary, safe=False)
+
+
+def _decoded(codes: np.ndarray) -> pa.Array:
+    lowest, highest = int(codes.min()), int(codes.max())
+    if lowest == highest:
+        return _repeated([label_of(lowest)], [len(codes)])
+    used = np.flatnonzero(np.bincount(codes)[1:]) + 1
+    lookup = np.zeros(highest + 1, np.int32)
+    lookup[used] = np.arange(len(used))
+    indices = pa.array(lookup[codes], mask=None if lowest else codes == 0)
+    return pa.DictionaryArray.from_arrays(indices, pa.array([label_of(code) for code in used]), safe=False)
