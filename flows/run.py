@@ -13,6 +13,7 @@ import polars as pl
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
+from threadpoolctl import threadpool_limits
 
 from ..tasks.runtime import prefect
 from ..warehouse.errors import LandauditError
@@ -65,13 +66,14 @@ def _results(task: Any, calls: list[tuple[Any, ...]]) -> Iterator[Any]:
         yield from (task.fn(*arguments) for arguments in calls)
         return
     pending = []
-    for arguments in calls:
-        # Unquoted, Prefect would walk through every element of every argument.
-        pending.append(task.submit(*map(prefect.utilities.annotations.quote, arguments)))
-        if len(pending) > 2 * WORKERS:
+    with threadpool_limits(1):
+        for arguments in calls:
+            # Unquoted, Prefect would walk through every element of every argument.
+            pending.append(task.submit(*map(prefect.utilities.annotations.quote, arguments)))
+            if len(pending) > WORKERS + 1:
+                yield pending.pop(0).result()
+        while pending:
             yield pending.pop(0).result()
-    while pending:
-        yield pending.pop(0).result()
 
 
 Stage = Callable[[Run], None]

@@ -1,4 +1,4 @@
-"""Prefect, set up to stay on this machine. Import `task` and `flow` from here: it reads settings on import."""
+"""Prefect, set up to stay on this machine. Import it from here, since it reads its settings on import."""
 
 import os
 import secrets
@@ -16,6 +16,8 @@ _SETTINGS = {
     # A home of our own also keeps a personal Prefect Cloud profile from receiving these runs.
     "PREFECT_HOME": str(user_cache_path("landaudit") / "prefect"),
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
+    # Many small fits side by side, on one thread each, beat several threads within one.
+    "OMP_NUM_THREADS": "1",
 }
 for _name, _value in _SETTINGS.items():
     os.environ.setdefault(_name, _value)

@@ -44,7 +44,16 @@ class Writer(Snapshot):
 
     def replace(self, table: Table, rows: pl.DataFrame | None = None, where: str | None = None) -> None:
         """Put `rows` in place of those that match the SQL condition `where`, or of the whole table."""
-        self._write(table, rows, mode="overwrite", predicate=where)
+        if where is None:
+            self._write(table, rows, mode="overwrite")
+            return
+        if table.name in self.versions:
+            # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
+            delta = self._open(table)
+            delta.delete(where, writer_properties=_PARQUET)
+            self._keep(table, delta)
+        if rows is not None:
+            self.append(table, rows)
 
     def publish(self, stage: str, results: Sequence[Result], keep: Collection[Subject]) -> None:
         """Make `results` current. The stage's other subjects stay current only if they are in `keep`."""
@@ -114,6 +123,9 @@ class Writer(Snapshot):
     def _write(self, table: Table, rows: pl.DataFrame | None, **options: Any) -> None:
         delta = self._open(table)
         write_deltalake(delta, table.conform(rows).to_arrow(), writer_properties=_PARQUET, **options)
+        self._keep(table, delta)
+
+    def _keep(self, table: Table, delta: DeltaTable) -> None:
         self.versions[table.name] = delta.version()
         self._written.add(table)
 

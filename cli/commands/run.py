@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 from ...warehouse import Warehouse
+from ..efficiencies import show_efficiencies
 from ..launch import launch
-from ..terminal import HERE, ProjectOption
+from ..terminal import HERE, ProjectOption, say
 
 
 def register(app: typer.Typer) -> None:
@@ -31,4 +32,8 @@ def run(
 
 
 def show_results(folder: Path) -> None:
-    Warehouse(folder)
+    warehouse = Warehouse(folder)
+    snapshot = warehouse.snapshot()
+    if warehouse.project.synthetic:
+        say("These results come from synthetic data.\n", "bold")
+    show_efficiencies(snapshot)

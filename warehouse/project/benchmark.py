@@ -18,7 +18,7 @@ class Benchmark(Section):
     methods: tuple[Literal["held-out", "paper"], ...] = Field(("held-out",), min_length=1)
     targets: tuple[str, ...] | None = None
     seed: int = Field(0, ge=0, lt=2**31)
-    device: Literal["auto", "cpu", "cuda"] = "cpu"
+    device: Literal["auto", "cpu", "cuda"] = "auto"
     reference_period: tuple[date, date] | None = None
     paper_tolerance: float = Field(0.01, gt=0)
 

@@ -80,7 +80,7 @@ _ESTIMATES = {
     "structure_efficiency": "I(z;y) / I(z;u,θ); I(z;y) / I(z;u) where there is no parameter bound",
     "forcing_share": "Part of the missing information, H(z) − I(z;y), that the forcing lacks",
     "parameter_share": "Part of it that the parameters lose",
-    "structure_share": "Part of it that the structure loses; includes the parameters' where they have no bound",
+    "structure_share": "Part of it that the structure loses; with the parameters' if they have no bound",
 }
 
 EFFICIENCIES = Table(

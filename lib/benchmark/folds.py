@@ -1,0 +1,86 @@
+"""Which rows are held out together."""
+
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.cluster.hierarchy import DisjointSet
+
+from .station import DAY, Station, months
+
+FEWEST_SITES = 5
+"""With fewer independent sites, nothing can be learnt about an unseen one, and time is folded."""
+
+_MARGIN_DAYS = 10
+_MOST_TIME_FOLDS = 7  # odd, so that a season's blocks in successive years fall in different folds
+_MOST_SITE_FOLDS = 10
+_CELL_DEGREES = 0.125
+
+
+def period_months(month: np.ndarray, fewest_years: int) -> int:
+    """12 where `fewest_years` calendar years hold at least three of these months each, else 2."""
+    months_a_year = np.unique(np.unique(month) // 12, return_counts=True)[1]
+    return 12 if (months_a_year >= 3).sum() >= fewest_years else 2
+
+
+@dataclass(frozen=True, eq=False)
+class TimeFolds:
+    """Calendar years where a record has three, else two-month blocks of the calendar."""
+
+    months_each: int
+    periods: np.ndarray
+
+    @classmethod
+    def covering(cls, local_seconds: np.ndarray) -> "TimeFolds":
+        month = months(local_seconds)
+        months_each = period_months(month, fewest_years=3)
+        return cls(months_each, np.unique(month // months_each))
+
+    def __len__(self) -> int:
+        return min(len(self.periods), _MOST_TIME_FOLDS)
+
+    def of(self, local_seconds: np.ndarray) -> np.ndarray:
+        """Each row's fold. Later rows join the last period, whose regression is the farthest from them."""
+        rank = np.searchsorted(self.periods, months(local_seconds) // self.months_each)
+        return np.minimum(rank, len(self.periods) - 1) % _MOST_TIME_FOLDS
+
+    def training_masks(self, local_seconds: np.ndarray) -> list[np.ndarray]:
+        """For each fold, the rows that lie outside it and its margin."""
+        near = np.array([self.of(local_seconds + side * _MARGIN_DAYS * DAY) for side in (-1, 0, 1)])
+        return [(near != fold).all(0) for fold in range(len(self))]
+
+
+def site_groups(stations: Sequence[Station], places: Mapping[str, tuple[float, float]]) -> dict[str, str]:
+    """Each station's group, named after its first member. A group shares an NLDAS cell, or the same forcing."""
+    joined = DisjointSet([station.name for station in stations])
+    for one, other in combinations(stations, 2):
+        here, there = places[one.name], places[other.name]
+        if abs(here[0] - there[0]) > 2 or abs(here[1] - there[1]) > 2:
+            continue
+        same_cell = all(a // _CELL_DEGREES == b // _CELL_DEGREES for a, b in zip(here, there, strict=True))
+        if same_cell or _same_weather(one, other):
+            joined.merge(one.name, other.name)
+    return {station.name: min(joined.subset(station.name)) for station in stations}
+
+
+def site_folds(groups: Mapping[str, str]) -> dict[str, int]:
+    """Each site's fold. Past a few groups it is a hash, so that a new station moves no other."""
+    names = sorted(set(groups.values()))
+    if len(names) <= 1.5 * _MOST_SITE_FOLDS:
+        return {site: names.index(group) for site, group in groups.items()}
+    return {site: zlib.crc32(group.encode()) % _MOST_SITE_FOLDS for site, group in groups.items()}
+
+
+def _same_weather(one: Station, other: Station) -> bool:
+    lag = round((other.local_seconds[0] - one.local_seconds[0]) / one.step_seconds)
+    compared = 0
+    for name, values in one.weather.items():
+        ours, theirs = values[max(lag, 0) :], other.weather[name][max(-lag, 0) :]
+        length = min(len(ours), len(theirs))
+        difference = ours[:length] - theirs[:length]
+        if (np.abs(difference) > 0).any():
+            return False
+        compared += np.isfinite(difference).sum()
+    return bool(compared)

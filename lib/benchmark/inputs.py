@@ -1,0 +1,127 @@
+"""What the held-out regressions see: the weather now, and its past in a few smooth numbers.
+
+Long lists of daily lags would let a regression recognise the date. Every input uses the past alone, so
+a new day leaves the earlier rows as they were.
+"""
+
+from collections.abc import Mapping
+
+import numba
+import numpy as np
+
+from .station import DAY, YEAR, Station
+
+MEMORY_DAYS = 730
+"""Weather older than this no longer moves an input noticeably."""
+
+_HALF_LIVES_DAYS = (0.125, 0.5, 2.0, 6.0, 20.0, 75.0)
+_RESTART_AFTER_DAYS = 20
+_BUCKETS_MM = (10.0, 30.0, 90.0, 250.0)
+_TYPICAL_MM_A_DAY = 2.0
+
+
+def forcing_inputs(station: Station, rows: np.ndarray) -> np.ndarray:
+    """The calendar and the weather at the ascending steps `rows`; NaN where a station lacks a variable."""
+    clock = _clock(station.local_seconds[rows], station.step_seconds)
+    return np.hstack([clock, *_weather(station, station.weather, rows)], dtype=np.float32)
+
+
+def transferable_inputs(
+    station: Station, parameters: Mapping[str, np.ndarray], rows: np.ndarray
+) -> tuple[np.ndarray, int]:
+    """Weather and parameters for a regression across stations, and how many leading columns vary in time.
+
+    The calendar means something else at every station, and pressure names a station by its height, so
+    both stay out. Twelve monthly values are interpolated between the middles of the months.
+    """
+    month = station.local_seconds[rows] % YEAR / YEAR * 12
+    weather = {name: values for name, values in station.weather.items() if name != "pressure"}
+    varying = _weather(station, weather or station.weather, rows)
+    constant = []
+    for values in parameters.values():
+        if len(values) == 12:
+            varying.append(np.interp(month, np.arange(12) + 0.5, values, period=12)[:, None])
+        else:
+            constant.append(np.broadcast_to(values, (len(rows), 1)))
+    inputs = np.hstack([*varying, *constant], dtype=np.float32)
+    return inputs, inputs.shape[1] - len(constant)
+
+
+def _weather(station: Station, weather: Mapping[str, np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+    """For each variable its current and previous value and its exponential averages; then the buckets."""
+    days = station.step_seconds / DAY
+    decays = np.array([0.5 ** (days / life) for life in _HALF_LIVES_DAYS if life >= 2 * days])
+    blocks = []
+    for name, values in weather.items():
+        if name == "precipitation":
+            # Starting from a typical amount keeps a first shower from passing for the season's mean.
+            amounts = _history(values, decays, _RESTART_AFTER_DAYS / days, _TYPICAL_MM_A_DAY * days, rows)
+            blocks.append(np.sqrt(np.maximum(amounts / days, 0)))
+            blocks.append(_buckets(values, _demand(weather, len(values)) * days, days, rows))
+        else:
+            blocks.append(_history(values, decays, _RESTART_AFTER_DAYS / days, np.nan, rows))
+    return blocks
+
+
+def _clock(local_seconds: np.ndarray, step_seconds: int) -> np.ndarray:
+    periods = (YEAR,) if step_seconds >= DAY else (YEAR, DAY)
+    angles = [(2 * np.pi * (local_seconds % period) / period).astype(np.float32) for period in periods]
+    return np.column_stack([wave(angle) for angle in angles for wave in (np.sin, np.cos)])
+
+
+def _demand(weather: Mapping[str, np.ndarray], length: int) -> np.ndarray:
+    """A rough evaporative demand in mm a day, after Hargreaves, from whatever the forcing has."""
+    unknown = np.full(length, np.nan, np.float32)
+    sunshine = np.nan_to_num(weather.get("shortwave_down", unknown), nan=170.0)
+    celsius = np.nan_to_num(weather.get("air_temperature", unknown) - 273.15, nan=12.0)
+    return 0.0135 * np.maximum(celsius + 17.8, 0) * np.maximum(sunshine, 0) * DAY / 2.45e6
+
+
+@numba.njit(cache=True, nogil=True)
+def _history(
+    values: np.ndarray, decays: np.ndarray, longest_gap: float, start: float, rows: np.ndarray
+) -> np.ndarray:
+    out = np.full((len(rows), 2 + len(decays)), np.nan, np.float32)
+    totals, weights = np.zeros(len(decays)), np.zeros(len(decays))
+    gap, row, previous = np.inf, 0, np.nan
+    for step, value in enumerate(values):
+        if np.isnan(value):
+            gap += 1
+            current = totals[0] / weights[0] if gap <= longest_gap else np.nan
+        else:
+            if gap > longest_gap:
+                weights[:] = 0.0 if np.isnan(start) else 1.0
+                totals[:] = 0.0 if np.isnan(start) else start
+                gap, previous = 0, value
+            for k, decay in enumerate(decays):
+                kept = decay ** (gap + 1) if gap else decay
+                totals[k] = kept * totals[k] + (1 - decay) * value
+                weights[k] = kept * weights[k] + (1 - decay)
+            gap, current = 0, value
+        if row < len(rows) and rows[row] == step:
+            if gap <= longest_gap:
+                out[row, 0], out[row, 1] = current, previous
+                for k in range(len(decays)):
+                    out[row, 2 + k] = totals[k] / weights[k]
+            row += 1
+        previous = current
+    return out
+
+
+@numba.njit(cache=True, nogil=True)
+def _buckets(rain: np.ndarray, demand: np.ndarray, step_days: float, rows: np.ndarray) -> np.ndarray:
+    """Fullness of buckets that rain fills and demand empties: unlike an average, they saturate as soil does."""
+    out = np.empty((len(rows), len(_BUCKETS_MM)), np.float32)
+    fullness = np.full(len(_BUCKETS_MM), 0.6)
+    row = 0
+    for step, amount in enumerate(rain):
+        for k, capacity in enumerate(_BUCKETS_MM):
+            if np.isnan(amount):  # unknown rain is not drought: forget slowly
+                fullness[k] += (0.6 - fullness[k]) * step_days / 30
+            else:
+                loss = demand[step] + 0.02 * capacity * step_days * fullness[k] ** 4
+                fullness[k] = min(1.0, (fullness[k] + amount / capacity) / (1 + loss / capacity))
+        if row < len(rows) and rows[row] == step:
+            out[row] = fullness
+            row += 1
+    return out

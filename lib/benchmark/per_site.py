@@ -1,0 +1,66 @@
+"""I(z;u): one regression for each station on its own forcing, folded by time."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..regression.posterior import Posterior
+from .climatology import fit_cycle, harmonics
+from .folds import TimeFolds
+from .inputs import forcing_inputs
+from .scaling import Bounds, Ranks
+from .station import DAY, Station, spread
+
+_MOST_ROWS = 10_000
+_FEWEST_DAYS = 30
+
+
+@dataclass(frozen=True, eq=False)
+class SiteFold:
+    bounds: Bounds
+    ranks: Ranks
+    process: Posterior
+    cycle: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SiteRegression:
+    folds: TimeFolds
+    fits: list[SiteFold | None]
+    """None where too little is left to train on."""
+    last_seconds: int
+    """The last step that was there to train on."""
+
+    @classmethod
+    def fit(cls, station: Station, seed: int = 0, device: str = "cpu") -> "SiteRegression":
+        from ..regression.fit import Recipe, fit_posteriors  # scoring with a stored fit needs no torch
+
+        rows = spread(station.usable, _MOST_ROWS, seed)
+        seconds, z, x = station.local_seconds[rows], station.observed[rows], forcing_inputs(station, rows)
+        folds = TimeFolds.covering(station.local_seconds[station.usable])
+        fewest = min(_FEWEST_DAYS * DAY // station.step_seconds, _MOST_ROWS // 4)
+        masks = {k: mask for k, mask in enumerate(folds.training_masks(seconds)) if mask.sum() >= fewest}
+        scalings = {k: (Bounds.of(x[mask]), Ranks.of(z[mask], 0.5)) for k, mask in masks.items()}
+        problems = [(bounds(x[masks[k]]), ranks(z[masks[k]])) for k, (bounds, ranks) in scalings.items()]
+        # Steps within a day hold much more to learn than daily ones, and repay a longer search.
+        recipe = Recipe() if station.step_seconds >= DAY else Recipe(256, 32, n_steps=60, batch_size=192)
+        processes = dict(zip(masks, fit_posteriors(problems, recipe, seed, device), strict=True))
+        basis = harmonics(seconds, station.step_seconds)
+        fits = [
+            SiteFold(*scalings[k], processes[k], fit_cycle(basis[masks[k]], z[masks[k]]))
+            if k in masks
+            else None
+            for k in range(len(folds))
+        ]
+        return cls(folds, fits, int(station.local_seconds[station.usable[-1]]))
+
+    def predict(self, station: Station, x: np.ndarray) -> dict[str, np.ndarray]:
+        """The usable steps, whose inputs are `x`, each by the fit that did not see it."""
+        seconds = station.local_seconds[station.usable]
+        fold = self.folds.of(seconds)
+        regression, climatology = np.full((2, len(x)), np.nan, np.float32)
+        for k, fit in enumerate(self.fits):
+            if fit and (rows := fold == k).any():
+                regression[rows] = fit.ranks.inverse(fit.process.predict(fit.bounds(x[rows])))
+                climatology[rows] = harmonics(seconds[rows], station.step_seconds) @ fit.cycle
+        return {"station regression": regression, "climatology": climatology}

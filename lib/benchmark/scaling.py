@@ -1,0 +1,73 @@
+"""Small fitted pieces that the benchmark regressions are built from."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_LEVELS = np.linspace(0, 1, 129)
+
+
+@dataclass(frozen=True, eq=False)
+class Bounds:
+    """Keeps inputs within the training range, and puts the training mean where one is unknown."""
+
+    low: np.ndarray
+    high: np.ndarray
+    mean: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "Bounds":
+        known = np.isfinite(x)
+        mean = (np.where(known, x, 0).sum(0, dtype=np.float64) / np.maximum(known.sum(0), 1)).astype(x.dtype)
+        filled = np.where(known, x, mean)
+        return cls(filled.min(0), filled.max(0), mean)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return np.clip(np.where(np.isfinite(x), x, self.mean), self.low, self.high)
+
+
+@dataclass(frozen=True, eq=False)
+class Ranks:
+    """Maps a target to its rank and back.
+
+    Information rewards getting the order right. Fitted to raw latent heat, a regression spends itself on
+    summer noons and blurs the nights, which are half of the rows.
+    """
+
+    quantiles: np.ndarray
+
+    @classmethod
+    def of(cls, target: np.ndarray, strength: float = 1) -> "Ranks":
+        """A `strength` below 1 goes only part of the way from a linear scale to ranks."""
+        quantiles = np.quantile(target, _LEVELS)
+        return cls(
+            strength * quantiles + (1 - strength) * np.linspace(quantiles[0], quantiles[-1], len(_LEVELS))
+        )
+
+    def __call__(self, target: np.ndarray) -> np.ndarray:
+        return np.interp(target, self.quantiles, _LEVELS)
+
+    def inverse(self, rank: np.ndarray) -> np.ndarray:
+        # Ranks past either end keep their order, at the slope of the middle of the range.
+        beyond = (rank - np.clip(rank, 0, 1)) * (self.quantiles[96] - self.quantiles[32]) / 4
+        return (np.interp(rank, _LEVELS, self.quantiles) + beyond).astype(np.float32)
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    weights: np.ndarray
+    centre: np.ndarray
+    intercept: float
+
+    @classmethod
+    def fit(cls, x: np.ndarray, target: np.ndarray, penalty: float | np.ndarray) -> "Ridge":
+        """`penalty` is per row and on standardised inputs, so it means the same for any size of data."""
+        centre, spread = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
+        spread[spread <= 1e-6 * np.abs(centre)] = np.inf
+        standard = (x - centre) / spread
+        normal = standard.T @ standard + penalty * len(x) * np.eye(len(centre))
+        weights = np.linalg.solve(normal, standard.T @ (target - target.mean())) / spread
+        return cls(weights.astype(np.float32), centre.astype(np.float32), float(target.mean()))
+
+    def predict(self, x: np.ndarray) -> np.ndarray:
+        return (x - self.centre) @ self.weights + self.intercept

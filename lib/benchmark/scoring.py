@@ -1,0 +1,198 @@
+"""Information as a mean over rows of ln p(z | ŷ) − ln p(z), from histograms that never saw the row's group."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+MAX_GROUPS = 80
+"""More groups than this are left out several at a time, which costs little and bounds the memory."""
+
+_MAX_BINS = 1024
+_MARGINAL_WIDTHS = (0.0, 1.0, 2.0, 4.0, 8.0, 24.0)
+# Kernel widths in bins of z, and as a fraction of the quantile bins of ŷ.
+_JOINT_WIDTHS = ((0.0, 0.0), (0.0, 0.03), (1.0, 0.01), (2.0, 0.06), (4.0, 0.02), (8.0, 0.1), (24.0, 0.02))
+_RIDGE_WIDTHS = ((0.0, 0.08), (2.0, 0.2), (4.0, 1.0))
+_N_TIME_BLOCKS = 10
+
+
+def bin_numbers(values: np.ndarray, bin_width: float) -> np.ndarray:
+    # The allowance keeps a reading of exactly 0.29 out of the bin below, whatever its rounding.
+    return np.floor(values / bin_width + 1e-4).astype(np.int64)
+
+
+@dataclass(frozen=True, eq=False)
+class Histograms:
+    """Counts of z against ŷ by group, and the blend of smoothings that best predicts a group left out."""
+
+    bin_width: float
+    first_bin: int
+    edges: np.ndarray
+    counts: np.ndarray
+    """By group, quantile bin of ŷ and bin of z."""
+    marginal_weights: np.ndarray
+    joint_weights: np.ndarray
+
+    @classmethod
+    def fit(
+        cls, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray, bin_width: float
+    ) -> "Histograms":
+        """`groups` count from 0. Rows without a prediction are left out."""
+        if not (known := np.isfinite(predicted)).all():
+            observed, predicted, groups = observed[known], predicted[known], groups[known]
+        if not len(observed):
+            observed, predicted, groups = np.zeros(1), np.zeros(1), np.zeros(1, int)
+        bin_width *= max(1, np.ceil(np.ptp(observed) / bin_width / _MAX_BINS))
+        bins = bin_numbers(observed, bin_width)
+        first_bin = int(bins.min()) - 1  # one spare bin on each side takes later extremes
+        n_quantiles = int(np.clip(len(observed) ** 0.4, 4, 128))
+        thinned = predicted[:: 1 + len(predicted) // 500_000]
+        edges = np.unique(np.quantile(thinned, np.arange(1, n_quantiles) / n_quantiles, method="lower"))
+        shape = (min(int(groups.max()) + 1, MAX_GROUPS), len(edges) + 1, int(bins.max()) - first_bin + 2)
+        cells = (groups % MAX_GROUPS, np.searchsorted(edges, predicted), bins - first_bin)
+        counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
+
+        others, by_group = _without_each_group(counts)[:-1], counts.sum(1)
+        marginals = _marginals(others)
+        marginal_weights = _best_blend(marginals[:, by_group > 0], by_group[by_group > 0])
+        marginal = np.tensordot(marginal_weights, marginals, 1)
+        seen = np.flatnonzero(counts)
+        joints = np.array([joint.ravel()[seen] for joint in _conditionals(others, marginal)])
+        joint_weights = _best_blend(joints, counts.ravel()[seen])
+        return cls(
+            float(bin_width), first_bin, edges, counts.astype(np.int32), marginal_weights, joint_weights
+        )
+
+    def score(self, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> np.ndarray:
+        """Each row's information in nats. A row without a prediction earns none."""
+        slots = np.minimum(groups % MAX_GROUPS, len(self.counts))
+        scores = self._log_ratios[slots, np.searchsorted(self.edges, predicted), self._bins(observed)]
+        return np.where(np.isfinite(predicted), scores, np.float32(0))
+
+    def surprise(self, observed: np.ndarray) -> np.ndarray:
+        """−ln p(z) of each row. Its mean over the rows that were counted is their entropy."""
+        counts = self.counts.sum((0, 1))
+        return -np.log(np.maximum(counts, 1) / counts.sum()).astype(np.float32)[self._bins(observed)]
+
+    def _bins(self, observed: np.ndarray) -> np.ndarray:
+        return np.clip(bin_numbers(observed, self.bin_width) - self.first_bin, 0, self.counts.shape[2] - 1)
+
+    @cached_property
+    def _log_ratios(self) -> np.ndarray:
+        others = _without_each_group(self.counts)
+        marginal = np.tensordot(self.marginal_weights, _marginals(others), 1)
+        parts = zip(self.joint_weights, _conditionals(others, marginal), strict=True)
+        return np.log(sum(weight * part for weight, part in parts) / marginal[:, None])
+
+
+def _without_each_group(counts: np.ndarray) -> np.ndarray:
+    """The counts of all other groups; a last entry holds everything, for groups that come later."""
+    total = counts.sum(0, keepdims=True)
+    return np.concatenate([total - counts, total]).astype(np.float32)
+
+
+def _kernel(size: int, width: float) -> np.ndarray:
+    """Row i spreads bin i over its neighbours and loses no mass."""
+    if width < 0.2:
+        return np.eye(size, dtype=np.float32)
+    distance = np.abs(np.subtract.outer(np.arange(size), np.arange(size))) / width
+    weights = np.where(distance < 6, np.exp(-0.5 * np.minimum(distance, 6) ** 2), 0)
+    return (weights / weights.sum(1, keepdims=True)).astype(np.float32)
+
+
+def _marginals(others: np.ndarray) -> np.ndarray:
+    counts = others.sum(1)
+    counts = counts + (1e-3 * counts.sum(1, keepdims=True) + 1) / counts.shape[1]
+    counts /= counts.sum(1, keepdims=True)
+    return np.array([counts @ _kernel(counts.shape[1], width) for width in _MARGINAL_WIDTHS])
+
+
+def _conditionals(others: np.ndarray, marginal: np.ndarray) -> list[np.ndarray]:
+    _, n_quantiles, n_bins = others.shape
+    # A bin of ŷ that only the left-out group reaches falls back on p(z).
+    prior = (1 + 0.01 * others.sum((1, 2), keepdims=True) / n_quantiles) * marginal[:, None]
+    smoothed = [
+        _kernel(n_quantiles, quantile_width * n_quantiles).T @ others @ _kernel(n_bins, z_width)
+        for z_width, quantile_width in _JOINT_WIDTHS
+    ]
+    smoothed += _along_the_ridge(others, prior)
+    conditionals = [np.broadcast_to(marginal[:, None], others.shape)]
+    for counts in smoothed:
+        counts += prior
+        conditionals.append(counts / counts.sum(2, keepdims=True))
+    return conditionals
+
+
+def _along_the_ridge(others: np.ndarray, prior: np.ndarray) -> list[np.ndarray]:
+    """Smoothings in which neighbouring bins of ŷ lend the shape of their errors, and not their mean."""
+    _, n_quantiles, n_bins = others.shape
+    bins, rank = np.arange(n_bins), np.linspace(-1, 1, n_quantiles)
+    sizes, totals = (others + prior).sum(2), (others + prior) @ bins
+    smoothed = []
+    for z_width, quantile_width in _RIDGE_WIDTHS:
+        across = _kernel(n_quantiles, quantile_width * n_quantiles)
+        # A local line through the means follows the ridge to its ends, where an average would flatten it.
+        n, x, xx, y, xy = (m @ across for m in (sizes, sizes * rank, sizes * rank**2, totals, totals * rank))
+        slope = (xy - x * y / n) / (xx - x * x / n + 1e-9 * n)
+        centres = np.clip(np.rint((y + slope * (n * rank - x)) / n), 0, n_bins - 1).astype(np.intp)
+        places = bins + (n_bins - 1 - centres)[:, :, None]
+        errors = np.zeros((len(others), n_quantiles, 2 * n_bins - 1), np.float32)
+        np.put_along_axis(errors, places, others, axis=2)
+        smoothed.append(np.take_along_axis(across.T @ errors, places, axis=2) @ _kernel(n_bins, z_width))
+    return smoothed
+
+
+def _best_blend(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The weights that make the counted cells likeliest, by expectation-maximisation."""
+    shares = (counts / counts.sum()).astype(np.float32)
+    weights = np.full(len(probabilities), 1 / len(probabilities), np.float32)
+    for _ in range(100):
+        weights = np.maximum(weights * (probabilities @ (shares / (weights @ probabilities))), 1e-8)
+    return weights / weights.sum()
+
+
+def plug_in_entropy(*bins: np.ndarray) -> float:
+    """The joint entropy of bin numbers, from their raw frequencies."""
+    cells = np.zeros(len(bins[0]), np.int64)
+    for numbers in bins:
+        distinct, ranks = np.unique(numbers, return_inverse=True)
+        cells = cells * len(distinct) + ranks
+    frequencies = np.unique(cells, return_counts=True)[1] / len(cells)
+    return float(-frequencies @ np.log(frequencies))
+
+
+def information(
+    observed: ArrayLike,
+    simulated: ArrayLike,
+    *,
+    bin_width: float,
+    groups: ArrayLike | None = None,
+    method: Literal["held-out", "paper"] = "held-out",
+) -> float:
+    """The information that `simulated` holds about `observed`, in nats.
+
+    `held-out` scores each row by histograms built without its group (a station, say), and so is a lower
+    bound; without `groups`, or with only one, ten consecutive blocks of rows serve. `paper` is the plug-in
+    H(z) + H(y) − H(z, y) of Nearing et al. (2016), which small samples inflate. Pairs with a NaN are left out.
+    """
+    z, y = np.asarray(observed, float), np.asarray(simulated, float)
+    labels = np.zeros(z.shape, int) if groups is None else np.asarray(groups)
+    if z.ndim != 1 or y.shape != z.shape or labels.shape != z.shape:
+        raise ValueError(f"expected flat arrays of one length, got {z.shape}, {y.shape} and {labels.shape}")
+    if not 0 < bin_width < np.inf:
+        raise ValueError(f"bin_width must be a positive number, got {bin_width}")
+    paired = np.isfinite(z) & np.isfinite(y)
+    z, y = z[paired], y[paired]
+    if len(z) < 2:
+        raise ValueError(f"information needs at least 2 pairs without NaN, got {len(z)}")
+    if method == "paper":
+        z_bins, y_bins = bin_numbers(z, bin_width), bin_numbers(y, bin_width)
+        return plug_in_entropy(z_bins) + plug_in_entropy(y_bins) - plug_in_entropy(z_bins, y_bins)
+    if method != "held-out":
+        raise ValueError(f"method must be 'held-out' or 'paper', got {method!r}")
+    numbers = np.unique(labels[paired], return_inverse=True)[1]
+    if not numbers.any():
+        numbers = np.arange(len(z)) * _N_TIME_BLOCKS // len(z)
+    return float(Histograms.fit(z, y, numbers, bin_width).score(z, y, numbers).mean(dtype=np.float64))

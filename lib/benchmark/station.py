@@ -1,0 +1,42 @@
+"""A station's record, as the benchmark sees it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+DAY = 86_400
+YEAR = 365.2425 * DAY
+
+
+@dataclass(frozen=True, eq=False)
+class Station:
+    """Forcing and one target on a regular grid of steps, NaN where missing."""
+
+    name: str
+    step_seconds: int
+    local_seconds: np.ndarray
+    """The middle of each step on the station's standard clock, in seconds since 1970."""
+    weather: Mapping[str, np.ndarray]
+    """By registry name. Every station of a study has the same keys."""
+    observed: np.ndarray
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """The steps that have an observation and some forcing."""
+        has_weather = np.any([np.isfinite(values) for values in self.weather.values()], axis=0)
+        return np.flatnonzero(np.isfinite(self.observed) & has_weather)
+
+
+def months(local_seconds: np.ndarray) -> np.ndarray:
+    """Calendar months, counted from January 1970."""
+    return local_seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+
+
+def spread(rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:
+    """At most `count` of `rows`, in order: one at random from each stretch, so no hour of day is favoured."""
+    if len(rows) <= count:
+        return rows
+    bounds = np.arange(count + 1) * len(rows) // count
+    return rows[np.random.default_rng(seed).integers(bounds[:-1], bounds[1:])]

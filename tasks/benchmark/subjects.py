@@ -1,0 +1,90 @@
+"""Which versions are benchmarked on which targets, and what their numbers depend on."""
+
+from typing import Any
+
+from ...warehouse import Snapshot
+from ...warehouse.parameters import parameters_version
+from ...warehouse.project import Project
+from ...warehouse.results import DataVersions, fingerprint
+from ...warehouse.variables import TARGETS, WEATHER
+
+METHOD_VERSION = 1
+"""Raise this with any change to the held-out method's numbers or stored arrays: it retrains everything."""
+
+
+def weather_variables(versions: DataVersions, forcing: str) -> list[str]:
+    return [name for name in WEATHER if name in versions.variables(forcing)]
+
+
+class Subjects:
+    """The `(model, target)` pairs that have both output and observations."""
+
+    def __init__(self, snapshot: Snapshot, project: Project) -> None:
+        self.project, self.versions = project, DataVersions(snapshot)
+        self.targets = [
+            target
+            for target in project.benchmark.targets or TARGETS
+            if self.versions.of(project.observations, [target])
+        ]
+        self.pairs = [
+            (model, target)
+            for target in self.targets
+            for model in project.models
+            if target in self.versions.variables(model)
+        ]
+        self.parameters = {name: parameters_version(snapshot, name) for name in project.parameters}
+        places = snapshot.sql("select site, latitude, longitude, utc_offset_hours from sites order by site")
+        self._sites = fingerprint(places.rows())
+
+    def by_study(self) -> dict[tuple[str, str], list[str]]:
+        """The versions that share each target and forcing, and so share regressions."""
+        studies: dict[tuple[str, str], list[str]] = {}
+        for model, target in self.pairs:
+            studies.setdefault((target, self.project.models[model].forcing), []).append(model)
+        return studies
+
+    def study_settings(self, target: str, forcing: str) -> dict[str, Any]:
+        return {
+            "method_version": METHOD_VERSION,
+            "step": self.project.benchmark.step,
+            "seed": self.project.benchmark.seed,
+            "observations": list(self.versions.of(self.project.observations, [target])),
+            "forcing": forcing,
+            "weather": weather_variables(self.versions, forcing),
+            "sites": self._sites,
+        }
+
+    def settings(self, model: str, target: str) -> dict[str, Any]:
+        section, period = self.project.models[model], self.project.benchmark.reference_period
+        return {
+            **self.study_settings(target, section.forcing),
+            "parameters": self.parameters.get(section.parameters or ""),
+            "assimilates": section.assimilates,
+            "reference_period": period and [str(day) for day in period],
+        }
+
+    def study_series(self, target: str, forcing: str) -> list[tuple[str, str]]:
+        """The `(dataset, variable)` pairs that a study reads."""
+        settings = self.study_settings(target, forcing)
+        observed = [(dataset, target) for dataset in settings["observations"]]
+        return observed + [(forcing, name) for name in settings["weather"]]
+
+    def data(self, model: str, target: str) -> dict[str, int]:
+        """For each dataset behind a result, the last run that changed it."""
+        of, forcing = self.versions.of, self.project.models[model].forcing
+        return of([*self.project.observations, model], [target]) | of([forcing], WEATHER)
+
+    def faults(self) -> list[str]:
+        """Versions and targets that were asked for and have nothing to be set against."""
+        if not any(self.versions.variables(dataset) for dataset in self.project.observations):
+            return []  # nothing has arrived yet, or ingest has said why
+        wanted = self.project.benchmark.targets or ()
+        faults = [f"[benchmark] targets: no observations have {t}." for t in wanted if t not in self.targets]
+        scored = {model for model, _ in self.pairs}
+        for model, section in self.project.models.items():
+            if (has := self.versions.variables(model)) and model not in scored:
+                faults.append(
+                    f"{section.path or model}: version {model!r} has {', '.join(has)}, and none of the observed "
+                    f"targets ({', '.join(self.targets) or 'there are none'})."
+                )
+        return faults if self.project.models else []

@@ -1,0 +1,91 @@
+"""The task that scores one version, and the rows that it gives."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import polars as pl
+
+from ...lib.benchmark.assessment import Assessment, Case, Predictors, first_years
+from ...lib.benchmark.station import DAY, months
+from ...warehouse.errors import InputError
+from ...warehouse.pairing import as_times
+from ...warehouse.project import Project
+from ...warehouse.project.benchmark import Benchmark
+from ...warehouse.tables.benchmark import PAIRS, SCORES
+from ...warehouse.variables import BIN_WIDTHS
+from ..runtime import task
+from .study import Study
+
+
+@task(name="score a version")
+def score_version(
+    project: Project,
+    study: Study,
+    model: str,
+    cases: Sequence[Case],
+    trained_until: Mapping[str, int],
+    assessment: Assessment | None,
+) -> tuple[Assessment, pl.DataFrame]:
+    """Fit the version's correction and histograms unless they are given, and return its rows of `pairs`."""
+    settings = project.benchmark
+    if assessment is None:
+        predictors = Predictors.fit(cases, study.groups, settings.seed, settings.device)
+        table = predictors.tabulate(cases)
+        assessment = Assessment.fit(
+            predictors, table, BIN_WIDTHS[study.target], _reference(table, settings, model)
+        )
+    elif cases:
+        table = assessment.predictors.tabulate(cases)
+    else:
+        return assessment, PAIRS.conform()
+    folds = assessment.predictors.time_folds
+    scores = assessment.score(table) if folds is None or len(folds) > 1 else {}
+    if project.models[model].assimilates:  # its output is no function of forcing and parameters alone
+        scores = {
+            name: nats for name, nats in scores.items() if name not in ("forcing_nats", "parameter_nats")
+        }
+    sites = [case.station.name for case in cases]
+    rain = np.concatenate(
+        [
+            study.grids[site].on(study.grids[site], "precipitation")[c.rows]
+            for site, c in zip(sites, cases, strict=True)
+        ]
+    )
+    ends = np.concatenate([study.grids[case.station.name].end_seconds[case.rows] for case in cases])
+    columns = {
+        "site": pl.Series(sites).gather(table["case"]),
+        "time": as_times(ends),
+        "month": months(table["local_seconds"]).astype("datetime64[M]").astype("datetime64[D]"),
+        "is_forward": table["local_seconds"]
+        > np.array([trained_until[site] for site in sites])[table["case"]],
+        "is_wet": pl.Series(rain, nan_to_null=True) > 0,
+        "simulated": table["model"],
+        "site_prediction": table["station regression"],
+        **{name: table[name] for name in ("observed", "observed_anomaly", "simulated_anomaly")},
+    }
+    rows = pl.DataFrame(columns | scores).with_columns(model=pl.lit(model), target=pl.lit(study.target))
+    return assessment, PAIRS.conform(rows)
+
+
+def by_month(pairs: pl.DataFrame) -> pl.DataFrame:
+    """Rows of `monthly_scores`."""
+    means = {name: pl.col(name).cast(pl.Float64) for name in SCORES}
+    for kind in ("", "_anomaly"):
+        z, y = (pl.col(f"{side}{kind}").cast(pl.Float64) for side in ("observed", "simulated"))
+        means |= {f"observed{kind}": z, f"simulated{kind}": y, f"cross{kind}": z * y}
+        means |= {f"observed{kind}_squared": z * z, f"simulated{kind}_squared": y * y}
+    blocks = pairs.lazy().group_by("model", "target", "site", "month", "is_forward", maintain_order=True)
+    averaged = blocks.agg(n=pl.len(), **{name: value.mean() for name, value in means.items()})
+    return averaged.collect(
+        engine="in-memory"
+    )  # sums in a fixed order, so that a rerun gives the same digits
+
+
+def _reference(table: Mapping[str, np.ndarray], settings: Benchmark, model: str) -> np.ndarray:
+    if settings.reference_period is None:
+        return first_years(table)
+    first, last = np.array(settings.reference_period, "datetime64[s]").astype(np.int64)
+    inside = (table["local_seconds"] >= first) & (table["local_seconds"] < last + DAY)
+    if not inside.any():
+        raise InputError(f"[benchmark] reference_period holds no scored step of version {model!r}.")
+    return inside
