@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-LAYERS := cli dashboard flows lib tasks warehouse
+LAYERS := analysis cli dashboard flows lib tasks warehouse
 
 .PHONY: install test test-long lint
 

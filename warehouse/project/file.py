@@ -12,7 +12,8 @@ from ..errors import UsageError, suggest
 from .benchmark import Benchmark
 from .conditionals import Conditionals, Satellite
 from .datasets import Model, Parameters, Series, Sites
-from .monitoring import Alerts, Schedules, Verdicts
+from .monitoring import Alerts, Verdicts
+from .schedules import Schedules
 from .section import Section
 from .sensitivity import Experiment
 

@@ -1,4 +1,4 @@
-"""The `[verdicts]`, `[alerts]` and `[schedules]` sections."""
+"""The `[verdicts]` and `[alerts]` sections."""
 
 from .section import Section
 
@@ -8,8 +8,4 @@ class Verdicts(Section):
 
 
 class Alerts(Section):
-    pass
-
-
-class Schedules(Section):
     pass
