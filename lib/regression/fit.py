@@ -53,7 +53,7 @@ def _start(problem: Problem, recipe: Recipe, seed: int) -> Parameters:
 def _rows_per_independent_row(problem: Problem, parameters: Parameters, batch_size: int) -> float:
     """The integrated autocorrelation time of the errors, by batch means.
 
-    The errors are those of a fit that weighs all rows as one minibatch, so that it cannot learn them by heart.
+    The errors come from a fit that weighs all rows as one minibatch, and so cannot learn them by heart.
     """
     length = len(problem.x) // _N_RUNS
     if length < 2:

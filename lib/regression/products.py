@@ -54,7 +54,27 @@ def mirrored(lower: Tensor) -> Tensor:
     return lower if lower.shape[1] <= _BLOCK else lower.tril().add_(lower.tril(-1).mT)
 
 
+def _cholesky(matrix: Tensor) -> Tensor:
+    """Rounding in a float32 sum over many equal rows can leave it indefinite: then its diagonal is raised."""
+    for raise_by in (1e-6, 1e-5, 1e-4, 1e-3):
+        factor, failure = torch.linalg.cholesky_ex(matrix)
+        if not failure.any():
+            return factor
+        matrix = matrix + torch.diag_embed(matrix.diagonal(dim1=1, dim2=2) * (failure > 0)[:, None] * raise_by)
+    return torch.linalg.cholesky(matrix)
+
+
 def inverse_cholesky(matrix: Tensor) -> Tensor:
     """L⁻¹, where LLᵀ has the lower triangle of `matrix`."""
-    identity = torch.eye(matrix.shape[1], dtype=matrix.dtype, device=matrix.device)
-    return torch.linalg.solve_triangular(torch.linalg.cholesky(matrix), identity, upper=False)
+    factor = _cholesky(matrix)
+    inverse = torch.zeros_like(matrix)
+    inverse.diagonal(dim1=1, dim2=2).fill_(1)
+    for rows in _blocks(matrix.shape[1]):
+        known = slice(rows.stop)
+        inverse[:, rows, known] = torch.linalg.solve_triangular(
+            factor[:, rows, rows], inverse[:, rows, known], upper=False
+        )
+        if rows.stop < matrix.shape[1]:
+            below = slice(rows.stop, None)
+            inverse[:, below, known].baddbmm_(factor[:, below, rows], inverse[:, rows, known], alpha=-1)
+    return inverse
