@@ -45,7 +45,8 @@ def benchmark(run: Run) -> None:
     subjects = Subjects(writer, run.project)
     for fault in subjects.faults():
         run.fail(fault)
-    studies = subjects.by_study()
+    studies = subjects.by_study() if "held-out" in run.project.benchmark.methods else {}
+    wanted = {(model, target) for (target, _), models in studies.items() for model in models}
     trainings, stored = current_results(writer, TRAINING_STAGE), current_results(writer, STAGE)
     new_trainings: list[Result] = []
     results: list[Result] = []
@@ -64,8 +65,8 @@ def benchmark(run: Run) -> None:
         except InputError as error:
             run.fail(str(error))
     writer.publish(TRAINING_STAGE, new_trainings, keep=studies)
-    writer.publish(STAGE, results, keep=subjects.pairs)
-    for model, target in stored.keys() - set(subjects.pairs):
+    writer.publish(STAGE, results, keep=wanted)
+    for model, target in stored.keys() - wanted:
         for table in (PAIRS, MONTHLY_SCORES):
             writer.replace(table, where=matching(model=model, target=target))
     if run.regressions_trained:

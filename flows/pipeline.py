@@ -1,11 +1,12 @@
-"""The Prefect flow, and which stages each command or schedule asks of it."""
+"""The Prefect flows, and which stages each command or schedule asks of them."""
 
 from importlib import import_module
+from typing import Any, Literal
 
 from ..tasks.runtime import flow, prefect
 from ..warehouse.errors import LandauditError
 from ..warehouse.project import load_project
-from .run import WORKERS, Stage, execute
+from .run import WORKERS, Run, Stage, execute
 
 EVERYTHING = [
     "ingest",
@@ -17,6 +18,13 @@ EVERYTHING = [
     "conditionals",
     "monitor",
 ]
+SCHEDULED = {
+    "daily": ["ingest", "simulate", "benchmark", "attribution", "monitor"],
+    "retrain": ["ingest", "simulate", "benchmark", "paper", "attribution", "monitor", "report"],
+    "sensitivity": ["ingest", "simulate", "sensitivity", "monitor"],
+    "conditionals": ["ingest", "simulate", "conditionals", "monitor"],
+}
+_PATIENCE_SECONDS = 12 * 3600
 
 
 class RunFailed(LandauditError):
@@ -28,20 +36,28 @@ def stage_named(name: str) -> Stage:
     return getattr(import_module(f".{name}", __package__), name)
 
 
-@flow(
-    name="landaudit",
-    flow_run_name="{command}",
-    task_runner=prefect.task_runners.ThreadPoolTaskRunner(max_workers=WORKERS),
-)
-def pipeline(
-    folder: str,
-    command: str = "run",
-    stages: list[str] = EVERYTHING,
-    retrain: bool = False,
-    wait_seconds: float = 0,
-) -> None:
-    """Bring the project in `folder` up to date."""
-    chosen = [stage_named(name) for name in stages]
-    run = execute(load_project(folder), command, chosen, retrain=retrain, wait_seconds=wait_seconds)
+def _flow(name: str, run_name: str) -> Any:
+    runner = prefect.task_runners.ThreadPoolTaskRunner(max_workers=WORKERS)
+    return flow(name=name, flow_run_name=run_name, task_runner=runner)
+
+
+@_flow("landaudit", "{command}")
+def pipeline(folder: str, command: str, stages: list[str], retrain: bool = False) -> None:
+    """Run `stages` on the project in `folder`, now."""
+    _conclude(execute(load_project(folder), command, [*map(stage_named, stages)], retrain=retrain))
+
+
+@_flow("landaudit-schedule", "{schedule}")
+def scheduled(folder: str, schedule: Literal["daily", "retrain", "sensitivity", "conditionals"]) -> None:
+    """Do a schedule's work on the project in `folder`, once any other run has finished."""
+    stages, is_monthly = [*map(stage_named, SCHEDULED[schedule])], schedule != "daily"
+    _conclude(
+        execute(load_project(folder), schedule, stages, retrain=is_monthly, wait_seconds=_PATIENCE_SECONDS)
+    )
+
+
+def _conclude(run: Run) -> None:
+    for problem in run.problems:
+        prefect.get_run_logger().error("%s", problem)
     if run.problems:
         raise RunFailed(f"Run {run.warehouse.run_id} failed in part; the rest of its work is stored.")
