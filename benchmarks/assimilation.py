@@ -42,7 +42,7 @@ def read_weather(study):
 
 
 def run(weather, members, seed, update=None):
-    """Forecasts as (day, output, member, site). `update` may change the stores on each day of the second year."""
+    """Forecasts as (day, output, member, site). `update` changes the stores daily in the second year."""
     errors, rng = np.random.default_rng(seed), np.random.default_rng(seed + 1)
     parameters = land_model.parameter_sets({"pxadj": np.ones((members, len(weather.steps)))})
     states, forecasts = land_model.spin_up(weather, parameters), []

@@ -1,7 +1,7 @@
-"""Choosing and fitting a mixture, against scikit-learn's GaussianMixture swept over 1 to 30 components by BIC.
+"""Choosing and fitting a mixture, against scikit-learn's swept over 1 to 30 components by BIC.
 
-The synthetic pairs are drawn here. The real ones are Noah 2.8 against tower latent heat in the `towers` study,
-and are left out unless LANDAUDIT_TEST_DATA is set.
+The synthetic pairs are drawn here. The real ones are Noah 2.8 against tower latent heat in the `towers`
+study, and are left out unless LANDAUDIT_TEST_DATA is set.
 """
 
 import os
@@ -67,7 +67,8 @@ def main():
             ours, seconds = timed(GaussianMixtureMML().fit, training, repeats=repeats)
             print(
                 f"{name:10}{size:8} | {peer_seconds:15.3f}{peer.n_components:4}{peer.score(held_out):11.3f} |"
-                f"{seconds:13.3f}{ours.n_components_:4}{ours.score(held_out):11.3f} |{peer_seconds / seconds:8.1f}"
+                f"{seconds:13.3f}{ours.n_components_:4}{ours.score(held_out):11.3f} |"
+                f"{peer_seconds / seconds:8.1f}"
             )
 
     pixels = rng.gamma(3, 60, 1_000_000)

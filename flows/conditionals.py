@@ -29,9 +29,13 @@ def _run_sebs(run: Run) -> None:
     for (name,), (rows, notes) in zip(due, list(run.map(control_series, calls, "Running SEBS")), strict=True):
         for note in notes:
             run.say(note)
+        if rows["value"].is_null().all():
+            run.fail(f"conditionals: SEBS can run at no site, so {name} has no values.")
+            del wanted[(name,)]
         if not rows.is_empty():
             store_series(run.warehouse, name, rows, "sebs")
-    run.warehouse.publish(SEBS_STAGE, [Result(subject, wanted[subject], {}) for subject in due], keep=wanted)
+    results = [Result(subject, wanted[subject], {}) for subject in due if subject in wanted]
+    run.warehouse.publish(SEBS_STAGE, results, keep=wanted)
 
 
 def _due(run: Run, wanted: planning.Provenances) -> dict[Subject, str | None]:

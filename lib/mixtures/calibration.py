@@ -8,7 +8,7 @@ import numpy as np
 
 from .classes import ALL
 from .mixture import Mixture
-from .regions import Region, RegionFit, Regionalisation, narrowest_fitted
+from .regions import Region, Regionalisation, RegionFit, narrowest_fitted
 
 SITE_FOLDS = 5
 DAY_FOLDS = 3
@@ -93,7 +93,7 @@ def _cross_validate(
 def _trials(
     study: Regionalisation, fits: dict[str, RegionFit], scored: Sequence[Region], unseen: np.ndarray
 ) -> Iterator[tuple[tuple[str, str], Mixture, np.ndarray, float]]:
-    """Each fit with a sample of the unseen pairs it answers for, and how many pairs one of them stands for."""
+    """Each fit with a sample of the unseen pairs it answers for, and how many pairs each stands for."""
     for region in scored:
         held = region.rows[unseen[region.rows]]
         rows, fit = held[: _SCORED_PER_FOLD[region.kind]], fits[region.name]

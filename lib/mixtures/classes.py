@@ -1,4 +1,4 @@
-"""Names of the regions that a place belongs to: all places, a land cover, and bands of vegetation fraction."""
+"""The regions that a place belongs to: all places, a land cover, and bands of vegetation fraction."""
 
 from collections.abc import Sequence
 from itertools import pairwise

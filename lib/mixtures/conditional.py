@@ -91,7 +91,7 @@ class Conditional:
         return miss - (weights[a] * weights[b] * between).sum(axis=0) - within.sum(axis=0)
 
     def sample(self, rng: np.random.Generator, residuals: np.ndarray | None = None) -> np.ndarray:
-        """One draw for each given value, as (n, d). `residuals` stand in for fresh standard normal numbers."""
+        """One draw for each given value, as (n, d). `residuals` stand in for fresh normal numbers."""
         components = choose(self.weights, rng)
         if residuals is None:
             residuals = rng.standard_normal(self.means.shape[1:])

@@ -1,4 +1,4 @@
-"""The generalised ensemble Kalman filter, whose observation is a density (Wójcik et al. 2006, Torfs et al. 2002).
+"""The generalised ensemble Kalman filter, whose observation is a density (Wójcik et al. 2006).
 
 Its analysis is F(s) = ∫ f(s | o)·π(o) do: posteriors are averaged over π, which is not used as a likelihood.
 """

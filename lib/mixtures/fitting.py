@@ -11,6 +11,7 @@ from .mixture import Mixture
 from .sweeps import converge
 
 SEARCH_POINTS = 4000
+_FEWEST_POINTS = 3
 _RELATIVE_RIDGE = 1e-6
 _START_VARIANCE = 0.1
 
@@ -79,7 +80,7 @@ def message_length(
 def fit_mixture(
     points: ArrayLike, mass: ArrayLike | None = None, *, recipe: Recipe, rng: np.random.Generator
 ) -> Fit:
-    """The mixture with the shortest message for `points` (point, dimension), each counting as `mass` points."""
+    """The mixture with the shortest message for `points` (point, dimension), each counted `mass` times."""
     points, mass = _distinct(points, mass)
     centre = mass @ points / mass.sum()
     scale = np.sqrt(mass @ (points - centre) ** 2 / mass.sum())
@@ -118,10 +119,10 @@ def _distinct(points: ArrayLike, mass: ArrayLike | None) -> tuple[np.ndarray, np
         raise ValueError("sample weights must be finite, not negative, and one for each point")
     if not mass.any():
         raise ValueError("the sample weights are all zero")
-    if mass.sum() <= points.shape[1]:
+    if mass.sum() < _FEWEST_POINTS:
         raise ValueError(
-            f"too few points: n_samples={mass.sum():g} (the sum of the weights, which count points), but a "
-            f"covariance in {points.shape[1]} dimensions needs more than {points.shape[1]}"
+            f"too few points: n_samples={mass.sum():g} (the sum of the weights, which count points), and a "
+            f"fit needs {_FEWEST_POINTS}"
         )
     order = np.lexsort(points.T)
     order = order[mass[order] > 0]

@@ -63,7 +63,7 @@ class RegionFit:
 
 @dataclass(frozen=True, eq=False)
 class Regionalisation:
-    """`noise` is the measurement error: no component is narrower, which keeps them off repeated values."""
+    """`noise` is the measurement error: no component is narrower, or could sit on one value."""
 
     pairs: Pairs
     noise: float
@@ -123,7 +123,7 @@ class Regionalisation:
         return fit_mixture(points, mass, recipe=recipe, rng=np.random.default_rng(0)).mixture
 
     def fit(self, regions: Sequence[Region], training: np.ndarray | None = None) -> dict[str, RegionFit]:
-        """Fit `regions`, which start with `all`, on the pairs marked in `training`. `all` must have no obstacle."""
+        """Fit `regions` on the pairs marked in `training`. The first is `all`, and has no obstacle."""
         fits: dict[str, RegionFit] = {}
         site_variance = 0.0
         for region in regions:
@@ -136,8 +136,8 @@ class Regionalisation:
                 continue
             share, widening = rows.size / (rows.size + _PRIOR_PAIRS), 0.0
             if region.kind != "site":
-                # A class speaks for places with no tower, and many pairs from one tower say little about those.
-                # Left alone, components settle on single towers; a kernel over sites (Scott's rule) spreads them.
+                # A class speaks for places with no tower, about which one tower's many pairs say little.
+                # Components settle on single towers, so a kernel over sites (Scott's rule) spreads them.
                 counts = np.bincount(self.pairs.site[rows[:_SITE_VARIANCE_PAIRS]]).astype(float)
                 sites = counts.sum() ** 2 / (counts @ counts)
                 share, widening = min(share, sites / (sites + _PRIOR_SITES)), site_variance * sites**-0.4

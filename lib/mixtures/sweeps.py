@@ -166,7 +166,7 @@ def converge(
         for n in range(count):
             weights[n] /= weight_sum
         weight_sum = 1.0
-        _partial_sums(weights, densities, np.int64(0), before, onwards)
+        _partial_sums(weights, densities, 0, before, onwards)
         if _count_unsafe(before, onwards[0]):
             _relevel(points, weights, means, covariances, densities, levels, scratch)
             continue

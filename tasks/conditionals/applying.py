@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
 from ...lib.mixtures.classes import ALL, band_names, groups, lineage, vegetation_bands
 from ...lib.mixtures.pixels import summarise
-from ...warehouse.errors import InputError, LandauditError, UsageError, suggest
+from ...warehouse.errors import InputError, LandauditError, UsageError
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ...warehouse.tables.conditionals import SURROGATE_SUFFIX
@@ -163,5 +164,6 @@ def _chosen(option: str, name: str | None, known: Sequence[str], preferred: Sequ
         return (preferred or known)[0]
     folded = {other.casefold(): other for other in known}
     if name not in known and name.casefold() not in folded:
-        raise UsageError(f"{option}: no conditional is stored for {name!r}; {suggest(name, known)}.")
+        closest = folded[get_close_matches(name.casefold(), folded, n=1, cutoff=0)[0]]
+        raise UsageError(f"{option}: no conditional is stored for {name!r}; the nearest is {closest!r}.")
     return name if name in known else folded[name.casefold()]

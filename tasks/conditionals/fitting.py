@@ -34,7 +34,7 @@ class Refit:
 def refit(
     snapshot: Snapshot, project: Project, job: Refit, observed: Mapping[str, Steps]
 ) -> Result | InputError | None:
-    """None if the pairs are as they were. Bad input is handed back, so that other datasets still get theirs."""
+    """None if the pairs are as they were. Bad input is handed back, so that other datasets go on."""
     dataset, target = job.subject
     if dataset in project.models:
         try:

@@ -66,7 +66,8 @@ def checksum(pairs: Pairs) -> str:
 def _pooled(snapshot: Snapshot, project: Project, dataset: str, by_site: Mapping[str, SitePairs]) -> Pairs:
     vegetation = Vegetation(snapshot, project, [dataset, *project.observations, *project.forcing])
     sites = snapshot.sql("select site, land_cover, coalesce(utc_offset_hours, longitude / 15, 0) from sites")
-    names, covers, parts = [], [], []
+    names: list[str] = []
+    covers, parts = [], []
     for site, cover, offset in sites.sort("site").iter_rows():
         if site not in by_site:
             continue
@@ -90,7 +91,7 @@ def _pooled(snapshot: Snapshot, project: Project, dataset: str, by_site: Mapping
 
 
 def _scrambled(seconds: np.ndarray, salt: int) -> np.ndarray:
-    """SplitMix64's finaliser. Versions and reruns then sample the same times, so chance does not look like drift."""
+    """SplitMix64's finaliser. Versions then sample the same times, so chance does not look like drift."""
     bits = seconds.astype(np.uint64) + np.uint64(salt * 0x9E3779B97F4A7C15 % 2**64)
     for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
         bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(factor)

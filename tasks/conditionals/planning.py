@@ -68,7 +68,8 @@ def has_moved(snapshot: Snapshot, project: Project, subject: Subject, stored: St
             select dataset, site, variable, sum(seconds) / sum(n) as step from sensors
             where dataset in $datasets and variable in ($target, $vegetation) group by all),
         pair_step as (
-            select site, greatest(step, $step) as seconds from held where dataset = $dataset and variable = $target
+            select site, greatest(step, $step) as seconds from held
+            where dataset = $dataset and variable = $target
             and site in (select site from held where dataset <> $dataset and variable = $target)),
         changed as (
             select dataset, site, variable, sum(n_added + n_revised) as n from changes

@@ -12,7 +12,7 @@ from ...lib.mixtures.calibration import calibrate
 from ...lib.mixtures.classes import ALL
 from ...lib.mixtures.drift import yearly_drift
 from ...lib.mixtures.mixture import l2_correlation
-from ...lib.mixtures.regions import Region, RegionFit, Regionalisation
+from ...lib.mixtures.regions import Region, Regionalisation, RegionFit
 from ...warehouse.schema import Table
 from ...warehouse.tables.conditionals import (
     CONDITIONAL_CALIBRATION,
