@@ -63,7 +63,7 @@ class RegionFit:
 
 @dataclass(frozen=True, eq=False)
 class Regionalisation:
-    """`noise` is the measurement error: no component is narrower, or could sit on one value."""
+    """`noise` is the measurement error. No component is narrower, which keeps them off repeated values."""
 
     pairs: Pairs
     noise: float
@@ -72,7 +72,7 @@ class Regionalisation:
 
     @cached_property
     def lineages(self) -> list[tuple[list[str], np.ndarray]]:
-        """Each combination of land cover and band that occurs: its classes, narrowest first, and its pairs."""
+        """Each land cover and band that occur together: its classes, narrowest first, and its pairs."""
         pairs, bands = self.pairs, [*band_names(self.vegetation_edges), None]
         covers, of_site = np.unique([cover or "" for cover in pairs.land_covers], return_inverse=True)
         band = vegetation_bands(pairs.vegetation_fraction, self.vegetation_edges) % len(bands)
