@@ -74,7 +74,7 @@ class SGPR(gpytorch.models.ExactGP):
         (-bound(self(*self.train_inputs), self.train_targets)).backward()
 
     def mean(self, x: Tensor) -> Tensor:
-        with gpytorch.settings.skip_posterior_variances():
+        with gpytorch.settings.skip_posterior_variances(), gpytorch.settings.debug(False):
             return self.eval()(x).mean
 
 
@@ -153,9 +153,8 @@ def compare_one_step(problem: Problem) -> None:
         return solution.objective(), solution.gradient()
 
     ours, peer = fastest(step), fastest(SGPR(problem.x, problem.y).backward)
-    print(
-        f"One objective and gradient: ours {ours:.2f} s, SGPR {peer:.2f} s: {peer / ours:.1f}× (target 4×, goal 6×)"
-    )
+    print(f"One objective and gradient (target 4×, goal 6×): ours {ours:.2f} s")
+    print(f"  SGPR {peer:.2f} s: {peer / ours:.1f}×")
     square = torch.randn(1, 2048, 2048)
     peak = 2 * 2048**3 / fastest(lambda: product(square, square), repeats=5)
     # Four triangular or symmetric products at half price and one full one, and two with the inputs.

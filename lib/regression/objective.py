@@ -44,9 +44,11 @@ def _half_norms(points: Tensor) -> Tensor:
     return points.square().sum(2, keepdim=True).mul_(0.5)
 
 
-def _kernel(pseudo_inputs: Tensor, offsets: Tensor, inputs: Tensor) -> Tensor:
-    exponent = product(pseudo_inputs, inputs.mT).add_(offsets).sub_(_half_norms(inputs).mT)
-    return exponent.clamp_(min=LOWEST_EXPONENT).exp_()
+def _kernel(extended_pseudo_inputs: Tensor, inputs: Tensor) -> Tensor:
+    """The whole exponent is one product: [z, ln σf² − ½|z|², −1] · [x, 1, ½|x|²]."""
+    half_norms = _half_norms(inputs)
+    extended = torch.cat([inputs, torch.ones_like(half_norms), half_norms], dim=2)
+    return product(extended_pseudo_inputs, extended.mT).clamp_(min=LOWEST_EXPONENT).exp_()
 
 
 class Solution:
@@ -57,8 +59,9 @@ class Solution:
         self._pseudo_inputs = parameters.pseudo_inputs / parameters.length_scales
         exact = self._pseudo_inputs.double()
         offsets = parameters.signal.double().log() - _half_norms(exact)
-        self._offsets = offsets.to(x.dtype)
-        self._pseudo_kernel = _kernel(exact, offsets, exact)
+        extended = torch.cat([exact, offsets, torch.full_like(offsets, -1)], dim=2)
+        self._extended = extended.to(x.dtype)
+        self._pseudo_kernel = _kernel(extended, exact)
         self._pseudo_kernel.diagonal(dim1=1, dim2=2).mul_(1 + JITTER)
         self._exact_whitener = inverse_cholesky(self._pseudo_kernel)
         self._whitener = self._exact_whitener.to(x.dtype)
@@ -72,7 +75,7 @@ class Solution:
         for chunk in self._chunks():
             weighted = chunk.whitened * chunk.precision
             add_lower_product(inner, weighted, chunk.whitened)
-            projection += torch.bmm(weighted, chunk.targets.mT)
+            projection += torch.bmm(chunk.targets, weighted.mT).mT
             self._log_variances -= chunk.precision.log().sum((1, 2), dtype=torch.float64)
             self._squares += (chunk.targets.square() * chunk.precision).sum((1, 2), dtype=torch.float64)
             if len(self._kept) < n_kept:
@@ -89,7 +92,7 @@ class Solution:
         for start in range(first, self._x.shape[1], _CHUNK_ROWS):
             rows = slice(start, start + _CHUNK_ROWS)
             inputs = self._x[:, rows] / length_scales
-            kernel = _kernel(self._pseudo_inputs, self._offsets, inputs)
+            kernel = _kernel(self._extended, inputs)
             whitened = self._whiten @ kernel
             unexplained = (signal - whitened.square().sum(1, keepdim=True)).clamp_(min=0)
             yield _Chunk(inputs, self._y[:, :, rows], kernel, whitened, unexplained.add_(noise).reciprocal_())

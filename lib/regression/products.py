@@ -5,6 +5,7 @@ from torch import Tensor
 
 _BLOCK = 128
 _ONEDNN_FROM_MULTIPLICATIONS = 4_000_000
+_SMALLEST_PIVOT = 1e-5  # relative to its diagonal element
 
 
 def product(left: Tensor, right: Tensor) -> Tensor:
@@ -50,17 +51,22 @@ def add_lower_product(total: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 def mirrored(lower: Tensor) -> Tensor:
-    """The symmetric matrix with this lower triangle."""
-    return lower if lower.shape[1] <= _BLOCK else lower.tril().add_(lower.tril(-1).mT)
+    """Complete, in place, what `add_lower_product` has summed."""
+    for rows in _blocks(lower.shape[1])[1:]:
+        lower[:, : rows.start, rows] = lower[:, rows, : rows.start].mT
+    return lower
 
 
 def _cholesky(matrix: Tensor) -> Tensor:
-    """Rounding in a float32 sum over many equal rows can leave it indefinite: then its diagonal is raised."""
-    for raise_by in (1e-6, 1e-5, 1e-4, 1e-3):
+    """A float32 sum over many equal rows can lose a pivot in its rounding: then the diagonal is raised."""
+    diagonal = matrix.diagonal(dim1=1, dim2=2)
+    for raise_by in (_SMALLEST_PIVOT, 1e-4, 1e-3):
         factor, failure = torch.linalg.cholesky_ex(matrix)
-        if not failure.any():
+        pivots = factor.diagonal(dim1=1, dim2=2).square()
+        is_lost = (pivots < _SMALLEST_PIVOT * diagonal).any(dim=1) | failure.bool()
+        if not is_lost.any():
             return factor
-        matrix = matrix + torch.diag_embed(matrix.diagonal(dim1=1, dim2=2) * (failure > 0)[:, None] * raise_by)
+        matrix = matrix + torch.diag_embed(diagonal * is_lost[:, None] * raise_by)
     return torch.linalg.cholesky(matrix)
 
 

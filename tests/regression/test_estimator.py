@@ -117,3 +117,12 @@ def test_with_nothing_to_learn_it_predicts_the_mean(tolerance, x, y):
 def test_bad_settings_are_named(setting):
     with pytest.raises(ValueError, match=next(iter(setting))):
         SparseGP(**setting).fit(*sample(10))
+
+
+def test_very_many_copies_of_a_few_rows():
+    generator = np.random.default_rng(0)
+    which = generator.integers(5, size=100_000)
+    points = generator.normal(size=(5, 3))
+    model = SparseGP(100).fit(points[which], which)
+    np.testing.assert_allclose(model.predict(points), np.arange(5), atol=0.01)
+    assert np.abs(model.predict(points + 0.3) - np.arange(5)).max() < 4
