@@ -11,8 +11,9 @@ what a probe would read. The parameters `pxadj` and `peadj` perturb each member'
 from collections.abc import Sequence
 
 import numpy as np
-from numba import njit, prange
+from numba import njit
 
+from ..threads import map_on_threads
 from .evaporation import LATENT_HEAT
 from .parameters import parameter_faults, parameter_sets
 from .routing import route
@@ -38,6 +39,7 @@ _EVERY_OUTPUT = (*OUTPUTS, "snow_water")
 STATES = (*STORES, *PACK, *(f"lagged_{slot}" for slot in range(LAG_SLOTS)))
 STATE_RECORD = np.dtype([(name, float) for name in (*STORES, *PACK)] + [("lagged", float, LAG_SLOTS)])
 SPIN_UP_YEARS = 3
+_STEPS_PER_JOB = 100_000
 
 
 def simulate(
@@ -148,12 +150,16 @@ def _series(
         raise ValueError(f"the built-in model gives {', '.join(_EVERY_OUTPUT)}, not {min(unknown)}")
     slots = np.array([list(outputs).index(name) if name in outputs else -1 for name in _EVERY_OUTPUT])
     series = np.empty((len(outputs), *parameters.shape, weather.steps.shape[1]))
-    _run(weather.steps, first, stop, float(weather.step_hours), parameters, states, slots, series)
+    shared = weather.steps, first, stop, float(weather.step_hours), parameters, states, slots, series
+    share = max(_STEPS_PER_JOB // max(weather.steps.shape[1], 1), 1)
+    map_on_threads(lambda start: _run(start, start + share, *shared), range(0, parameters.size, share))
     return dict(zip(outputs, series, strict=True))
 
 
-@njit(cache=True, parallel=True)
+@njit(cache=True, nogil=True)
 def _run(
+    first_column: int,
+    stop_column: int,
     steps: np.ndarray,
     first: np.ndarray,
     stop: np.ndarray,
@@ -163,20 +169,10 @@ def _run(
     slots: np.ndarray,
     series: np.ndarray,
 ) -> None:
-    sets, sites = parameters.shape
-    for column in prange(sets * sites):
-        member, site = column // sites, column % sites
-        out = series[:, member, site]
-        _run_column(
-            steps[site],
-            first[site],
-            stop[site],
-            hours,
-            parameters[member, site],
-            states[member, site],
-            slots,
-            out,
-        )
+    for column in range(first_column, min(stop_column, parameters.size)):
+        member, site = divmod(column, parameters.shape[1])
+        p, s = parameters[member, site], states[member, site]
+        _run_column(steps[site], first[site], stop[site], hours, p, s, slots, series[:, member, site])
 
 
 @njit(cache=True)

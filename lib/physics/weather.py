@@ -40,6 +40,11 @@ class Weather:
     def steps_per_year(self) -> int:
         return 365 * 24 // self.step_hours
 
+    def until(self, stop: int) -> "Weather":
+        """The steps before `stop`."""
+        ends = np.minimum(self.first, stop), np.minimum(self.stop, stop)
+        return Weather(self.steps[:, :stop].copy(), *ends, self.step_hours)
+
 
 def prepare_weather(
     forcing: Mapping[str, ArrayLike],

@@ -8,8 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from ..errors import UsageError, suggest
 from ..variables import TARGETS
-from .datasets import Model
-from .section import Section
+from .datasets import Model, TableKeys
 
 SCREENED_TARGETS = (*TARGETS, "streamflow")
 
@@ -17,7 +16,7 @@ Kind = Literal["built-in", "outside", "emulator"]
 Names = tuple[str, ...]
 
 
-class Experiment(Section):
+class Experiment(TableKeys):
     model: str | None = None
     kind: Kind | None = None
     enabled: bool = True
@@ -47,7 +46,9 @@ class Experiment(Section):
     least_skill: float = Field(0.5, le=1)
 
     outputs: str | None = None
+    units: dict[str, str] = Field(default_factory=dict)
     clock: Literal["utc", "local-standard"] | None = None
+    time_format: str | None = None
     command: Names | None = Field(None, min_length=1)
     command_inputs: Names = ()
     timeout_seconds: float | None = Field(None, gt=0)
@@ -103,6 +104,8 @@ class Experiment(Section):
             raise ValueError("give `outputs` for runs that you make yourself or `command`, not both")
         if self.kind in ("built-in", "emulator") and (self.model is None or self.outputs or self.command):
             raise ValueError(f"the {self.kind} kind needs `model`, and takes no `outputs` or `command`")
+        if self.kind == "emulator" and (self.parameters or self.ordered or self.sum_to_one):
+            raise ValueError("an emulator is screened over its version's own parameters, within their range")
         if self.start and self.end and self.start > self.end:
             raise ValueError("`start` must not come after `end`")
         if self.outlet in self.ungauged:

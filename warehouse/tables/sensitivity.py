@@ -1,6 +1,6 @@
 """Morris screening: which parameters matter, for which metric and where."""
 
-from ..schema import MODEL, RUN_ID, TARGET, Column, Table, View
+from ..schema import MODEL, RUN_ID, TARGET, Column, Table, View, estimate
 
 EMULATOR_PREFIX = "emulator/"
 
@@ -174,4 +174,33 @@ TREND = View(
     ),
     """select run_id, started as computed, experiment, model, target, kind, parameter, importance, rank,
     is_selected from sensitivity_selection_history left join runs using (run_id)""",
+)
+
+AGAINST_INFORMATION = View(
+    "sensitivity_information",
+    "A screened parameter, beside the information that it carries about the observations",
+    (
+        *_KEY,
+        _KIND,
+        Column("parameter", "text", "One parameter; the members of a constrained set share its rank"),
+        Column("screened_as", "text", "The parameter or constrained set in `sensitivities`"),
+        _IMPORTANCE,
+        Column("sensitivity_rank", "integer", "By `importance`; 1 is the highest"),
+        _IS_SELECTED,
+        Column(
+            "information_rank", "integer", "By `added_nats` among the version's parameters; 1 is the most"
+        ),
+        *estimate("added_nats", "What it adds to the forcing; null if the version's table does not hold it"),
+        *estimate("lost_nats", "What is lost without it"),
+    ),
+    """with screened as (
+        select *, unnest(string_split(parameter, '+')) as name from sensitivity_selection),
+    carried as (
+        select *,
+            rank() over (partition by model, target order by added_nats desc)::integer as information_rank
+        from input_information where kind = 'parameter' and added_nats is not null)
+    select experiment, model, target, screened.kind, name as parameter, screened.parameter as screened_as,
+        importance, screened.rank as sensitivity_rank, is_selected, information_rank,
+        added_nats, added_nats_low, added_nats_high, lost_nats, lost_nats_low, lost_nats_high
+    from screened left join carried using (model, target, name)""",
 )

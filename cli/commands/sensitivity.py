@@ -1,0 +1,101 @@
+"""`landaudit sensitivity design` and `analyze`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ...warehouse import Warehouse
+from ...warehouse.errors import UsageError, suggest
+from ...warehouse.project import load_project
+from ...warehouse.reader import Snapshot
+from ..terminal import HERE, ProjectOption, say, show_table
+
+if TYPE_CHECKING:
+    from ...tasks.sensitivity.plan import Plan
+
+NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The [sensitivity.NAME] section.")]
+
+
+def register(app: typer.Typer) -> None:
+    commands = typer.Typer(
+        help="Morris screening: which parameters are worth calibrating.", no_args_is_help=True
+    )
+    commands.command()(design)
+    commands.command()(analyze)
+    app.add_typer(commands, name="sensitivity")
+
+
+def design(
+    name: NameArgument,
+    sobol: Annotated[
+        bool,
+        typer.Option("--sobol", help="Write further sets, for Sobol indices of the selected parameters."),
+    ] = False,
+    project: ProjectOption = HERE,
+) -> None:
+    """Write the parameter sets for a model that you run yourself."""
+    from ...tasks.sensitivity import design_files
+
+    plan = _checked_plan(project, name)
+    if plan.kind == "emulator":
+        raise UsageError(f"{name} screens an emulator, which landaudit runs itself")
+    if sobol:
+        query = "select parameter from sensitivity_selection where experiment = ? and is_selected"
+        selected = set(Warehouse(project).sql(query, [name])["parameter"])
+        path, runs = design_files.write_sobol_design(plan, selected)
+    else:
+        path, runs = design_files.write_design(plan)
+    say(f"Wrote runs {runs[0]} to {runs[-1]} to {path}")
+    if plan.kind == "outside" and not plan.keys.command:
+        say(f"Put their outputs in {design_files.outputs_location(plan)}: series tables with a `run` column,")
+        say(f"or a file for each run, such as run-{runs[0]}.csv. Then: landaudit sensitivity analyze {name}")
+
+
+def analyze(name: NameArgument, project: ProjectOption = HERE) -> None:
+    """Compute one experiment from its outputs, store it, and print the selection."""
+    plan = _checked_plan(project, name)
+
+    from ...flows.sensitivity import analyze_experiment
+
+    analyze_experiment(str(plan.project.folder), name)
+    show_experiment(Warehouse(project).snapshot(), name)
+
+
+def show_experiment(snapshot: Snapshot, name: str) -> None:
+    about = snapshot.sql("from sensitivity_experiments where experiment = ? order by target", [name])
+    for row in about.iter_rows(named=True):
+        title = f"{name}, {row['target']}" + (" (the emulator's sensitivity)" * (row["kind"] == "emulator"))
+        if row["status"] != "complete":
+            say(f"{title}: {row['status']}, since {row['reason']}\n")
+            continue
+        query = """select rank, parameter, round(importance, 3), is_selected, n_locations_selected,
+            is_selected_by_calibration, is_selected_at_gauges from sensitivity_selection
+            where experiment = ? and target = ? order by rank, parameter"""
+        ranked = snapshot.sql(query, [name, row["target"]]).rows()
+        shown = [entry for place, entry in enumerate(ranked) if place < 10 or entry[3] or entry[5]]
+        show_table(
+            ["rank", "parameter", "importance", "selected", "at locations", "by calibration", "at gauges"],
+            [[("yes" if v else "no") if isinstance(v, bool) else v for v in entry] for entry in shown],
+            f"{title}: top {row['top_percent']}%",
+        )
+        say(
+            f"{len(shown)} of {len(ranked)} shown. {row['n_runs']} runs, {row['n_failed_runs']} failed; "
+            f"{row['n_locations']} locations, {row['n_gauged']} gauged."
+            + (f" Note: {row['reason']}." if row["reason"] else "")
+            + "\n"
+        )
+
+
+def _checked_plan(folder: Path, name: str) -> "Plan":
+    from ...tasks.sensitivity.plan import plans
+
+    known = plans(load_project(folder))
+    if name not in known:
+        raise UsageError(f"No enabled [sensitivity] section is named {name!r}; {suggest(name, known)}")
+    try:
+        if known[name].kind != "emulator":
+            known[name].design()
+    except UsageError as error:
+        raise UsageError(f"sensitivity.{name}: {error}") from None
+    return known[name]

@@ -1,0 +1,53 @@
+"""The built-in model's answer to a design."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from ...lib.physics.land_model import parameter_sets, simulate
+from ...lib.physics.parameters import parameter_faults
+from ...warehouse.reader import Snapshot
+from ..builtin_model import read_weather, runnable_sites
+from .plan import Ensemble, Plan
+
+_VALUES_PER_CALL = 4_000_000
+_VALUES_HELD = 60_000_000
+
+
+class BuiltInOutputs:
+    """Each site runs with its own parameters, except for those that the design sets."""
+
+    def __init__(
+        self, snapshot: Snapshot, plan: Plan, targets: Sequence[str], names: Sequence[str], runs: np.ndarray
+    ) -> None:
+        self._snapshot, self._plan, self._targets = snapshot, plan, list(targets)
+        self._model = plan.project.models[plan.model]
+        self._own, _ = runnable_sites(snapshot, self._model)
+        self._screened = {name: runs[:, [index]] for index, name in enumerate(names)}
+        self.sites = list(self._own)
+        self.failures: dict[int, str] = {}
+
+    def at(self, site: str) -> Iterator[Ensemble]:
+        found = read_weather(self._snapshot, self._model.forcing, self._plan.step_seconds, [site])
+        if site not in found:
+            return
+        grid, weather = found[site]
+        steps = grid.first + np.arange(len(grid))
+        scored = np.flatnonzero(self._plan.is_scored(steps) & weather.steps["is_trusted"][0])
+        if not len(scored):
+            return
+        weather = weather.until(max(scored[-1] + 1, weather.first[0] + weather.steps_per_year))
+        sets = parameter_sets({**self._own[site], **self._screened})
+        faults = parameter_faults(sets)[:, 0]
+        self.failures |= {row: f"at {site}, {fault}" for row, fault in enumerate(faults) if fault}
+        sound = np.flatnonzero(faults == "")
+        is_small = len(self._targets) * len(sets) * len(scored) <= _VALUES_HELD
+        for targets in [self._targets] if is_small else [[target] for target in self._targets]:
+            values = {target: np.full((len(sets), len(scored)), np.nan) for target in targets}
+            size = max(_VALUES_PER_CALL // weather.steps.size, 16)
+            for start in range(0, len(sound), size):
+                rows = sound[start : start + size]
+                for target, series in simulate(weather, sets[rows], outputs=targets).items():
+                    values[target][rows] = series[:, 0, scored]
+            for target in targets:
+                yield Ensemble(site, target, steps[scored], values.pop(target))

@@ -1,0 +1,116 @@
+"""The parameter sets of an outside model on disk: a CSV for the user, and a record for the analysis."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from ...lib.sensitivity.design import Design
+from ...lib.sensitivity.sobol import sobol_runs
+from ...warehouse.errors import InputError, UsageError
+from ...warehouse.export import to_csv
+from ...warehouse.results import fingerprint, to_json
+from ..ingest.ledger import find_files
+from ..sources.table import PATTERNS
+from .plan import USUAL_SOBOL_SAMPLES, Plan
+
+DESIGN_KEYS = {"parameters", "ordered", "sum_to_one", "trajectories", "levels", "starts", "seed"}
+
+
+@dataclass(frozen=True)
+class SobolDesign:
+    groups: list[int]
+    runs: np.ndarray
+
+
+def outputs_location(plan: Plan) -> Path:
+    return plan.project.folder / plan.keys.outputs if plan.keys.outputs else plan.folder / "outputs"
+
+
+def output_files(plan: Plan) -> list[Path]:
+    """What the user's runs have left so far."""
+    own = {plan.folder / name for name in ("design.csv", "sobol-design.csv")}
+    found = files_at(plan, plan.keys.outputs or str(outputs_location(plan)), PATTERNS)
+    return [path for path in found if path not in own]
+
+
+def files_at(plan: Plan, location: str, patterns: tuple[str, ...]) -> list[Path]:
+    try:
+        return sorted(
+            find_files(plan.project.folder, location, patterns, plan.project.warehouse_folder).values()
+        )
+    except InputError:  # there are none
+        return []
+
+
+def files_version(folder: Path, files: list[Path]) -> str:
+    """Changes when any of the files does, but not when the whole folder is moved."""
+    names = [str(file).removeprefix(str(folder)) for file in files]
+    return fingerprint([names, [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]])
+
+
+def write_design(plan: Plan) -> tuple[Path, range]:
+    """Write `design.csv`. Outputs made for another design stop this, since they would be misread."""
+    record = plan.folder / "design.npz"
+    if record.exists() and not output_files(plan):
+        for stale in (record, plan.folder / "sobol-design.npz", plan.folder / "sobol-design.csv"):
+            stale.unlink(missing_ok=True)
+    design = recorded_design(plan)
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    np.savez_compressed(record, values=design.values, steps=design.steps, settings=_settings(plan))
+    path = record.with_suffix(".csv")
+    return path, write_runs(path, design.space.names, design.runs, 1)
+
+
+def recorded_design(plan: Plan) -> Design:
+    """The design that was handed out, so that a newer sampler cannot part it from its outputs."""
+    design, record = plan.design(), plan.folder / "design.npz"
+    if not record.exists():
+        return design
+    with np.load(record) as saved:
+        if saved["settings"].item() != _settings(plan):
+            raise InputError(
+                f"its parameters or sampling have changed since {record.with_suffix('.csv')} was written, so "
+                f"the outputs in {outputs_location(plan)} do not match. Undo the change, or move them away "
+                "and write a new design"
+            )
+        return Design(design.space, saved["values"], saved["steps"])
+
+
+def sobol_design(plan: Plan, design: Design, selected: Collection[str]) -> SobolDesign:
+    groups = [index for index, name in enumerate(design.space.group_names) if name in selected]
+    samples = plan.sobol_samples or USUAL_SOBOL_SAMPLES
+    return SobolDesign(groups, sobol_runs(design.space, groups, samples, plan.keys.seed))
+
+
+def write_sobol_design(plan: Plan, selected: Collection[str]) -> tuple[Path, range]:
+    """Write `sobol-design.csv`, whose run numbers carry on from the Morris design's.
+
+    The first one written stands until the Morris design is replaced, since its runs may be under way.
+    """
+    design, path = recorded_design(plan), plan.folder / "sobol-design.csv"
+    if not set(selected) & set(design.space.group_names):
+        raise UsageError(f"Nothing is selected yet: run `landaudit sensitivity analyze {plan.name}` first")
+    sobol = recorded_sobol_design(plan) or sobol_design(plan, design, selected)
+    plan.folder.mkdir(parents=True, exist_ok=True)
+    np.savez_compressed(path.with_suffix(".npz"), groups=sobol.groups, runs=sobol.runs)
+    return path, write_runs(path, design.space.names, sobol.runs, len(design.runs) + 1)
+
+
+def recorded_sobol_design(plan: Plan) -> SobolDesign | None:
+    if not (record := plan.folder / "sobol-design.npz").exists():
+        return None
+    with np.load(record) as saved:
+        return SobolDesign(saved["groups"].tolist(), saved["runs"])
+
+
+def write_runs(path: Path, names: list[str], runs: np.ndarray, first_run: int) -> range:
+    frame = pl.DataFrame(runs, schema=names, orient="row").with_row_index("run", first_run)
+    path.write_text(to_csv(frame), encoding="utf-8")
+    return range(first_run, first_run + len(runs))
+
+
+def _settings(plan: Plan) -> str:
+    return to_json([list(plan.keys.parameters), plan.keys.model_dump(include=DESIGN_KEYS)])

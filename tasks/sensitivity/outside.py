@@ -1,0 +1,198 @@
+"""Read the outputs of a model that ran elsewhere: a series table with a `run` column, or a file per run.
+
+Files come run by run and the analysis goes site by site, so the values pass through a scratch file per site
+and target. Memory holds one batch of a file, or one site.
+"""
+
+import io
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ...warehouse.errors import InputError
+from ...warehouse.pairing import DAY, to_step
+from ...warehouse.project.datasets import Series
+from ...warehouse.project.sensitivity import SCREENED_TARGETS
+from ...warehouse.variables import VARIABLES
+from ..sources import table
+from ..sources.base import Context, File
+from ..sources.clock import usual_interval
+from .plan import Ensemble, Plan
+
+_ROWS_PER_BATCH = 1_000_000
+_LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
+
+
+class OutputStore:
+    """The values of `files` for runs 1 to `most_runs`, sorted by site and target into `scratch`."""
+
+    def __init__(
+        self, plan: Plan, sites: pl.DataFrame, files: Sequence[Path], most_runs: int, scratch: Path
+    ) -> None:
+        keys = plan.keys
+        self.plan, self._most_runs, self._scratch = plan, most_runs, scratch
+        self.problems: dict[int, str] = {}
+        self.runs_seen: set[int] = set()
+        self.blocks: dict[tuple[str, str], list[tuple[np.ndarray, np.ndarray]]] = {}
+        self._files: dict[tuple[str, str], Path] = {}
+        self._ends = np.empty(0, np.int64)
+        self._intervals: dict[str, int] = {}
+        self._offsets = dict(sites.select("site", pl.col("utc_offset_hours").fill_null(0) * 3600).iter_rows())
+        # The table reader keeps a sensor's series apart from its neighbours', which is just what a run needs.
+        section = Series(
+            path="outputs",
+            columns={"sensor": keys.columns.get("run", "run")} | _without(keys.columns, "run"),
+            **keys.model_dump(include={"ignore", "missing", "sheet", "units", "clock", "time_format"}),
+        )
+        self._context = Context(section, sites, "models", plan.project.folder)
+        for path in files:
+            self._take(path, is_one_of_many=len(files) > 1)
+
+    def read(self, site: str, target: str, runs: range) -> Ensemble | None:
+        """The scored steps of `runs`, at the benchmark's step."""
+        blocks = self.blocks[site, target]
+        ends = np.unique(np.concatenate(list({id(times): times for _, times in blocks}.values())))
+        values = np.full((len(runs), len(ends)), np.nan)
+        with self._files[site, target].open("rb") as stream:
+            for numbers, times in blocks:
+                block = np.fromfile(stream, count=len(numbers) * len(times)).reshape(len(numbers), -1)
+                is_wanted = (numbers >= runs.start) & (numbers < runs.stop)
+                rows = numbers[is_wanted] - runs.start
+                cells = rows if len(times) == len(ends) else np.ix_(rows, np.searchsorted(ends, times))
+                earlier, block = values[cells], block[is_wanted]
+                if (clashes := (np.abs(earlier - block) > 0).any(axis=1)).any():
+                    run = numbers[is_wanted][clashes][0]
+                    raise InputError(f"run {run} has two different values of {target} at {site} for one time")
+                values[cells] = np.fmax(earlier, block)
+        steps, values = self._at_step(site, target, ends, values)
+        is_kept = self.plan.is_scored(steps) & ~np.isnan(values).all(axis=0)
+        if not is_kept.any():
+            return None
+        return Ensemble(site, target, steps[is_kept], values if is_kept.all() else values[:, is_kept])
+
+    def _at_step(
+        self, site: str, target: str, ends: np.ndarray, values: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        step = self.plan.step_seconds
+        interval = self._intervals[site] or usual_interval(ends) or 0
+        if interval > step:
+            raise InputError(
+                f"the outputs at {site} come every {interval / 3600:g} h, too coarse for the [benchmark] "
+                f"step of {step / 3600:g} h"
+            )
+        ends = ends + (round(self._offsets.get(site, 0)) if step == DAY else 0)
+        if interval == step:
+            return (ends - step // 2 - 1) // step, values
+        intervals = np.full(len(ends), interval)
+        grids = [to_step(ends, intervals, run, step, VARIABLES[target].is_sum) for run in values]
+        return grids[0][0] + np.arange(len(grids[0][1])), np.array([grid for _, grid in grids])
+
+    def _take(self, path: Path, is_one_of_many: bool) -> None:
+        file = File.at(path)
+        named = _LAST_NUMBER.search(Path(file.name).stem)
+        has_run_column = False
+        try:
+            for part in _batches(file):
+                rows = table.read(part, self._context).series
+                assert rows is not None
+                has_run_column = rows["sensor"].null_count() < len(rows)
+                if not (has_run_column or named):
+                    raise InputError("it has no column 'run', and no run number in its name")
+                self._keep(rows, _run_numbers(rows) if has_run_column or not named else int(named[1]))
+        except InputError as error:
+            is_one_run = (
+                is_one_of_many and not has_run_column and named and 0 < int(named[1]) <= self._most_runs
+            )
+            if not (named and is_one_run):
+                raise InputError(f"{path}: {error}") from None
+            self.problems[int(named[1])] = f"{path.name}: {error}"  # what a crashed run leaves behind
+
+    def _keep(self, rows: pl.DataFrame, run: pl.Series | int) -> None:
+        rows = rows.select(
+            "site", "variable", "interval_seconds", "value", pl.col("time").dt.epoch("s"), run=run
+        )
+        for number in rows.select(low=pl.col("run").min(), high=pl.col("run").max()).row(0):
+            if not 1 <= number <= self._most_runs:
+                raise InputError(f"it has run {number}, but the design's runs are 1 to {self._most_runs}")
+        wanted = self.plan.keys.targets or SCREENED_TARGETS
+        for (site, target), part in rows.partition_by("site", "variable", as_dict=True).items():
+            if target not in wanted:
+                continue
+            numbers, row = _distinct(part["run"].to_numpy())
+            ends, column = _distinct(part["time"].to_numpy())
+            values = part["value"].to_numpy()
+            block = np.full((len(numbers), len(ends)), np.nan)
+            block[row, column] = values
+            if (np.abs(block[row, column] - values) > 0).any():
+                raise InputError(f"one run has two different values of {target} at {site} for one time")
+            block[np.isinf(block)] = np.nan
+            # Runs nearly always share their times, so keep one copy.
+            self._ends = self._ends if np.array_equal(self._ends, ends) else ends
+            self.blocks.setdefault((site, target), []).append((numbers, self._ends))
+            self._intervals[site] = self._intervals.get(site) or part["interval_seconds"][0]
+            self.runs_seen.update(numbers.tolist())
+            file = self._files.setdefault((site, target), self._scratch / str(len(self._files)))
+            with file.open("ab") as stream:
+                stream.write(block.data)
+
+
+class OutsideOutputs:
+    """Some consecutive runs of a store."""
+
+    def __init__(self, store: OutputStore, runs: range, problems: dict[int, str]) -> None:
+        self._store, self._runs = store, runs
+        self.sites = sorted({site for site, _ in store.blocks})
+        causes = store.problems | problems
+        self.failures = {
+            run - runs.start: causes.get(run, "no output") for run in runs if run not in store.runs_seen
+        }
+
+    def at(self, site: str) -> Iterator[Ensemble]:
+        for target in SCREENED_TARGETS:
+            if (site, target) in self._store.blocks and (found := self._store.read(site, target, self._runs)):
+                yield found
+
+
+def _without(names: dict[str, str], name: str) -> dict[str, str]:
+    return {key: value for key, value in names.items() if key != name}
+
+
+def _batches(file: File) -> Iterator[File]:
+    """A file whole, or a large Parquet file in parts."""
+    if not (file.path and file.matches(["*.parquet", "*.pq"])):
+        yield file
+        return
+    try:
+        with pq.ParquetFile(file.path, pre_buffer=False, buffer_size=1 << 20) as parquet:
+            if parquet.metadata.num_rows <= _ROWS_PER_BATCH:
+                yield file
+                return
+            for batch in parquet.iter_batches(_ROWS_PER_BATCH):
+                content = io.BytesIO()
+                pl.DataFrame(batch).write_parquet(content, compression="uncompressed", statistics=False)
+                yield File.of(file.name, content.getvalue())
+    except pa.ArrowException as error:
+        raise InputError(f"it cannot be read as Parquet: {error}") from None
+
+
+def _run_numbers(rows: pl.DataFrame) -> pl.Series:
+    labels = rows["sensor"].unique().cast(pl.String)
+    numbers = labels.str.extract(r"^(?:[^\d.-]*[^\d.]\-|[^\d.-]*)(\d{1,9})(?:\.0*)?$").cast(pl.Int64)
+    if numbers.has_nulls():
+        raise InputError(f"column 'run' has {labels.filter(numbers.is_null())[0]!r}, which is no run number")
+    return rows["sensor"].replace_strict(labels, numbers)
+
+
+def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` with its inverse, but without sorting what is already in order."""
+    if values[0] == values[-1] and (values == values[0]).all():
+        return values[:1].copy(), np.zeros(len(values), int)
+    if (np.diff(values) > 0).all():
+        return values.copy(), np.arange(len(values))
+    distinct = np.sort(np.unique(values, sorted=False))
+    return distinct, np.searchsorted(distinct, values)
