@@ -19,10 +19,6 @@ from .run import Run, console
 
 _ROLES = ("observations", "forcing", "parameters", "models", "satellite")
 _MOST_LINES = 20
-_UNUSED_PROBES = """select site || ' has soil moisture but neither layer: its probes need known depths, one within '
-    || 'the top 10 cm. Give them as in depths = { "' || min(sensor) filter (variable = 'soil_moisture') || '" = 0.05 }' as note
-    from sensors where dataset = ? and variable like 'soil_moisture%' group by site
-    having max(variable) = 'soil_moisture' and note is not null order by site"""
 
 
 def ingest(run: Run) -> None:
@@ -89,7 +85,7 @@ def _report(run: Run, intake: Intake) -> None:
         )
     notes = dict.fromkeys(note for entry in intake.read for note in (entry.notes or "").splitlines())
     if len(changes) and intake.role == "observations":
-        notes |= dict.fromkeys(run.warehouse.sql(_UNUSED_PROBES, [intake.name])["note"])
+        notes |= dict.fromkeys(intake.unused_probes())
     for note in list(notes)[:_MOST_LINES]:
         run.say(f"{intake.name}: {note}")
 

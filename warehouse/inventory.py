@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from .reader import Snapshot
+from .schema import Table
 from .series_files import Span
 from .tables.inputs import SENSORS
 from .tracks import DERIVED, Key, Track, code_of, label_of
@@ -15,11 +17,16 @@ from .writer import Writer, matching
 Kind = tuple[bool, int]
 """Whether values are derived, and their flag."""
 
-_COLUMNS = "site, variable, sensor, depth_m, is_derived, flag, epoch_us(first), epoch_us(last), n, seconds"
-_RECOUNT = f"""select {_COLUMNS} from (
-    select site, variable, sensor, depth_m, source = 'derived' as is_derived, flag, min(time) as first,
+_COLUMNS = (*Key._fields, "is_derived", "flag", pl.col("first", "last").dt.epoch("us"), "n", "seconds")
+_RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_derived, flag, min(time) as first,
         max(time) as last, count(*) as n, sum(interval_seconds)::bigint as seconds
-    from series where dataset = ? and variable = ? and site in ? group by all)"""
+    from series where dataset = ? and variable = ? and site in ? group by all"""
+
+
+def read_whole(snapshot: Snapshot, table: Table) -> pl.DataFrame:
+    """A small table without partitions, in a tenth of the time that opening a database takes."""
+    files = snapshot.files(table)
+    return table.conform(pl.read_parquet(files, glob=False, hive_partitioning=False) if files else None)
 
 
 class Tally(NamedTuple):
@@ -36,7 +43,7 @@ class Inventory:
         self._writer, self._dataset = writer, dataset
         self._sites: dict[str, dict[tuple[Key, Kind], Tally]] = {}
         self._unsure: dict[str, set[str]] = {}
-        self._load(writer.sql(f"select {_COLUMNS} from sensors where dataset = ?", [dataset]))
+        self._load(read_whole(writer, SENSORS).filter(dataset=dataset))
 
     @property
     def sites(self) -> list[str]:
@@ -92,7 +99,7 @@ class Inventory:
         self._writer.replace(SENSORS, frame, matching(dataset=self._dataset))
 
     def _load(self, rows: pl.DataFrame) -> None:
-        for site, variable, sensor, depth, is_derived, flag, *tally in rows.iter_rows():
+        for site, variable, sensor, depth, is_derived, flag, *tally in rows.select(*_COLUMNS).iter_rows():
             entry = Key(site, variable, sensor, depth), (bool(is_derived), code_of(flag))
             self._sites.setdefault(site, {})[entry] = Tally(*tally)
 

@@ -8,7 +8,8 @@ import numpy as np
 import polars as pl
 
 from ...lib.quality.daylight import midday_and_night, minutes_late, solar_hours
-from ...warehouse.tables.inputs import DAYLIGHT_CHECKS
+from ...warehouse.inventory import read_whole
+from ...warehouse.tables.inputs import DAYLIGHT_CHECKS, SENSORS
 from ...warehouse.writer import Writer, matching
 
 _CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150}
@@ -16,23 +17,27 @@ _CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150}
 _FLUXES = ("latent_heat", "sensible_heat", "net_radiation")
 _FEWEST_DAYS = 5
 _CLEAR_W_M2 = 20
-_CYCLES = """select site, variable, year, month, minute, any_value(interval_seconds) as interval_seconds,
-        avg(value) as mean, max(value) as highest, count(*) as n
-    from (select *, epoch_us(time) // 1000000 - interval_seconds // 2 as middle,
-            (middle % 86400 + 86400) % 86400 // 60 as minute, date '1970-01-01' + (middle // 86400)::integer as day,
-            year(day) as year, month(day) as month
-        from series where dataset = $dataset and variable = $variable and site in $sites and time >= $since
-            and sensor is null and flag is distinct from 'gap-filled' and abs(value) < 2000)
-    where year >= year($since) group by all"""
+# Twelfths of a mean year stand in for months, since the calendar would cost more than reading the values.
+_MONTH_SECONDS = 2_629_746
+_CYCLES = f"""select site, 1970 + floor(period / 12)::integer as year, (period % 12 + 12) % 12 + 1 as month,
+        (second + 86400) % 86400 / 60 as minute, interval_seconds, mean, highest, n
+    from (
+        select site, (middle + {12_000 * _MONTH_SECONDS}) // {_MONTH_SECONDS} - 12000 as period,
+            middle % 86400 as second, min(interval_seconds) as interval_seconds, avg(value) as mean,
+            max(value) as highest, count(*) as n
+        from (
+            select site, value, interval_seconds, epoch_us(time) // 1000000 - interval_seconds // 2 as middle
+            from series where dataset = $dataset and variable = $variable and site in $sites
+                and time >= $since and sensor is null and abs(value) < 2000)
+        group by all)"""
 
 
 def check_daylight(
     writer: Writer, dataset: str, since: dict[str, int], sites: pl.DataFrame, checks: Collection[str]
 ) -> list[str]:
     """Judge each site of `since` again, from that year on. Stores what is in doubt, and returns it in words."""
-    held = writer.sql(
-        "select distinct site, variable from sensors where dataset = ? and sensor is null and site in ?",
-        [dataset, list(since)],
+    held = read_whole(writer, SENSORS).filter(
+        pl.col("sensor").is_null(), pl.col("site").is_in(list(since)), dataset=dataset
     )
     longitudes = dict(sites.select("site", "longitude").drop_nulls().iter_rows())
     witnesses: dict[str, str] = {}
@@ -40,8 +45,10 @@ def check_daylight(
         witnesses = dict.fromkeys(held.filter(variable=variable)["site"], variable) | witnesses
     start = datetime(min(since.values()), 1, 1, tzinfo=UTC)
     found = []
+    if not (variables := {*_FLUXES, *witnesses.values()} & set(held["variable"])):
+        return []
     with writer.connect(_CYCLES) as connection:
-        for variable in {*_FLUXES, *witnesses.values()} & set(held["variable"]):
+        for variable in sorted(variables):
             bindings = {"dataset": dataset, "variable": variable, "sites": list(since), "since": start}
             cycles = connection.sql(_CYCLES, params=bindings).pl()
             for (site, year), cycle in cycles.partition_by("site", "year", as_dict=True).items():
@@ -49,7 +56,7 @@ def check_daylight(
                     row = {"dataset": dataset, "site": site, "variable": variable, "year": year}
                     doubts = _doubts(cycle, variable, longitudes[site], witnesses.get(site) == variable)
                     found += [row | doubt for doubt in doubts if doubt["kind"] in checks]
-    old = writer.sql("from daylight_checks where dataset = ?", [dataset]).to_dicts()
+    old = read_whole(writer, DAYLIGHT_CHECKS).filter(dataset=dataset).to_dicts()
     kept = [row for row in old if row["year"] < since.get(row["site"], 9999)]
     if found or len(kept) < len(old):
         writer.replace(DAYLIGHT_CHECKS, pl.DataFrame(kept + found), matching(dataset=dataset))

@@ -1,21 +1,23 @@
 """Bring one dataset up to date from its files or its service."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import polars as pl
 
 from ...warehouse.errors import InputError, LandauditError
+from ...warehouse.inventory import read_whole
 from ...warehouse.project import Project
 from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.results import fingerprint
 from ...warehouse.series import Conflict, Delivered, review_again, store_deliveries
-from ...warehouse.tables.inputs import PARAMETERS
+from ...warehouse.tables.inputs import PARAMETERS, SENSORS
 from ...warehouse.writer import Writer, matching
 from ..sources.base import Context, Delivery, File, reader_for, service_for
+from ..sources.layers import LAYERS
 from .ledger import Entry, Ledger, checksum, find_files, lies_at, retire
-from .reading import Reading
+from .reading import Reading, replacing
 from .review import QualityReview
 from .sites import SiteBook
 
@@ -65,10 +67,27 @@ class Intake:
         for entry in self.entries.values():
             entry.settings = self.settings
 
+    def unused_probes(self) -> Iterator[str]:
+        """A note on each site that has soil moisture, but neither layer."""
+        held = read_whole(self.writer, SENSORS).filter(dataset=self.name)
+        layered = held.filter(pl.col("variable").is_in(list(LAYERS)))
+        probes = held.filter(variable="soil_moisture").join(layered, on="site", how="anti")
+        for site, sensor in probes.group_by("site").agg(pl.min("sensor")).sort("site").iter_rows():
+            yield (
+                f"{site} has soil moisture but neither layer, which needs a probe known to lie within the top "
+                f'10 cm. Give depths in metres, as in depths = {{ "{sensor or "probe"}" = 0.05 }}'
+            )
+
+    def _held(self) -> pl.DataFrame:
+        return read_whole(self.writer, SENSORS).filter(dataset=self.name, is_derived=False)
+
     def _context(self) -> Context:
-        query = """select site, arg_max(seconds // n, last) from sensors where dataset = ? and flag is null
-            and not is_derived group by site"""
-        steps = {} if self.has_new_settings else dict(self.writer.sql(query, [self.name]).iter_rows())
+        latest = self._held().sort("last").unique("site", keep="last")
+        steps = (
+            {}
+            if self.has_new_settings
+            else dict(latest.select("site", pl.col("seconds") // pl.col("n")).iter_rows())
+        )
         return Context(self.section, role=self.role, folder=self.project.folder, steps=steps)
 
     def _new_entry(self, path: str) -> Entry:
@@ -93,15 +112,19 @@ class Intake:
         describing = {name for name in files if site_patterns and File.at(files[name]).matches(site_patterns)}
         reading = None
         for names in (describing, files.keys() - describing):
-            stale = self._stale({name: files[name] for name in names}, is_gridded)
-            for done, (name, order) in enumerate(stale):
-                self.progress(done, len(stale))
-                reading = reading or Reading(self._context(), self.book, reader)
-                self._read_file(reading, name, files[name], order)
+            queue = self._queue({name: files[name] for name in names}, is_gridded)
+            begun, touched = len(self.read), set[str]()
+            for done, (name, order, is_stale) in enumerate(queue):
+                # Whatever came after a file that is read again must follow it again, or the earlier would win.
+                if is_stale or not touched.isdisjoint(self.entries[name].sites or ()):
+                    self.progress(done, len(queue))
+                    reading = reading or Reading(self._context(), self.book, reader)
+                    entry = self._read_file(reading, name, files[name], order)
+                    touched.update(entry.sites or () if entry.status == "ingested" else ())
             self._flush()
             versions: dict[object, str] = {}
-            for name, _ in stale:
-                self.entries[name].fingerprint = self._fingerprint(self.entries[name], is_gridded, versions)
+            for entry in self.read[begun:]:
+                entry.fingerprint = self._fingerprint(entry, is_gridded, versions)
 
     def _fingerprint(self, entry: Entry, is_gridded: bool, versions: dict[object, str]) -> str:
         """What a file's reading depends on besides its content. `versions` remembers the answers."""
@@ -117,8 +140,8 @@ class Intake:
             versions[sites] = fingerprint([self.settings, depends_on])
         return versions[sites]
 
-    def _stale(self, files: dict[str, Path], is_gridded: bool) -> list[tuple[str, int]]:
-        """The files to read, in the order of their delivery, each with its place in that order."""
+    def _queue(self, files: dict[str, Path], is_gridded: bool) -> list[tuple[str, int, bool]]:
+        """The files in the order of their delivery, each with its place in it and whether it must be read."""
         versions: dict[object, str] = {}
         unchanged, changed = [], []
         for name, path in files.items():
@@ -133,19 +156,18 @@ class Intake:
             else:
                 # Granules are named by their time, which keeps each batch within one stretch of the record.
                 changed.append((0 if is_gridded else now.st_mtime_ns, name))
-        stale, again = [], set[str]()
-        for entry in sorted(unchanged, key=lambda entry: entry.delivery):
-            # Whatever came after a file that is read again must follow it again, or the earlier would win.
-            is_overtaken = entry.status == "ingested" and not again.isdisjoint(entry.sites or ())
-            if is_overtaken or entry.fingerprint != self._fingerprint(entry, is_gridded, versions):
-                stale.append((entry.path, entry.delivery))
-                again |= self.book.known if entry.status == "refused" else set(entry.sites or ())
+        queue = [
+            (entry.path, entry.delivery, entry.fingerprint != self._fingerprint(entry, is_gridded, versions))
+            for entry in sorted(unchanged, key=lambda entry: entry.delivery)
+        ]
         latest = max((entry.delivery for entry in self.entries.values()), default=0)
-        return stale + [(name, order) for order, (_, name) in enumerate(sorted(changed), latest + 1)]
+        return queue + [(name, order, True) for order, (_, name) in enumerate(sorted(changed), latest + 1)]
 
-    def _read_file(self, reading: Reading, name: str, path: Path, order: int) -> None:
-        entry = self._new_entry(name)
+    def _read_file(self, reading: Reading, name: str, path: Path, order: int) -> Entry:
+        previous, entry = self.entries.get(name), self._new_entry(name)
         entry.delivery = order
+        if previous and previous.delivery == order:
+            entry.sites, entry.spans = previous.sites, previous.spans
         try:
             before = path.stat()
             entry.checksum = None if reading.is_gridded else checksum(path)
@@ -162,18 +184,17 @@ class Intake:
             )
             entry.bytes = None
         else:
-            entry.sites = None if reading.is_gridded else sites
+            if not reading.is_gridded:
+                delivery = replacing(delivery, entry, sites)
             self._add(entry, delivery, sites)
+        return entry
 
     def _fetch(self, name: str) -> None:
         retire(self.entries, {name})
         entry, service = self._new_entry(name), service_for(name)
         reading = Reading(self._context(), self.book, service)
-        held = self.writer.sql(
-            """select site, variable, sensor, min(first) as first, max(last) as last from sensors
-            where dataset = ? and not is_derived group by all order by all""",
-            [self.name],
-        )
+        series = ["site", "variable", "sensor"]
+        held = self._held().group_by(series).agg(pl.min("first"), pl.max("last")).sort(series)
         problems: list[str] = []
         pieces = enumerate(service.fetch(reading.context, held))
         while True:

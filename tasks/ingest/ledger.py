@@ -1,8 +1,8 @@
 """Find a dataset's files, and keep the record of what came of each."""
 
 import glob
-import hashlib
 import os
+import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -11,6 +11,7 @@ from pathlib import Path
 import polars as pl
 
 from ...warehouse.errors import InputError
+from ...warehouse.inventory import read_whole
 from ...warehouse.tables.inputs import FILES
 from ...warehouse.writer import Writer
 from ..sources.files import File, is_litter, is_zip
@@ -30,6 +31,7 @@ class Entry:
     notes: str | None = None
     n_values: int | None = None
     sites: list[str] | None = None
+    spans: list[float] | None = None
     bytes: int | None = None
     modified_ns: int | None = None
     checksum: str | None = None
@@ -47,7 +49,7 @@ class Ledger:
     """The `files` table, by section, dataset and path."""
 
     def __init__(self, writer: Writer) -> None:
-        self._saved = writer.sql("from files order by section, dataset, path").to_dicts()
+        self._saved = read_whole(writer, FILES).sort("section", "dataset", "path").to_dicts()
         self.datasets: dict[tuple[str, str], dict[str, Entry]] = {}
         for row in self._saved:
             self.of(row["section"], row["dataset"])[row["path"]] = Entry(**row)
@@ -107,5 +109,8 @@ def checksum(path: Path) -> str | None:
     """Tells a file that was merely copied or touched from one that has changed."""
     if path.stat().st_size > _LARGEST_HASHED:
         return None
+    total = 0
     with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:20]
+        while block := file.read(256 * 1024):
+            total = zlib.crc32(block, total)
+    return f"{total:08x}"

@@ -11,6 +11,7 @@ from ...warehouse.project.datasets import Series
 from ...warehouse.tracks import as_delivered
 from ..sources.base import Context, Delivery, joined
 from ..sources.files import is_zip, unpacked
+from .ledger import Entry
 from .sites import SiteBook
 
 
@@ -84,6 +85,29 @@ class Reading:
                 except InputError as error:
                     raise InputError(f"{file.name}: {error}") from None
             return joined(parts)
+
+
+def replacing(delivery: Delivery, entry: Entry, sites: list[str]) -> Delivery:
+    """Note a file's spans in `entry`, and stretch the delivery over those that the entry had.
+
+    The same content under other settings, such as another clock, then leaves nothing of its old reading.
+    """
+    earlier = pl.DataFrame({"site": (entry.sites or []) * 2, "time": entry.spans}) if entry.spans else None
+    entry.sites, entry.spans = sites, None
+    if (rows := delivery.series) is None:
+        return delivery
+    time = pl.col("time").to_physical()
+    ends = {"first": time.min(), "last": time.max()}
+    spans = (
+        rows.select(**ends)
+        if len(sites) == 1
+        else rows.group_by("site").agg(**ends).sort(pl.col("site").cast(str))
+    )
+    entry.spans = [float(end) for end in (*spans["first"], *spans["last"])]
+    if earlier is None:
+        return delivery
+    blanks = as_delivered(earlier.cast({"time": pl.Int64}), variable=rows[0, "variable"], interval_seconds=0)
+    return replace(delivery, series=pl.concat([rows, blanks]))
 
 
 def has_values(rows: pl.DataFrame) -> bool:

@@ -7,8 +7,9 @@ from typing import Any
 import polars as pl
 
 from ...warehouse.errors import InputError, suggest
+from ...warehouse.inventory import read_whole
 from ...warehouse.results import fingerprint
-from ...warehouse.tables.inputs import SITE_DETAILS, SITES
+from ...warehouse.tables.inputs import SENSORS, SITE_DETAILS, SITES
 from ...warehouse.writer import Writer
 from ..sources.clock import check_offset
 
@@ -19,11 +20,11 @@ _NUMBERS = ("latitude", "longitude", "elevation_m", "utc_offset_hours")
 
 class SiteBook:
     def __init__(self, writer: Writer) -> None:
-        self._saved = writer.sql("from site_details order by is_listed, site")
+        self._saved = read_whole(writer, SITE_DETAILS).sort("is_listed", "site")
         self.listed = _by_site(self._saved.filter("is_listed").drop("is_listed"))
         self.described = _by_site(self._saved.filter(~pl.col("is_listed")).drop("is_listed"))
-        self._stored = _by_site(writer.sql("from sites"))
-        self.in_use = set(writer.sql("select distinct site from sensors")["site"])
+        self._stored = _by_site(read_whole(writer, SITES))
+        self.in_use = set(read_whole(writer, SENSORS)["site"])
 
     def row(self, site: str, *, on_provider_clock: bool = False) -> Row:
         """What `[sites]` says wins, except that a provider knows best which clock its own files keep."""
@@ -48,14 +49,12 @@ class SiteBook:
 
     def version(self, sites: Iterable[str]) -> str:
         """A hash of what a reader may have used of these sites."""
-        rows = ((site, self.row(site), self.described.get(site, {})) for site in sorted(sites))
-        return fingerprint(
-            [
-                (site, bool(row), row.get("elevation_m"), row.get("utc_offset_hours"))
-                + (described.get("utc_offset_hours"), described.get("attributes"))
-                for site, row, described in rows
-            ]
-        )
+        used = []
+        for site in sorted(sites):
+            row, described = self.row(site), self.described.get(site, {})
+            own = [row.get(name) for name in ("site", "elevation_m", "utc_offset_hours")]
+            used.append([site, own, described.get("utc_offset_hours"), described.get("attributes")])
+        return fingerprint(used)
 
     def places(self, sites: Iterable[str]) -> str:
         """A hash of where these sites lie."""

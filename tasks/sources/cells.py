@@ -44,15 +44,16 @@ def numbers(
             values = _typed_numbers(text, own_words, decimal_comma)
     own_codes = pl.Series(own_words, dtype=pl.String).cast(pl.Float64, strict=False).drop_nulls()
     codes = pl.Series([*MISSING_NUMBERS, *own_codes]).cast(values.dtype).to_numpy()
-    # The codes lie far from most values, so a comparison spares nearly every look-up.
     array = values.to_numpy()
-    suspects = np.flatnonzero(~(array > codes.max()))
-    is_code = np.isin(array[suspects], codes) | np.isnan(array[suspects])
-    if is_code.sum() > values.null_count():
-        array = array.copy()
-        array[suspects[is_code]] = np.nan
-        values = pl.Series(column.name, array, nan_to_null=True)
-    return values.cast(pl.Float64)
+    # The codes lie below nearly all values, so a comparison spares most look-ups.
+    is_code = array <= codes.max()
+    if is_code.any():
+        suspects = array[is_code]
+        is_code[is_code] = (
+            True if suspects.min() == suspects.max() and suspects[0] in codes else np.isin(suspects, codes)
+        )
+        array = np.where(is_code, np.nan, array)
+    return pl.Series(column.name, array.astype(np.float64, copy=False), nan_to_null=True)
 
 
 def _typed_numbers(cells: pl.Series, missing: list[str], decimal_comma: bool) -> pl.Series:

@@ -21,6 +21,7 @@ MOST_BYTES = 2 * 1024**3
 MOST_MEMBERS = 100_000
 MOST_PACKING = 500
 """Unpacked over packed size. Station files that are nearly all fill values reach about 100."""
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
 _ALWAYS_ALLOWED = 64 * 1024**2
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError, RuntimeError)
 
@@ -50,11 +51,9 @@ class File:
 
 
 def decode(content: bytes) -> str:
-    """The text of a file saved as UTF-8, UTF-16, Windows-1252 or Latin-1."""
-    match = from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252", "latin_1"], threshold=1).best()
-    if match is None:
-        raise InputError("it is not text in UTF-8, UTF-16, Windows-1252 or Latin-1")
-    return str(match)
+    """The text of a file, in the first of `_ENCODINGS` that it is valid in."""
+    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
+    return str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=""))
 
 
 def is_litter(name: str) -> bool:

@@ -115,11 +115,14 @@ def read_numbers(
         kept = {i: n for i, n in names if not any(fnmatchcase(n, pattern) for pattern in ignored)}
         return {i: name for i, name in kept.items() if name in expected or is_wanted(name)}
 
-    content = file.read()
-    head = content[:_HEAD].decode("latin-1")
+    content = file.path or file.read()
+    with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
+        head = stream.read(_HEAD).decode("latin-1")
+        stream.seek(max(stream.seek(0, io.SEEK_END) - _HEAD, 0))
+        ending = stream.read().decode("latin-1")
     try:
         header = _locate_header(head, [plain_name(name) for name in expected], is_required=True)
-        _check_complete(content[-_HEAD:].decode("latin-1"), header)
+        _check_complete(ending, header)
         names = wanted(header.cells)
         frame = pl.read_csv(
             content,
@@ -128,13 +131,14 @@ def read_numbers(
             separator=header.separator,
             schema={str(i): pl.Float64 for i in range(len(header.cells))},
             columns=list(names),
+            glob=False,
         )
         frame = frame.rename({str(i): name for i, name in names.items()})
         preamble, comma = head[: header.end], False
         if frame.is_empty() or frame.to_series().has_nulls():
             raise InputError("it has blank rows")
     except (InputError, pl.exceptions.PolarsError, csv.Error):
-        cells = read_cells(File.of(file.name, content), expected, TableKeys(sheet=keys.sheet))
+        cells = read_cells(file, expected, TableKeys(sheet=keys.sheet))
         frame = pl.DataFrame([cells[:, i].alias(name) for i, name in wanted(cells.columns).items()])
         preamble, comma = head[:1000].replace("\0", ""), has_decimal_comma(frame)
     return preamble, pl.DataFrame(
@@ -192,10 +196,14 @@ class _Header(NamedTuple):
 
 def _locate_header(text: str, names: Collection[str], is_required: bool) -> _Header:
     refuse_web_page(text)
+    first_lines = islice(_LINE.finditer(text, 0, _HEAD), _MOST_TITLE_LINES)
+    lines = [line for line in first_lines if not line[0].startswith(("#", "sep="))]
+    # Splitting a line in every possible way is slow, and few lines can be the header.
+    starts = {name.partition("_")[0] for name in names}
+    likely = [line for line in lines if any(start in line[0].lower() for start in starts)]
     options = [
         _Header(line.end(), next(csv.reader([line[0]], delimiter=mark, skipinitialspace=True), []), mark)
-        for line in islice(_LINE.finditer(text, 0, _HEAD), _MOST_TITLE_LINES)
-        if not line[0].startswith(("#", "sep="))
+        for line in (likely if likely and is_required else lines)
         for mark in [mark for mark in _SEPARATORS if mark in line[0]] or ","
     ]
     header = options[_find_header([option.cells for option in options], names, is_required)]

@@ -6,6 +6,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from ..errors import suggest
+from ..variables import VARIABLES
 from .providers import ProviderKeys
 from .section import Section
 
@@ -91,6 +92,13 @@ class Series(Dataset):
             return None
         match = _STEP.fullmatch(self.step)
         return int(match[1]) * _SECONDS[match[2]] if match else 0
+
+    @field_validator("units")
+    @classmethod
+    def _are_of_variables(cls, units: dict[str, str]) -> dict[str, str]:
+        for name in units.keys() - VARIABLES.keys():
+            raise ValueError(f"unknown variable {name!r}; {suggest(name, VARIABLES)}")
+        return units
 
     @field_validator("step")
     @classmethod

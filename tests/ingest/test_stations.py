@@ -1,0 +1,231 @@
+"""Providers' station files: synthetic ones for the known traps, and real ones."""
+
+import contextlib
+import json
+import shutil
+from datetime import UTC, datetime
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from landaudit.tasks.sources.base import Context, File, reader_for
+from landaudit.warehouse.errors import InputError
+from landaudit.warehouse.project.datasets import Series
+from landaudit.warehouse.tables.inputs import SITES
+
+KNOWN = SITES.conform(pl.DataFrame({"site": ["A", "SCAN-7"], "utc_offset_hours": -6, "elevation_m": 0}))
+BASE = "# Site: A\n# Version: 1-5\nTIMESTAMP_START,TIMESTAMP_END,{}\n201007011200,201007011230,{}\n"
+PAGE = "Site Id,Date,Time,SMS.I-1:-2 (pct)  (loam),PRCP.H-1 (in) ,\n7,2010-07-01,12:00,  20.0,-99.9,\n"
+REPORT = "#\tSCAN 7: Name, AL\nDate,Soil Moisture Percent -2in (pct)\n2010-07-01 12:00,20.0\n"
+ISMN_NAME = "NET_NET_Top_sm_0.000000_0.100000_Probe-2_20150101_20151231.stm"
+ISMN = "NET NET Top 45.5 7.25 300.0 0.00 0.10 Probe 2\r2015/01/10 03:00 0.112 D01 probe in ice,OK\r"
+CRN = "12345 20200101 0100 20191231 1800 2.6 -105.5 40.0 " + " ".join(["0"] * 29) + " -9999.0\n"
+
+
+def read(format_name, content, name="a.csv", **keys):
+    context = Context(Series(path=name, format=format_name, **keys), KNOWN)
+    file = File.of(name, content.encode() if isinstance(content, str) else content)
+    return reader_for(format_name).read(file, context)
+
+
+def values(delivery, *columns):
+    return delivery.series.drop_nulls("value").select(*columns, pl.col("value").round(6)).rows()
+
+
+def awdb(triplet, *sensors):
+    kind = {"elementCode": "SMS", "heightDepth": -2, "durationName": "HOURLY", "storedUnitCode": "pct"}
+    data = [
+        {
+            "stationElement": kind | {"ordinal": ordinal},
+            "values": [{"date": f"2010-07-01 {hour}:00", "value": value} for hour, value in readings.items()],
+        }
+        for ordinal, readings in enumerate(sensors, 1)
+    ]
+    return {"stationTriplet": triplet, "data": data}
+
+
+def test_tower_times_are_local_and_dew_keeps_its_sign():
+    delivery = read("ameriflux", BASE.format("LE", -5))
+    assert values(delivery, "time", "interval_seconds") == [
+        (datetime(2010, 7, 1, 18, 30, tzinfo=UTC), 1800, -5)
+    ]
+    with pytest.raises(InputError, match="UTC offset of site 'US-Xyz' is unknown"):
+        read("ameriflux", BASE.format("LE", 1).replace("Site: A", "Site: US-Xyz"))
+
+
+def test_qualifiers():
+    text = BASE.format("LE,LE_PI_F,H_1_1_1,H_1_1_1_SD,H_SSITC_TEST,SWC_PI_1", "-9999,80,40,3,2,25")
+    assert values(read("ameriflux", text), "variable", "sensor", "flag") == [
+        ("latent_heat", None, "gap-filled", 80),
+        ("sensible_heat", "H_1_1_1", None, 40),
+        ("soil_moisture", "SWC_1", None, 0.25),
+    ]
+
+
+def test_a_base_file_saved_again_by_a_spreadsheet():
+    text = BASE.format("LE,TA", "12.5,1.25")
+    saved = text.replace(",", ";").replace(".", ",").lower().replace("site: a", "Site: A")
+    assert values(read("ameriflux", saved.encode("utf-16")), "time") == values(
+        read("ameriflux", text), "time"
+    )
+    with pytest.raises(InputError, match=r"YYYYMMDDHHMM|spreadsheet"):
+        read("ameriflux", text.replace("201007011200,201007011230", "2.01007E+11,2.01007E+11"))
+
+
+def test_humidity_from_relative_humidity():
+    # Saturation at 20 °C is 2339 Pa, so half of it at 100 kPa is 7.31 g/kg.
+    rows = dict(values(read("ameriflux", BASE.format("TA,RH,PA", "20,50,100")), "variable"))
+    assert rows["specific_humidity"] == pytest.approx(0.00731, abs=1e-5)
+
+
+def test_fluxnet_uses_measured_values_unless_asked(project):
+    text = BASE.format("LE_F_MDS,LE_F_MDS_QC,LE_CORR", "100,0,120") + "201007011230,201007011300,90,1,110\n"
+    project.write("data/FLX_A_FLUXNET2015_FULLSET_HH_2010-2010_1-4.csv", text)
+    project.write("data/FLX_A_FLUXNET2015_ERAI_HH_2010-2010_1-4.csv", "not ours")
+    usable = "select value from series where flag is null order by time"
+    for keys, expected in (
+        ("", [100]),
+        ('gap_filled = true\ncolumns = { latent_heat = "LE_CORR" }', [120, 110]),
+    ):
+        project.section(f'path = "data"\nformat = "fluxnet"\n{keys}')
+        assert project.ingest() == ""
+        assert project.column(usable) == expected
+
+
+def test_soil_columns_are_matched_by_name_and_become_a_layer_once_their_depth_is_given(project):
+    project.write("data/2010.csv", BASE.format("SWC_2,SWC_4", "20,40"))
+    project.write(
+        "data/2011.csv", BASE.format("SWC_1,SWC_2,SWC_3,SWC_4", "10,21,30,41").replace("2010", "2011")
+    )
+    project.section('path = "data"\nformat = "ameriflux"')
+    project.ingest()
+    assert project.rows("select sensor, value from series where year(time) = 2010 order by 1") == [
+        ("SWC_2", 0.2),
+        ("SWC_4", 0.4),
+    ]
+    project.section('path = "data"\nformat = "ameriflux"\ndepths = { SWC_2 = 0.05 }')
+    project.ingest()
+    assert project.column("select value from series where sensor is null order by time") == [0.2, 0.21]
+    assert project.column("select count(*) from series") == [8]
+
+
+def test_scan_hours_follow_the_stations_metadata_and_a_change_of_sensor_is_no_wetting(project):
+    places = [("1:AL:SCAN", -86.5, -6), ("2:CO:SCAN", -105.0, -8), ("3:UT:SCAN", -111.0, -7)]
+    stations = [
+        {"stationTriplet": t, "latitude": 38, "longitude": x, "dataTimeZone": z} for t, x, z in places
+    ]
+    project.write("sites.csv", "site,latitude,longitude,utc_offset_hours\nSCAN-2,38,-105,-7\n")
+    project.write(
+        "data/a.json", json.dumps([awdb("1:AL:SCAN", {12: 20}, {12: 30, 13: 30}), awdb("2:CO:SCAN", {12: 9})])
+    )
+    project.section('path = "data"\nformat = "scan"')
+    assert "UTC offset of site 'SCAN-1' is unknown" in project.ingest()
+    project.write("data/stations.json", json.dumps(stations))
+    assert project.ingest() == ""
+    paired = "select site, hour(time), round(value, 6) from series where sensor is null order by all"
+    assert project.rows(paired) == [("SCAN-1", 18, 0.3), ("SCAN-1", 19, 0.3), ("SCAN-2", 20, 0.09)]
+    assert project.column("select value from series where sensor = 'SMS:-2:1' and site = 'SCAN-1'") == [0.2]
+    assert project.column("select site from sites order by 1") == ["SCAN-1", "SCAN-2"]
+
+
+@pytest.mark.parametrize("text", [REPORT, "\n" * 3 + PAGE, "Alabama\nSCAN site, provisional\n\n\n\n" + PAGE])
+def test_scan_layouts_under_any_preamble(text):
+    expected = [("SCAN-7", datetime(2010, 7, 1, 18, tzinfo=UTC), 0.0508, 0.2)]
+    assert values(read("scan", text), "site", "time", "depth_m") == expected
+
+
+def test_scan_without_a_heading_line():
+    with pytest.raises(InputError, match="no heading line"):
+        read("scan", "Alabama\n7,2010-07-01,12:00,20.0\n")
+
+
+def test_ismn_in_both_layouts_with_free_text_in_the_providers_flag():
+    ceop = "2015/01/10 03:00 2015/01/10 03:00 NET NET Top 45.5 7.25 300.0 0.00 0.10 0.112 D01 probe in ice,OK\n\r"
+    for text in (ISMN, ceop):
+        delivery = read("ismn", text, ISMN_NAME)
+        time, flag = datetime(2015, 1, 10, 3, tzinfo=UTC), "provider: D01 (probe in ice,OK)"
+        assert values(delivery, "site", "time", "depth_m", "flag") == [("NET-Top", time, 0.05, flag, 0.112)]
+        assert delivery.sites["latitude", "longitude"].row(0) == (45.5, 7.25)
+
+
+def test_a_uscrn_file_that_is_cut_short():
+    assert read("uscrn", CRN).sites["site", "utc_offset_hours"].row(0) == ("USCRN-12345", -7)
+    for length in (50, -4):
+        with pytest.raises(InputError, match="cut short"):
+            read("uscrn", CRN + CRN[:length])
+
+
+SAMPLES = [
+    ("ameriflux", "a.csv", BASE.format("LE,TA,RH", "1,2,3")),
+    ("ameriflux", "a_BIF.csv", "SITE_ID,GROUP_ID,VARIABLE,DATAVALUE\nA,1,UTC_OFFSET,-6\n"),
+    ("fluxnet", "a.csv", BASE.format("LE_F_MDS,LE_F_MDS_QC", "1,0")),
+    ("scan", "a.csv", PAGE),
+    ("scan", "a.csv", REPORT),
+    ("scan", "a.json", json.dumps([awdb("7:AL:SCAN", {12: 20})])),
+    ("ismn", ISMN_NAME, ISMN),
+    ("uscrn", "a.txt", CRN),
+    ("table", "a.csv", "site,time,latent_heat (W/m2)\nA,2020-01-01T01:00Z,1.5\nA,2020-01-01T02:00Z,2\n"),
+]
+scraps = st.sampled_from(
+    [b"", b",", b"\n", b'"', b"\0", b"-", b"9" * 25, b"inf", b"nan", b" ", b"\xff", b"#"]
+)
+edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), scraps | st.binary(max_size=3)), max_size=3)
+
+
+def read_damaged(sample, damage):
+    format_name, name, text = sample
+    content = text.encode()
+    for place, length, scrap in damage:
+        at = int(place * len(content))
+        content = content[:at] + scrap + content[at + length :]
+    with contextlib.suppress(InputError):
+        rows = read(format_name, content, name).series
+        assert rows is None or rows["site", "time", "interval_seconds"].null_count().row(0) == (0, 0, 0)
+
+
+@settings(max_examples=150)
+@given(st.sampled_from(SAMPLES), edits)
+def test_damaged_text_is_read_or_refused_but_never_crashes(sample, damage):
+    read_damaged(sample, damage)
+
+
+@pytest.mark.long
+@settings(max_examples=5000)
+@given(st.sampled_from(SAMPLES), edits)
+def test_much_damaged_text(sample, damage):
+    read_damaged(sample, damage)
+
+
+def test_real_files_need_no_sites_table(project, real_data):
+    sections = ""
+    for name in ("scan", "uscrn", "ameriflux", "fluxnet"):
+        shutil.copytree(real_data / "native" / name, project.path / name, copy_function=shutil.copyfile)
+        (project.path / name).chmod(0o700)
+        sections += f'[observations.{name}]\npath = "{name}"\nformat = "{name}"\n'
+    project.write("landaudit.toml", sections)
+    (problem,) = project.ingest().splitlines()
+    assert "data_CO_602_PREC.json" in problem and "MONTHLY" in problem
+    assert project.rows("select site, utc_offset_hours from sites order by 1") == [
+        ("CH-Cha", 1),
+        ("SCAN-2057", -6),
+        ("SCAN-2168", -7),
+        ("US-CRT", -5),
+        ("USCRN-94082", -7),
+    ]
+    # Expected values are worked out here from the files' text, with no reader involved.
+    lines = (real_data / "native/scan/report-generator_2057_daily.csv").read_text().splitlines()
+    cells = next(line for line in lines if line.startswith("2009-07-01")).split(",")
+    query = "select variable, value from series where site = 'SCAN-2057' and time = '2009-07-02 06:00Z'"
+    day = dict(project.rows(query))
+    assert day["soil_moisture_10cm"] == pytest.approx(
+        (0.762 * float(cells[7]) + 0.238 * float(cells[8])) / 100
+    )
+    assert day["air_temperature"] == pytest.approx((float(cells[4]) + 459.67) / 1.8)
+    hours = [line.split() for line in next((real_data / "native/uscrn").iterdir()).read_text().splitlines()]
+    frozen = sum(float(hour[29]) >= 0 and -99 < float(hour[34]) < 0 for hour in hours)
+    query = "select count(*) from series where dataset = 'uscrn' and sensor = '10cm' and flag = 'frozen'"
+    assert project.column(query) == [frozen]
+    assert project.ingest().splitlines() == [problem]
+    assert project.column("select distinct run_id from files where cause is null") == [1]
