@@ -1,11 +1,40 @@
 """The `[verdicts]` and `[alerts]` sections."""
 
+from typing import Annotated, Any, Literal
+
+from pydantic import Field, SecretStr, field_validator
+
 from .section import Section
+
+Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Days = Annotated[float, Field(gt=0, le=36_500)]
 
 
 class Verdicts(Section):
-    pass
+    significance: float = Field(0.05, gt=0, le=0.5)
+    """The chance of any false finding in a comparison, over all its metrics and targets."""
+    margin_nats: Margin = 0.01
+    margin_bins: Margin = 0.2
+    """For bias and unbiased RMSE, in the target's bin widths."""
+    margin_correlation: Margin = 0.01
+    min_days: int = Field(90, ge=1)
+    min_units: int = Field(4, ge=2)
 
 
 class Alerts(Section):
-    pass
+    notify: tuple[SecretStr, ...] = ()
+    """Apprise addresses. `${NAME}` in one is filled in from the environment."""
+    notify_cleared: bool = False
+    loss_nats: Margin = 0.03
+    """A smaller loss of skill raises nothing."""
+    loss_months: int = Field(3, ge=2, le=24)
+    """Nor does one that has lasted fewer months."""
+    stale_days: Days | None = None
+    """The age at which any feed is stale. Default: live feeds only, each by its own rhythm."""
+    feeds: dict[str, Literal[False] | Days] = Field(default_factory=dict)
+    """`stale_days` by dataset; false for one that is not expected to grow."""
+
+    @field_validator("notify", mode="before")
+    @classmethod
+    def _one_or_many(cls, addresses: Any) -> Any:
+        return [addresses] if isinstance(addresses, str) else addresses

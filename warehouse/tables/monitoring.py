@@ -20,7 +20,6 @@ COMPARISONS = Table(
         *_PAIR,
         _SHARED,
         N_SITES,
-        Column("n_days", "bigint", "Calendar days with a shared step"),
         Column("n_units", "bigint", "Independent units behind the intervals: stations, or else periods"),
         Column("n_dropped_model", "bigint", "Steps left out because only the version has them"),
         Column("n_dropped_baseline", "bigint", "Steps left out because only the baseline has them"),
@@ -71,7 +70,7 @@ COMPARISON_PARTS = Table(
             "A station; a class; `winter` to `autumn`; `wet` or `dry`; `lowest tenth`, `middle` or "
             "`highest tenth` of the station's observations",
         ),
-        _SHARED,
+        Column("n", "bigint", "Shared steps; past a million, `weather` and `extremes` use a sample of them"),
         N_SITES,
         *_CHANGES,
         *estimate("rmse_change", "Change in root-mean-square error"),
@@ -123,6 +122,20 @@ TRENDS = Table(
         Column("is_forward", "boolean", "Some steps came after the regressions were trained"),
         Column("is_revised", "boolean", "Observations, forcing or output of this month have been revised"),
         Column("is_retrained", "boolean", "A run retrained the regressions when the record ended here"),
+    ),
+    is_result=True,
+)
+
+SKILL_LOSSES = Table(
+    "skill_losses",
+    "A version and target whose skill has fallen and not recovered",
+    (
+        MODEL,
+        TARGET,
+        Column("baseline", "text", "The version that it lost ground to; null if judged by its own history"),
+        Column("score", "text", "`reference_nats` or `reference_anomaly_nats`"),
+        Column("onset", "date", "The month that the loss began"),
+        *estimate("loss_nats", "The adjusted score before that month, less the score since"),
     ),
     is_result=True,
 )

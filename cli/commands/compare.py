@@ -1,0 +1,49 @@
+"""`landaudit compare`."""
+
+import json
+from dataclasses import fields
+from typing import Annotated, Literal
+
+import typer
+
+from ...warehouse import Warehouse
+from ..terminal import HERE, ProjectOption, complain, say
+from ..verdicts import show_comparison
+
+WORSE, TOO_LITTLE_DATA = 3, 4
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(compare)
+
+
+def compare(
+    old: Annotated[str, typer.Argument(metavar="OLD", help="The version to compare with.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="The version to judge.")],
+    where: Annotated[
+        bool, typer.Option(help="Break the change down by station, land cover, season, weather and extremes.")
+    ] = True,
+    output_format: Annotated[Literal["text", "json"], typer.Option("--format")] = "text",
+    project: ProjectOption = HERE,
+) -> None:
+    """Is NEW better than OLD, where, and why?
+
+    Exits 3 if any target is worse or mixed, else 4 if any has too little data, else 0.
+    """
+    from ...analysis import comparison
+
+    warehouse = Warehouse(project)
+    result = comparison.compare(warehouse.snapshot(), warehouse.project, old, new, where=where)
+    if output_format == "json":
+        print(json.dumps({part.name: getattr(result, part.name).to_dicts() for part in fields(result)}))
+    else:
+        if warehouse.project.synthetic:
+            say("These results come from synthetic data.\n", "bold")
+        show_comparison(result)
+    verdicts = set(result.verdicts["verdict"])
+    if not verdicts:
+        complain(f"Versions {old!r} and {new!r} have no target in common.")
+    if verdicts & {"worse", "mixed"}:
+        raise typer.Exit(WORSE)
+    if "too little data" in verdicts or not verdicts:
+        raise typer.Exit(TOO_LITTLE_DATA)

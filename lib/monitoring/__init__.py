@@ -1,0 +1,1 @@
+"""Verdicts on versions, adjusted trends, and the search for a loss of skill."""

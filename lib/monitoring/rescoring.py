@@ -1,0 +1,42 @@
+"""Score a version again on part of its record.
+
+Stored scores come from histograms and seasonal cycles that were fitted to all of a version's steps. Two
+versions with different stations or years would differ by that alone, even where their output is the same.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..benchmark.climatology import fit_cycle, harmonics
+from ..benchmark.scoring import Histograms
+
+_FITTED_ROWS = 400_000
+_CYCLE_ROWS = 20_000
+
+
+def anomalies(
+    series: Mapping[str, np.ndarray], site: np.ndarray, seconds: np.ndarray, step_seconds: int
+) -> dict[str, np.ndarray]:
+    """Each series less its own seasonal cycle at each station. A station's rows lie together."""
+    values = np.column_stack(list(series.values()))
+    for rows in np.split(np.arange(len(site)), np.flatnonzero(np.diff(site)) + 1):
+        basis, fitted = harmonics(seconds[rows], step_seconds), _sample(len(rows), _CYCLE_ROWS)
+        values[rows] -= basis @ fit_cycle(basis[fitted], values[rows][fitted]).astype(np.float32)
+    return dict(zip(series, values.T, strict=True))
+
+
+def row_information(
+    observed: np.ndarray, predicted: np.ndarray, unit: np.ndarray, bin_width: float
+) -> np.ndarray:
+    """Each row's information, by histograms built without its unit. NaN if nothing can be held out."""
+    if not unit.any() or np.isnan(predicted).all():
+        return np.full(len(observed), np.nan)
+    fitted = _sample(len(observed), _FITTED_ROWS)
+    histograms = Histograms.fit(observed[fitted], predicted[fitted], unit[fitted], bin_width)
+    return histograms.score(observed, predicted, unit)
+
+
+def _sample(n: int, most: int) -> np.ndarray | slice:
+    # At random, since a fixed stride could keep to a few hours of the day.
+    return slice(None) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))

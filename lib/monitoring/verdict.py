@@ -1,0 +1,162 @@
+"""Five paired tests of a new version against an old one, and the verdict that they give together."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr, stdtrit
+
+from ..benchmark.folds import FEWEST_SITES
+from ..benchmark.intervals import Estimate, independent_units, jackknife
+from ..benchmark.skill import MOMENTS, implausibility, skill_scores
+
+Means = Mapping[str, np.ndarray]
+
+METRICS = ("information", "anomaly_information", "absolute_bias", "ubrmse", "anomaly_correlation")
+TESTED = ("model_nats", "anomaly_nats", *MOMENTS)
+"""What the metrics are made from."""
+
+_GOOD_DIRECTION = np.array([1, 1, -1, -1, 1])
+_FULL_WEIGHT_DAYS = 90
+
+
+@dataclass(frozen=True, eq=False)
+class Paired:
+    """Two versions' means over blocks of steps that both have. A block is a station and month."""
+
+    site: np.ndarray
+    """Numbered from 0, without gaps."""
+    month: np.ndarray
+    days: np.ndarray
+    """The time that each block's steps cover."""
+    old: Means
+    new: Means
+
+    @property
+    def unit(self) -> np.ndarray:
+        return independent_units(self.site, self.month)
+
+
+class Changes(NamedTuple):
+    """Each holds one value for each of `METRICS`."""
+
+    old: np.ndarray
+    new: np.ndarray
+    change: Estimate
+    n_units: int
+
+
+class Tests(NamedTuple):
+    p_value: np.ndarray
+    smallest_detectable: np.ndarray
+    outcome: np.ndarray
+    """1 for a gain, −1 for a loss, 0 for a change that does not count."""
+
+    @property
+    def verdict(self) -> str:
+        if (self.outcome < 0).any():
+            return "mixed" if (self.outcome > 0).any() else "worse"
+        return "better" if (self.outcome > 0).any() else "no detectable change"
+
+
+def measure(paired: Paired) -> Changes:
+    """Information is pooled over steps. The other metrics are means over stations."""
+    unit, n_sites = paired.unit, paired.site.max() + 1
+    sides = [side[name] for side in (paired.old, paired.new) for name in TESTED]
+    blocks = np.column_stack([np.ones_like(paired.days), *sides]) * paired.days[:, None]
+    if n_sites >= FEWEST_SITES:
+        sums = _station_terms(sum_by(paired.site, blocks))
+        statistic = _metrics
+    else:  # leaving out a period changes every station's own scores
+        sums = sum_by(unit * n_sites + paired.site, blocks, (unit.max() + 1) * n_sites)
+        sums = sums.reshape(-1, n_sites, blocks.shape[1])
+
+        def statistic(totals: np.ndarray) -> np.ndarray:
+            return _metrics(_station_terms(totals).sum(1))
+
+    old, new, change = (Estimate(*part) for part in np.split(np.array(jackknife(statistic, sums)), 3, axis=1))
+    return Changes(old.value, new.value, change, len(sums))
+
+
+def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significance: float) -> list[Tests]:
+    """Test all metrics of all targets as one family."""
+    if not targets:
+        return []
+    change = np.array([target.change.value for target in targets])
+    error = np.array([target.change.standard_error for target in targets])
+    freedom = np.array([[target.n_units - 1] for target in targets])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        raw = 2 * stdtr(freedom, -np.abs(change / error))
+    p_value = holm(np.nan_to_num(raw.ravel(), nan=1)).reshape(raw.shape)
+    counts = (p_value <= significance) & (np.abs(change) > margins)
+    # Holm's bar drops with each test that passes; this is the one that the next must clear.
+    remaining = max(np.count_nonzero(p_value > significance), 1)
+    smallest = np.maximum(stdtrit(freedom, 1 - significance / 2 / remaining) * error, margins)
+    smallest = np.where(counts, np.minimum(smallest, np.abs(change)), smallest)
+    outcome = np.where(counts, np.sign(change) * _GOOD_DIRECTION, 0).astype(int)
+    return [Tests(*its) for its in zip(p_value, smallest, outcome, strict=True)]
+
+
+def holm(p_values: np.ndarray) -> np.ndarray:
+    """Holm's (1979) adjusted p-values."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(order))
+    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    return np.minimum(adjusted, 1)
+
+
+def gross_error(paired: Paired) -> tuple[str, str] | None:
+    """The verdict, and the fault, where one version has the wrong sign or scale and the other mends it.
+
+    The tests alone would not do. Information is blind to both faults, so it can make the verdict `mixed`,
+    and at one station an error that follows the seasons can escape the others.
+    """
+    days = np.bincount(paired.site, paired.days)
+    faults, errors = [], []
+    for side in (paired.old, paired.new):
+        means = {name: np.bincount(paired.site, paired.days * side[name]) / days for name in MOMENTS}
+        with np.errstate(divide="ignore", invalid="ignore"):
+            faults.append(implausibility(means, days))
+        errors.append(np.sqrt(np.average(skill_scores(means)["rmse"] ** 2, weights=days)))
+    for verdict, bad, good in (("worse", 1, 0), ("better", 0, 1)):
+        # Two versions that lie close to either side of a limit of plausibility are left to the tests.
+        if (fault := faults[bad]) and errors[bad] > (2 if faults[good] else 1.1) * errors[good]:
+            return verdict, fault
+    return None
+
+
+def mean_change(change: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> Estimate:
+    """The weighted mean of blocks' changes. Blocks with NaN are left out."""
+    known = np.isfinite(change)
+    if not known.any():
+        return Estimate(*np.full(4, np.nan))
+    sums = sum_by(unit[known], np.column_stack([weight * change, weight])[known])
+    return jackknife(lambda totals: totals[:, 0] / totals[:, 1], sums[sums[:, 1] > 0])
+
+
+def sum_by(group: np.ndarray, rows: np.ndarray, n_groups: int = 0) -> np.ndarray:
+    return np.column_stack([np.bincount(group, column, n_groups) for column in rows.T])
+
+
+def _station_terms(totals: np.ndarray) -> np.ndarray:
+    """From stations' totals, the numerators and then the weights of both versions' metrics."""
+    days = np.where(totals[..., 0] > 1e-6, totals[..., 0], np.nan)
+    means = np.moveaxis(totals[..., 1:], -1, 0) / days
+    # A station with a few days of data has wild scores, so it counts in proportion until it has a season.
+    weight = np.minimum(days / _FULL_WEIGHT_DAYS, 1)
+    values = []
+    for side in np.split(means, 2):
+        named = dict(zip(TESTED, side, strict=True))
+        skill = skill_scores(named)
+        correlation = np.nan_to_num(skill["anomaly_correlation"])  # a constant series follows nothing
+        values += [side[0], side[1], np.abs(skill["bias"]), skill["ubrmse"], correlation]
+    weights = np.stack([days, days, weight, weight, weight] * 2, axis=-1)
+    terms = np.concatenate([np.stack(values, axis=-1) * weights, weights], axis=-1)
+    return np.where(np.isnan(days)[..., None], 0, terms)
+
+
+def _metrics(totals: np.ndarray) -> np.ndarray:
+    numerators, weights = np.split(totals, 2, axis=1)
+    old, new = np.split(numerators / weights, 2, axis=1)
+    return np.hstack([old, new, new - old])
