@@ -19,7 +19,7 @@ from .posterior import LOWEST_EXPONENT
 from .products import Triangle, add_lower_product, inverse_cholesky, mirrored, product
 
 JITTER = 1e-4  # of σf², on the diagonal of Kuu: keeps L⁻¹ within the reach of float32
-_CHUNK_ROWS = 1024
+_CHUNK_ROWS = 1200  # not a power of two, whose strides collide in the cache
 _KEPT_ELEMENTS = 40_000_000  # of Kuf and of V between the two passes; the rest is computed again
 
 
