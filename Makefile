@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 LAYERS := analysis cli dashboard flows lib tasks warehouse
 
-.PHONY: install test test-long lint
+.PHONY: install demo test test-long lint
 
 install: $(INSTALLED)
 
@@ -12,8 +12,11 @@ $(INSTALLED): pyproject.toml constraints.txt
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,grib]'
 	touch $@
 
+demo: install
+	$(BIN)/landaudit demo
+
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-long: install
 	$(BIN)/pytest -m long

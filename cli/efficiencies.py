@@ -20,8 +20,10 @@ _NATS = {
 _SHARES = {"forcing": "forcing_share", "parameters": "parameter_share", "structure": "structure_share"}
 
 
-def show_efficiencies(snapshot: Snapshot) -> None:
-    results = snapshot.sql("from efficiencies order by method, target, model")
+def show_efficiencies(snapshot: Snapshot, only: str | None = None) -> None:
+    results = snapshot.sql(
+        "from efficiencies where model = coalesce(?, model) order by target, model", [only]
+    )
     for method, title in _TITLES.items():
         if not (rows := results.filter(method=method).to_dicts()):
             continue

@@ -60,13 +60,18 @@ class Twin:
     """The month in which the version `degrades` begins to."""
 
 
+def fault_onset(n_years: int = 5) -> np.datetime64:
+    """Two thirds of the way through the record."""
+    return np.datetime64("2024-12") - 4 * n_years
+
+
 def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5) -> Twin:
     rng = np.random.default_rng(seed)
     # One year more than is shown, to spin up.
     days = np.arange(np.datetime64(f"{2024 - n_years}-01-01"), np.datetime64("2025-01-01"))
     shown = days >= np.datetime64(f"{2025 - n_years}-01-01")
     month = days.astype("datetime64[M]")
-    onset = month[shown][int(0.66 * shown.sum())]
+    onset = fault_onset(n_years)
     sites = {"latitude": rng.uniform(32.5, 42, n_sites), "longitude": rng.uniform(-117, -82, n_sites)}
     humid = np.clip((sites["longitude"] + 117) / 35 + rng.normal(0, 0.1, n_sites), 0, 1)
     weather, truth = _weather(rng, days, sites["latitude"], humid), _parameters(rng, humid, n_sites)

@@ -22,5 +22,6 @@ class UsageError(LandauditError):
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """Name the known word that is nearest to a mistyped one, as the end of a message."""
-    nearest = get_close_matches(name.lower(), list(known), n=1, cutoff=0)
-    return f"the nearest known one is {nearest[0]!r}" if nearest else "there are none"
+    spellings = {word.lower(): word for word in known}
+    nearest = get_close_matches(name.lower(), spellings, n=1, cutoff=0)
+    return f"the nearest known one is {spellings[nearest[0]]!r}" if nearest else "there are none"

@@ -1,14 +1,12 @@
 """`landaudit run` and `landaudit ingest`."""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ...warehouse import Warehouse
-from ..efficiencies import show_efficiencies
 from ..launch import launch
-from ..terminal import HERE, ProjectOption, say
+from ..results import show_results
+from ..terminal import HERE, ProjectOption
 
 
 def register(app: typer.Typer) -> None:
@@ -29,11 +27,3 @@ def run(
 ) -> None:
     """Ingest, recompute what changed, and print the result."""
     launch(project, "run", retrain=retrain, show=show_results)
-
-
-def show_results(folder: Path) -> None:
-    warehouse = Warehouse(folder)
-    snapshot = warehouse.snapshot()
-    if warehouse.project.synthetic:
-        say("These results come from synthetic data.\n", "bold")
-    show_efficiencies(snapshot)

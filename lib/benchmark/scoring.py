@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 MAX_GROUPS = 80
 """More groups than this are left out several at a time, which costs little and bounds the memory."""
 
-_MAX_BINS = 1024
+_MAX_BINS = 512  # finer bins of z are merged, which leaves the information as it was
 _MARGINAL_WIDTHS = (0.0, 1.0, 2.0, 4.0, 8.0, 24.0)
 # Kernel widths in bins of z, and as a fraction of the quantile bins of ŷ.
 _JOINT_WIDTHS = ((0.0, 0.0), (0.0, 0.03), (1.0, 0.01), (2.0, 0.06), (4.0, 0.02), (8.0, 0.1), (24.0, 0.02))

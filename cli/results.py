@@ -1,0 +1,43 @@
+"""Print what a run has stored."""
+
+from pathlib import Path
+
+from ..warehouse import Snapshot, Warehouse
+from .efficiencies import show_efficiencies
+from .terminal import say, show_table
+from .verdicts import show_verdicts
+
+
+def show_results(folder: Path) -> None:
+    warehouse = Warehouse(folder)
+    snapshot, project = warehouse.snapshot(), warehouse.project
+    if project.synthetic:
+        say("These results come from synthetic data.\n", "bold")
+    show_efficiencies(snapshot)
+    _show_sensitivities(snapshot)
+    _show_satellites(snapshot, list(project.satellite))
+    show_verdicts(snapshot)
+    if not snapshot.sql("select count(*) from current_results").item():
+        say("There are no results yet. They need observations, and a model version or a satellite product.")
+
+
+def _show_sensitivities(snapshot: Snapshot) -> None:
+    rows = snapshot.sql(
+        """select experiment, target, any_value(kind), coalesce(
+            string_agg(parameter, ', ' order by rank) filter (is_selected), any_value(status))
+        from sensitivity_experiments left join sensitivity_selection using (experiment, target)
+        group by experiment, target order by experiment, target"""
+    ).rows()
+    if rows:
+        show_table(["experiment", "target", "screened", "selected"], rows, "Parameters worth calibrating")
+
+
+def _show_satellites(snapshot: Snapshot, products: list[str]) -> None:
+    rows = snapshot.sql(
+        """select dataset, target, fit, held_out, n, round(crps, 3), round(log_score, 2), round(coverage_90, 2)
+        from conditional_calibration where region = 'all' and dataset in ? order by all""",
+        [products],
+    ).rows()
+    if rows:
+        headings = ["product", "target", "fit", "held out", "pairs", "CRPS", "log score", "in 90% interval"]
+        show_table(headings, rows, "What a tower would measure, given the satellite's value")

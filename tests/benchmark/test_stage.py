@@ -1,0 +1,198 @@
+"""What the stage trains, keeps and scores again, on a small synthetic project."""
+
+import shutil
+from datetime import date
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from projects import run_stages
+
+from landaudit.tasks.demo import write_demo
+from landaudit.warehouse import Warehouse
+from landaudit.warehouse.project import load_project
+from landaudit.warehouse.tables.benchmark import REGRESSIONS
+from landaudit.warehouse.writer import open_writer
+
+N_SITES = 6
+CUT = date(2024, 11, 20)
+SERIES = ("observations", "weather", "baseline")
+
+
+def run(folder, **options):
+    finished = run_stages(folder, "ingest", "benchmark", **options)
+    assert finished.problems == []
+    return finished.regressions_trained
+
+
+def numbers(folder, model="baseline"):
+    return Warehouse(folder).sql(
+        "select * exclude (run_id, result_id) from efficiencies where model = ?", [model]
+    )
+
+
+def pairs(folder):
+    return Warehouse(folder).sql("from pairs where model = 'baseline' order by site, time")
+
+
+def edit(folder, name, change, to=None):
+    change(pl.read_parquet(folder / f"{name}.parquet")).write_parquet(folder / f"{to or name}.parquet")
+
+
+def deliver(folder, until):
+    for name in SERIES:
+        edit(folder, f"whole-{name}", lambda rows: rows.filter(pl.col("date") <= until), to=name)
+
+
+def add_version(folder, name, change, keys='parameters = "survey"'):
+    edit(folder, "baseline", change, to=name)
+    with (folder / "landaudit.toml").open("a") as file:
+        file.write(f'\n[models.{name}]\npath = "{name}.parquet"\nforcing = "weather"\n{keys}\n')
+
+
+def write_project(folder):
+    write_demo(folder, n_sites=N_SITES, n_years=3, versions=[])
+    toml = folder / "landaudit.toml"
+    toml.write_text(toml.read_text().replace("[benchmark]", '[benchmark]\ntargets = ["latent_heat"]'))
+    for name in SERIES:
+        shutil.copy(folder / f"{name}.parquet", folder / f"whole-{name}.parquet")
+    deliver(folder, CUT)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = write_project(tmp_path_factory.mktemp("twin"))
+    assert run(folder) == N_SITES + 2  # and one pooled regression, and the version's correction
+    return folder
+
+
+@pytest.fixture
+def folder(trained, tmp_path):
+    return shutil.copytree(trained, tmp_path / "copy")
+
+
+def test_the_same_input_and_seed_give_the_same_numbers(trained, tmp_path):
+    run(write_project(tmp_path))
+    assert_frame_equal(numbers(tmp_path), numbers(trained), check_exact=True)
+
+
+def test_a_rerun_trains_and_stores_nothing(folder):
+    assert run(folder) == run(folder, retrain=True) == 0
+    assert Warehouse(folder).sql("select run_id from efficiencies_history").rows() == [(1,)]
+
+
+def test_the_mean_of_the_row_scores_is_the_result(trained):
+    for name in ("entropy_nats", "forcing_nats", "parameter_nats", "model_nats", "anomaly_nats"):
+        assert pairs(trained)[name].cast(pl.Float64).mean() == pytest.approx(numbers(trained)[name].item())
+
+
+def test_a_new_version_reuses_the_regressions_and_moves_nobody(folder, trained, tmp_path):
+    fresh = write_project(tmp_path / "fresh")
+    for each in (folder, fresh):
+        add_version(each, "lagged", lambda rows: rows.with_columns(pl.col("latent_heat").shift(3)))
+    assert run(folder) == 1
+    run(fresh)
+    for model, reference in (("baseline", trained), ("lagged", folder)):
+        assert_frame_equal(numbers(fresh, model), numbers(reference, model), check_exact=True)
+    assert_frame_equal(numbers(folder), numbers(trained), check_exact=True)
+
+
+def test_new_days_are_scored_forward_until_a_retraining(folder, trained, tmp_path):
+    for until in (date(2024, 11, 21), date(2024, 12, 5)):
+        deliver(folder, until)
+        assert run(folder) == 0
+    scored = pairs(folder)
+    observed = pl.read_parquet(folder / "observations.parquet").filter(pl.col("date") > CUT)
+    assert scored["is_forward"].sum() == len(observed)
+    assert_frame_equal(scored.filter(~pl.col("is_forward")), pairs(trained), abs_tol=0.05, check_exact=False)
+    assert numbers(folder)["n"].item() == len(scored)
+    assert scored.filter("is_forward")["forcing_nats"].mean() > 0.5
+
+    add_version(folder, "copy", lambda rows: rows)
+    assert run(folder) == 1
+
+    assert run(folder, retrain=True) > N_SITES
+    deliver(fresh := write_project(tmp_path / "fresh"), until)
+    run(fresh)
+    assert_frame_equal(numbers(folder), numbers(fresh), check_exact=True)
+
+
+def test_a_small_revision_is_rescored_and_a_large_one_retrains_its_station(folder):
+    def raise_by_50(is_revised):
+        revised = pl.col("latent_heat") + 50 * ((pl.col("site") == "TWIN-01") & is_revised)
+        edit(folder, "observations", lambda rows: rows.with_columns(revised))
+
+    before = pairs(folder)["observed"]
+    raise_by_50(pl.col("date") == date(2023, 7, 1))
+    assert run(folder) == 0
+    assert (pairs(folder)["observed"] - before).sum() == pytest.approx(50)
+    raise_by_50(pl.col("date").dt.year() == 2023)
+    assert run(folder) == 3
+
+
+def test_a_station_that_starts_to_report_is_taken_in(tmp_path):
+    folder = write_project(tmp_path)
+    edit(folder, "observations", lambda rows: rows.filter(pl.col("site") != "TWIN-01"))
+    run(folder)
+    is_recent = (pl.col("site") != "TWIN-01") | (pl.col("date") > date(2024, 11, 15))
+    edit(
+        folder,
+        "whole-observations",
+        lambda rows: rows.filter(is_recent, pl.col("date") <= CUT),
+        "observations",
+    )
+    run(folder)
+    assert numbers(folder)["n_sites"].item() == N_SITES
+    assert numbers(folder)["forcing_nats"].item() > 0.5
+
+
+@pytest.mark.parametrize("damage", ["bytes", "file"])
+def test_a_damaged_regression_is_trained_again(folder, damage):
+    with open_writer(load_project(folder)) as writer:
+        if damage == "bytes":
+            writer.replace(
+                REGRESSIONS, writer.sql("select * replace ('junk'::blob as state) from regressions")
+            )
+            writer.commit()
+        else:
+            for file in (folder / "warehouse" / "regressions").glob("*.parquet"):
+                file.write_bytes(b"junk")
+    deliver(folder, date(2024, 11, 21))
+    assert run(folder) == N_SITES + 2
+    deliver(folder, date(2024, 11, 22))
+    assert run(folder) == 0
+
+
+def test_odd_versions_get_their_warning_or_note(folder):
+    add_version(folder, "tiny", lambda rows: rows.with_columns(pl.col("latent_heat") / 10))
+    add_version(folder, "upturned", lambda rows: rows.with_columns(latent_heat=250 - pl.col("latent_heat")))
+    add_version(folder, "analysis", lambda rows: rows, "assimilates = true")
+    add_version(folder, "bare", lambda rows: rows, "")
+    add_version(folder, "brief", lambda rows: rows.filter(site="TWIN-02").head(20))
+    run(folder)
+    rows = {row["model"]: row for row in Warehouse(folder).sql("from efficiencies").to_dicts()}
+    assert "scale" in rows["tiny"]["warning"] and "sign" in rows["upturned"]["warning"]
+    assert rows["tiny"]["model_nats"] == pytest.approx(rows["baseline"]["model_nats"], abs=1e-3)
+    assert rows["analysis"]["forcing_share"] is None and "assimilates" in rows["analysis"]["note"]
+    assert rows["bare"]["parameter_nats"] is None and "no parameters" in rows["bare"]["note"]
+    assert rows["brief"]["model_nats"] is None and "too little" in rows["brief"]["summary"]
+
+
+def test_a_version_that_meets_no_observation_is_named_and_the_others_stand(folder):
+    add_version(folder, "early", lambda rows: rows.with_columns(pl.col("date") - pl.duration(days=5000)))
+    (problem,) = run_stages(folder, "ingest", "benchmark").problems
+    assert "early.parquet: no overlap" in problem
+    assert Warehouse(folder).sql("select model from efficiencies").rows() == [("baseline",)]
+
+
+def test_a_version_taken_out_of_the_project_leaves_the_results_and_keeps_its_data(folder):
+    toml = (folder / "landaudit.toml").read_text()
+    add_version(folder, "extra", lambda rows: rows)
+    run(folder)
+    (folder / "landaudit.toml").write_text(toml)
+    run(folder)
+    count = Warehouse(folder).sql
+    for view in ("efficiencies", "skill", "pairs"):
+        assert count(f"select distinct model from {view}").rows() == [("baseline",)]
+    assert count("select count(*) from series where dataset = 'extra'").item() > 0

@@ -1,0 +1,85 @@
+"""The installed command, through real Prefect flows."""
+
+import csv
+import io
+import json
+import os
+import shutil
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from projects import landaudit
+
+from landaudit.tasks.demo import write_demo
+
+ROOT = Path(__file__).parents[2]
+
+
+def test_run_prints_what_sql_shows_and_a_refused_file_fails_only_itself(tmp_path):
+    write_demo(tmp_path, n_sites=6, n_years=2, versions=[])
+    first = landaudit("run", cwd=tmp_path)
+    assert first.returncode == 0, first.stderr
+    assert "synthetic" in first.stdout
+    rows = json.loads(landaudit("sql", "from efficiencies", "--format", "json", "--project", tmp_path).stdout)
+    assert len(rows) == 2
+    for row in rows:
+        assert f"{row['forcing_nats']:.3f}" in first.stdout and row["summary"] in first.stdout
+
+    (tmp_path / "baseline.parquet").write_text("not parquet")
+    second = landaudit("run", cwd=tmp_path)
+    assert second.returncode == 1
+    assert "baseline.parquet" in second.stderr and "Traceback" not in second.stderr
+    assert rows[0]["summary"] in second.stdout
+    query = "select status, regressions_trained > 0 as trained from runs order by run_id"
+    assert landaudit("sql", query, "--format", "csv", cwd=tmp_path).stdout.split()[1:] == [
+        "completed,true",
+        "failed,false",
+    ]
+    earlier = landaudit("sql", "--run", 1, "select count(*) from runs", "--format", "csv", cwd=tmp_path)
+    assert earlier.stdout.split()[-1] == "1"
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["status"], ["sql", "from efficiencies"]])
+def test_quick_commands_load_nothing_heavy(demo_project, arguments):
+    done = landaudit(*arguments, cwd=demo_project, env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"})
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "typer" in loaded
+    assert not loaded & {"prefect", "torch", "numba", "sklearn", "streamlit", "scipy"}
+
+
+def test_mistakes_exit_with_their_code_and_no_traceback(demo_project, tmp_path):
+    for arguments, folder, code, cause in [
+        (["run"], tmp_path, 2, "no project here"),
+        (["sql", "from nowhere"], demo_project, 1, "nowhere"),
+        (["sql", "--run", "99", "select 1"], demo_project, 2, "no finished run 99"),
+    ]:
+        done = landaudit(*arguments, cwd=folder)
+        assert (done.returncode, done.stdout) == (code, "")
+        assert cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_users_text_stays_text(demo_project):
+    query = "select '=1+1' as a, -2 as b, '[red]x[/red]' as c, '-3' as d"
+    printed = landaudit("sql", query, "--format", "csv", cwd=demo_project).stdout
+    assert list(csv.reader(io.StringIO(printed)))[1] == ["'=1+1", "-2", "[red]x[/red]", "-3"]
+    assert "[red]x[/red]" in landaudit("sql", query, cwd=demo_project).stdout
+
+
+def test_the_shell_reads_queries_over_several_lines(demo_project):
+    typed = "create view v as\nselect count(*) as n from sites;\nfrom v;\n"
+    assert landaudit("sql", "--format", "csv", cwd=demo_project, input=typed).stdout.split() == ["n", "14"]
+
+
+def test_the_wheel_holds_every_file_of_the_package(tmp_path):
+    layers = ["analysis", "cli", "dashboard", "flows", "lib", "tasks", "warehouse"]
+    for layer in layers:
+        shutil.copytree(ROOT / layer, tmp_path / layer, ignore=shutil.ignore_patterns("__pycache__"))
+    expected = {f"landaudit/{file.relative_to(tmp_path)}" for file in tmp_path.rglob("*") if file.is_file()}
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, tmp_path)
+    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=tmp_path, check=True)
+    (wheel,) = (tmp_path / "dist").glob("*.whl")
+    assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()
