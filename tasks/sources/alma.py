@@ -7,7 +7,6 @@ from dataclasses import replace
 import polars as pl
 
 from ...warehouse.errors import InputError
-from ...warehouse.variables import WEATHER
 from .base import Context, Delivery, File
 from .clock import DAY
 from .formulas import flags_where
@@ -51,11 +50,7 @@ def read(file: File, context: Context) -> Delivery:
         usual = "end" if is_pals or times.stamps[0] % DAY == step else "start"
         intervals = times.intervals(keys.stamp or (usual if times.bounds is None else None), step)
         columns = reading.columns(plan, lambda *_: intervals)
-        for variable, terms in plan.items():
-            # The filled weather is what the models were driven with.
-            if not (variable in WEATHER and context.role == "forcing"):
-                for _, name in terms:
-                    columns[name] = replace(columns[name], flags=_gap_flags(reading, name, is_pals))
+        columns = {name: replace(c, flags=_gap_flags(reading, name, is_pals)) for name, c in columns.items()}
         delivery = reading.deliver(plan, columns, clock="local-standard")
         if "soil_moisture" not in plan and nc.first_of("SoilMoist") and not keys.variables:
             note = "SoilMoist is left out until `layer_bottoms_cm` gives its layers"

@@ -9,7 +9,7 @@ import polars as pl
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File
 from .formulas import Column, Formulas, evaluate, flags_where, provider_flags
-from .netcdf_file import NetCDF, open_netcdf
+from .netcdf_file import open_netcdf
 from .netcdf_places import Places
 from .netcdf_series import NETCDF_PATTERNS, Reading, deliver, plan_for, station_details
 from .netcdf_time import read_times
@@ -30,6 +30,11 @@ class Instrument:
     step: int
 
 
+_SKY: dict[str, tuple[str, ...]] = {
+    "shortwave_down": ("down_short_hemisp",),
+    "longwave_down": ("down_long_hemisp_shaded", "down_long_hemisp1", "down_long_hemisp_shaded1"),
+}
+_GROUND = {"shortwave_up": ("up_short_hemisp",), "longwave_up": ("up_long_hemisp",)}
 _INSTRUMENTS = {
     # Its fluxes are positive towards the surface, whatever their standard names say.
     "ebbr": Instrument(
@@ -50,16 +55,9 @@ _INSTRUMENTS = {
         "start",
         1800,
     ),
-    "sirs|skyrad|gndrad|brs": Instrument(
-        {
-            "shortwave_down": ("down_short_hemisp",),
-            "shortwave_up": ("up_short_hemisp",),
-            "longwave_down": ("down_long_hemisp_shaded", "down_long_hemisp1", "down_long_hemisp_shaded1"),
-            "longwave_up": ("up_long_hemisp",),
-        },
-        "end",
-        60,
-    ),
+    "sirs": Instrument(_SKY | _GROUND, "end", 60),
+    "skyrad|brs": Instrument(_SKY, "end", 60),
+    "gndrad": Instrument(_GROUND, "end", 60),
     "met$": Instrument(
         {
             "air_temperature": ("temp_mean",),
@@ -73,19 +71,43 @@ _INSTRUMENTS = {
 }
 
 
+@dataclass(frozen=True)
+class Datastream:
+    observatory: str
+    platform: str
+    facility: str
+    instrument: Instrument
+
+    @classmethod
+    def named(cls, *texts: object) -> "Datastream":
+        """From the first of `texts` that begins like sgp30ebbrE13.b1."""
+        match = next(filter(None, (_DATASTREAM.match(str(text)) for text in texts)), None)
+        if match is None:
+            raise InputError("it does not name an ARM datastream, such as sgp30ebbrE13.b1")
+        for name, instrument in _INSTRUMENTS.items():
+            if re.search(name, match[2]):
+                return cls(match[1], match[2], match[3], instrument)
+        raise InputError(f"the instrument {match[2]!r} is not EBBR, ECOR, a radiometer or surface weather")
+
+    @property
+    def has_fluxes(self) -> bool:
+        return "latent_heat" in self.instrument.formulas
+
+    def site(self, context: Context) -> str:
+        return context.site_named(self.observatory + self.facility, self.facility)
+
+
 def read(file: File, context: Context) -> Delivery:
     keys = context.keys
     with open_netcdf(file.path or file.read()) as nc:
-        site, facility, platform = _datastream(nc, file)
-        instrument = next((known for name, known in _INSTRUMENTS.items() if re.search(name, platform)), None)
-        if instrument is None:
-            raise InputError(
-                f"the instrument {platform!r} is not EBBR, ECOR, a radiometer or surface weather"
-            )
+        stream = Datastream.named(
+            nc.attributes.get("datastream"), nc.attributes.get("zeb_platform"), file.name
+        )
+        instrument = stream.instrument
         details = station_details(nc, latitude=("lat",), longitude=("lon",), elevation_m=("alt",))
         if place := nc.attributes.get("location_description"):
             details["name"] = [str(place)]
-        places = Places([context.site_named(site + facility, facility)], details=details)
+        places = Places([stream.site(context)], details=details)
         times = read_times(nc)
         stamp = keys.stamp or (instrument.stamp if times.bounds is None else None)
         step = keys.step_seconds or (times.step if len(times.stamps) > 2 else None) or instrument.step
@@ -108,16 +130,10 @@ def read(file: File, context: Context) -> Delivery:
     rows = delivery.series
     return replace(
         delivery,
-        series=None if rows is None else rows.with_columns(sensor=pl.when(is_flux).then(pl.lit(platform))),
+        series=None
+        if rows is None
+        else rows.with_columns(sensor=pl.when(is_flux).then(pl.lit(stream.platform))),
     )
-
-
-def _datastream(nc: NetCDF, file: File) -> tuple[str, str, str]:
-    """The observatory, facility and instrument: sgp, E13 and 30ebbr."""
-    for text in (nc.attributes.get("datastream"), nc.attributes.get("zeb_platform"), file.name):
-        if match := _DATASTREAM.match(str(text)):
-            return match[1], match[3], match[2]
-    raise InputError("neither its name nor its attributes name an ARM datastream, such as sgp30ebbrE13.b1")
 
 
 def _flags(reading: Reading, column: Column, variable: str) -> pl.Series:

@@ -86,12 +86,8 @@ def evaluate(plan: Mapping[str, Terms], columns: Mapping[str, Column], keys: Ser
         flags = [part.flags for part in parts if part.flags is not None]
         result = replace(first, name=variable, flags=reduce(pl.Series.fill_null, flags) if flags else None)
         if variable == "soil_moisture":
-            found = _soil_moisture(result, parts, keys)
-            results += [
-                c
-                for c in found
-                if c.name == variable or c.name in (keys.variables or LAYERS) and c.name not in plan
-            ]
+            wanted = {variable, *(keys.variables or LAYERS)} - (plan.keys() - {variable})
+            results += [column for column in _soil_moisture(result, parts, keys) if column.name in wanted]
             continue
         if len(first.values) > 1 and (variable != "soil_temperature" or first.layers is None):
             hint = "name it as `soil_moisture`" if variable in LAYERS else "save the one that is wanted"

@@ -25,7 +25,7 @@ _SMALLEST_DIRECT_CHUNK = 2048
 _BLOCK_VALUES = 4_000_000
 
 # The C library keeps global state, and its Python wrapper lets go of the interpreter's lock.
-_LIBRARY = threading.RLock()
+LIBRARY_LOCK = threading.RLock()
 
 Cells = Mapping[str, np.ndarray]
 """For each dimension of space, every station's index along it."""
@@ -72,7 +72,7 @@ class NetCDF:
             head = stream.read(4)
         if not is_netcdf(head):
             raise InputError("not a NetCDF file" if head else "the file is empty")
-        with _LIBRARY:
+        with LIBRARY_LOCK:
             in_memory = isinstance(content, bytes)
             self._dataset = netCDF4.Dataset("-", memory=content) if in_memory else netCDF4.Dataset(content)
             closing.callback(self._close)
@@ -87,7 +87,7 @@ class NetCDF:
     def field(self, name: str) -> Field:
         if name not in self._fields:
             variable = self._variable(name)
-            with _LIBRARY:
+            with LIBRARY_LOCK:
                 described = variable.dimensions, variable.shape, variable.__dict__, np.dtype(variable.dtype)
             self._fields[name] = Field(name, *described)
         return self._fields[name]
@@ -102,7 +102,7 @@ class NetCDF:
         if index is ...:
             _require_modest(name, math.prod(self.field(name).shape))
         variable = self._variable(name)
-        with _LIBRARY:
+        with LIBRARY_LOCK:
             variable.set_auto_maskandscale(False)
             variable.set_auto_chartostring(False)
             return np.asarray(variable[index])
@@ -143,7 +143,7 @@ class NetCDF:
         outer = next((axis for axis in range(len(index)) if axis not in picked), None)
         stretches: list[Any] = [...]
         if outer is not None:
-            with _LIBRARY:
+            with LIBRARY_LOCK:
                 chunk = variable.chunking()
             length = max(shape[0], 1)
             if isinstance(chunk, list):
@@ -166,12 +166,12 @@ class NetCDF:
         This is three times as fast as the library, and runs outside its lock. None where it does not apply.
         """
         variable = self._variable(field.name)
-        with _LIBRARY:
+        with LIBRARY_LOCK:
             chunk = variable.chunking()
         if not isinstance(chunk, list) or math.prod(chunk) < _SMALLEST_DIRECT_CHUNK:
             return None
         _require_modest(field.name, math.prod(chunk))
-        with _LIBRARY:
+        with LIBRARY_LOCK:
             if self._hdf5 is None:
                 source = self._content if isinstance(self._content, Path) else io.BytesIO(self._content)
                 self._hdf5 = self._closing.enter_context(h5py.File(source, "r", locking=False))
@@ -241,7 +241,7 @@ class NetCDF:
 
         with self._stream() as stream:
             if version == 5:  # which SciPy does not read
-                with _LIBRARY:
+                with LIBRARY_LOCK:
                     least = sum(v.size * v.dtype.itemsize for v in self._dataset.variables.values())
                 if stream.seek(0, io.SEEK_END) < least:
                     raise OSError("its end is missing")
@@ -252,7 +252,7 @@ class NetCDF:
                 raise OSError("its end is missing") from None
 
     def _close(self) -> None:
-        with _LIBRARY:
+        with LIBRARY_LOCK:
             self._dataset.close()
 
 

@@ -27,7 +27,7 @@ _INFLATERS = ThreadPoolExecutor(4, "inflate")
 
 
 def for_role(formulas: Formulas, context: Context) -> Formulas:
-    """Model output echoes its forcing. Unless `variables` asks, each kind of dataset takes only its own part."""
+    """Model output echoes its forcing. Unless `variables` asks, each dataset takes only its own part."""
     if context.keys.variables or context.role not in ("models", "forcing"):
         return formulas
     is_forcing = context.role == "forcing"
@@ -52,8 +52,8 @@ def plan_for(
             for _, name in terms_of(formula):
                 nc.field(nc.first_of(name) or name)  # raises, with the nearest name
         raise InputError(
-            f"none of its variables ({listed(nc.names)}) is one that [{context.role}] takes. Name them, as in "
-            'columns = { latent_heat = "Qle" }'
+            f"none of its variables ({listed(nc.names)}) is one that [{context.role}] takes. Name them, "
+            'as in columns = { latent_heat = "Qle" }'
         )
     return plan
 
@@ -148,6 +148,9 @@ def deliver(columns: list[Column], places: Places, context: Context, clock: str 
             raise InputError(f"it has only water or missing values in the cells of {listed(water)}")
         if water:
             notes.append(f"in a water or masked cell, and left out: {listed(water)}")
+    elif places.is_grid and all(np.isnan(column.values).all() for column in columns):
+        # Clouds are no fault of the file.
+        return Delivery(sites=pl.DataFrame({"site": places.sites}), notes=notes)
     offsets = None
     if (context.keys.clock or clock) == "local-standard":
         offsets = np.array([round(context.utc_offset(site) * 3600) for site in places.sites])

@@ -57,8 +57,8 @@ class Times:
         if stamp is None:
             if self.bounds is None:
                 raise InputError(
-                    'the file does not say what its times mean. Set stamp = "end", "start" or "middle" of each '
-                    'interval, or "instant"'
+                    'the file does not say what its times mean. Set stamp = "end", "start" or "middle" of '
+                    'each interval, or "instant"'
                 )
             return self.bounds[:, 1], self.bounds[:, 1] - self.bounds[:, 0]
         step = step or self.step

@@ -16,6 +16,7 @@ from .netcdf_time import MONTH, Times, read_times
 from .nldas_maps import read_maps
 from .nldas_names import CELL_DEGREES, HOUR, formulas_for, speller, stamp_of
 from .nldas_replies import read_saved_reply
+from .tabular import refuse_web_page
 
 PATTERNS = (*NETCDF_PATTERNS, "*.grb", "*.grb2", "*.grib", "*.grib2", "*.grb2f??", "*.csv", "*.txt", "*.asc2")
 IS_GRIDDED = True
@@ -33,8 +34,7 @@ def read(file: File, context: Context) -> Delivery:
             head = stream.read(256)
     if not head:
         raise InputError("it is empty; the download may have been interrupted")
-    if head.lstrip().lower().startswith((b"<!doctype", b"<html")):
-        raise InputError("it is a web page, not data. Log in to Earthdata and download it again")
+    refuse_web_page(head.decode("utf-8-sig", "replace"))
     if context.role == "parameters":
         return read_maps(content, context)
     if b"GRIB" in head[:64] and b"\0" in head and not is_netcdf(head):
@@ -65,7 +65,7 @@ def _read_grib(file: File, context: Context) -> Delivery:
 def _timing(
     times: Times, context: Context, *descriptions: str
 ) -> Callable[[str], tuple[np.ndarray, np.ndarray]]:
-    """Each variable's intervals. A subset says little about them, and a month's sum must not pass for an hour's."""
+    """Each variable's intervals. A subset says little, and a month's sum must not pass for an hour's."""
     keys = context.keys
     if times.bounds is not None and not keys.step:
         step = int(times.bounds[0, 1] - times.bounds[0, 0])

@@ -12,13 +12,14 @@ import polars as pl
 from ...warehouse.errors import InputError
 from ...warehouse.project.datasets import Series
 from .base import Context, Delivery, File
+from .cells import has_decimal_comma, numbers
 from .files import decode
 from .formulas import Column, Terms, choose, evaluate, flags_where, layer_in_name, terms_of
 from .netcdf_places import Places, Stations
 from .netcdf_series import deliver
 from .netcdf_time import MONTH, Times
 from .nldas_names import CELL_DEGREES, FIELDS, HOUR, current_name, formulas_for, speller, stamp_of
-from .tabular import has_decimal_comma, numbers, read_cells
+from .tabular import read_cells
 from .times import read_times
 
 _HEADING = re.compile(
@@ -30,10 +31,6 @@ _ENTRY = re.compile(
 _WEB_COLUMN = re.compile(r"(NLDAS_[A-Z]+0125_[HM])_(?:2_0|002)_(\w+)", re.IGNORECASE)
 _HEAD_CHARACTERS = 20_000
 _NEVER_ZERO = re.compile(r"SoilM_.*|Tair|PSurf|Qair|LWdown|AvgSurfT")
-
-
-class CutShort(InputError):
-    """A reply that stops before its end."""
 
 
 @dataclass(frozen=True)
@@ -75,8 +72,12 @@ def read_saved_reply(file: File, context: Context) -> Delivery:
     plan = choose(formulas, speller([header.name, *beside]), context.keys)
     if not plan:
         lacking = ", ".join(sorted(needed - {header.name, *beside}))
-        cause = f"needs replies for {lacking} in the same folder" if lacking else "is not in `variables`"
-        raise InputError(f"it holds {header.name}, which {cause}")
+        if not lacking:
+            raise InputError(f"it holds {header.name}, which `variables` leaves out")
+        # Not an InputError: the fault lies outside this file, so the next run must try it again.
+        raise FileNotFoundError(
+            f"it holds {header.name}, which needs replies for {lacking} in the same folder"
+        )
     replies = {header.name: [reply]}
     for name in {name for terms in plan.values() for _, name in terms} - {header.name}:
         replies[name] = [parse_reply(File.at(path).read(), context.keys) for path in beside[name]]
@@ -125,7 +126,7 @@ def parse_reply(content: bytes, keys: Series) -> Reply:
     if cells.is_empty():
         return Reply(header, np.empty(0, np.int64), np.empty(0), is_whole_line)
     if not is_whole_line and not values[-1]:
-        raise CutShort("it stops in the middle of a line; fetch it again")
+        raise InputError("it stops in the middle of a line; fetch it again")
     fill = next((v for k, v in header.entries.items() if k.startswith(("undef", "fill value"))), "-9999")
     comma = has_decimal_comma(values.to_frame())
     read = numbers(values, [fill.replace(",", "."), *keys.missing], decimal_comma=comma).to_numpy()
@@ -171,9 +172,9 @@ def _require_whole(reply: Reply) -> None:
     slack = 31 * 24 * HOUR if "0125_M" in reply.header.product.upper() else HOUR
     if promised is not None and last + slack <= promised:
         reached, wanted = (np.datetime64(int(seconds), "s") for seconds in (last, promised))
-        raise CutShort(f"it stops at {reached}, though its header promises {wanted}; fetch it again")
+        raise InputError(f"it stops at {reached}, though its header promises {wanted}; fetch it again")
     if promised is None and not reply.ends_with_newline:
-        raise CutShort("its last line has no line end, so it may be cut short; fetch it again")
+        raise InputError("its last line has no line end, so it may be cut short; fetch it again")
 
 
 def _usual_unit(name: str) -> str:

@@ -1,0 +1,1 @@
+"""Clients of the providers' web services."""
