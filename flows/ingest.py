@@ -38,11 +38,6 @@ def ingest(run: Run) -> None:
         _report(run, intake)
         if isinstance(section, Series):
             _check_daylight(run, intake, section, moved)
-        if section.service:
-            # Fetching can take hours, and an interruption later in the run must not cost them.
-            book.save(writer)
-            ledger.save(writer)
-            writer.commit()
     for dataset in ledger.datasets.keys() - wanted:
         retire(ledger.datasets[dataset], set())
     book.save(writer)
@@ -75,14 +70,9 @@ def _advance(progress: Progress, bar: TaskID, done: int, total: int | None) -> N
 def _report(run: Run, intake: Intake) -> None:
     changes = pl.concat([CHANGES.conform(), *intake.changes])
     if len(changes):
-        added, revised, sites = (
-            changes["n_added"].sum(),
-            changes["n_revised"].sum(),
-            changes["site"].n_unique(),
-        )
-        run.say(
-            f"{intake.name}: {added:,} values added and {revised:,} revised at {sites} site{'s' * (sites > 1)}"
-        )
+        added, revised = changes["n_added", "n_revised"].sum().row(0)
+        where = f"{n} sites" if (n := changes["site"].n_unique()) > 1 else changes[0, "site"]
+        run.say(f"{intake.name}: {added:,} values added and {revised:,} revised at {where}")
     notes = dict.fromkeys(note for entry in intake.read for note in (entry.notes or "").splitlines())
     if len(changes) and intake.role == "observations":
         notes |= dict.fromkeys(intake.unused_probes())

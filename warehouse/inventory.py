@@ -18,8 +18,8 @@ Kind = tuple[bool, int]
 """Whether values are derived, and their flag."""
 
 _COLUMNS = (*Key._fields, "is_derived", "flag", pl.col("first", "last").dt.epoch("us"), "n", "seconds")
-_RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_derived, flag, min(time) as first,
-        max(time) as last, count(*) as n, sum(interval_seconds)::bigint as seconds
+_RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_derived, flag,
+        min(time) as first, max(time) as last, count(*) as n, sum(interval_seconds)::bigint as seconds
     from series where dataset = ? and variable = ? and site in ? group by all"""
 
 

@@ -12,10 +12,19 @@ from .errors import InputError
 from .inventory import Inventory
 from .series_files import Span, as_time, read_tracks, write_tracks
 from .tables.inputs import CHANGES
-from .tracks import DERIVED, EMPTY, Key, Track, as_delivered, code_count, code_of, in_order, split_tracks
+from .tracks import (
+    DERIVED,
+    EMPTY,
+    Key,
+    Track,
+    Tracks,
+    as_delivered,
+    code_count,
+    code_of,
+    in_order,
+    split_tracks,
+)
 from .writer import Writer
-
-Tracks = dict[Key, Track]
 
 _STORED_ROWS_AT_ONCE = 3_000_000
 

@@ -24,7 +24,7 @@ from deltalake import DeltaTable
 from deltalake.transaction import AddAction, RemoveAction
 
 from .tables.inputs import SERIES
-from .tracks import Key, Track, as_delivered, concatenate, label_of, split_tracks
+from .tracks import EMPTY, Key, Track, Tracks, as_delivered, concatenate, in_order, label_of, split_tracks
 from .views import quote
 from .writer import Writer, matching
 
@@ -33,6 +33,8 @@ Span = tuple[int, int]
 
 _ROWS_AT_ONCE = 4_000_000
 _RECENT = 100 * 86_400 * 10**6
+# Compaction then merges only the small files of daily runs, and leaves the bulk of the record alone.
+_PROPERTIES = {"delta.targetFileSize": str(1024**2)}
 _PARQUET: dict[str, Any] = {
     "compression": "zstd",
     "compression_level": -1,
@@ -76,12 +78,17 @@ def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone:
             partition = {"dataset": dataset, "variable": variable}
             add = partial(_write_file, root, partition)
             actions: list[AddAction | RemoveAction] = []
+            coming = {key: [track] for key, track in fresh.items() if key.variable == variable}
+            going = {key: track for key, track in gone.items() if key.variable == variable}
             for path in touched[variable]:
-                actions += map(add, _remainder(path, variable, gone))
+                for settled, recent in _remainder(path, variable, going):
+                    actions += [add(settled)] if settled else []
+                    for key, track in recent.items():
+                        coming.setdefault(key, []).append(track)
                 name, now = path.relative_to(root.resolve()).as_posix(), int(time.time() * 1000)
                 actions.append(RemoveAction(name, True, now, path.stat().st_size, dict(partition)))
-            if tracks := {key: track for key, track in fresh.items() if key.variable == variable}:
-                actions.append(add(tracks))
+            if coming:
+                actions.append(add({key: in_order(tracks) for key, tracks in coming.items()}))
             return actions
 
         with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
@@ -93,6 +100,8 @@ def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone:
 def _transaction(writer: Writer) -> Iterator[DeltaTable]:
     """The table as the writer knows it, for a commit that then counts as one of the writer's own."""
     delta = writer._open(SERIES)
+    if not _PROPERTIES.items() <= delta.metadata().configuration.items():
+        delta.alter.set_table_properties(_PROPERTIES)
     yield delta
     delta.update_incremental()
     writer.versions[SERIES.name] = delta.version()
@@ -120,19 +129,22 @@ def _touched(delta: DeltaTable, dataset: str, variable: str, gone: Mapping[Key, 
     ]
 
 
-def _remainder(path: Path, variable: str, gone: Mapping[Key, Track]) -> Iterator[dict[Key, Track]]:
-    """What stays of a file, with the last months apart, so that the next revision rewrites only those."""
+def _remainder(path: Path, variable: str, gone: Tracks) -> Iterator[tuple[Tracks, Tracks]]:
+    """What stays of a file, in pieces: the rows far from the latest revision, and those near it.
+
+    The near ones of all files go into one, which is all that tomorrow's revision will have to write again.
+    """
+    latest = max(track.time[-1] for track in gone.values())
     with pq.ParquetFile(path, read_dictionary=["site", "sensor", "flag", "source"]) as file:
         for batch in file.iter_batches(_ROWS_AT_ONCE):
-            tracks = split_tracks(as_delivered(pl.DataFrame(batch), variable=variable))
-            cut = max(track.time[-1] for track in tracks.values()) - _RECENT
-            for key in tracks.keys() & gone.keys():
-                tracks[key] = tracks[key].take(~gone[key].find(tracks[key].time)[0])
-            spans = [(-(2**62), cut), (cut + 1, 2**62)] if len(batch) > 100_000 else [(-(2**62), 2**62)]
-            for span in spans:
-                parts = {key: track.between(*span) for key, track in tracks.items()}
-                if parts := {key: part for key, part in parts.items() if part.size}:
-                    yield parts
+            parts: tuple[Tracks, Tracks] = {}, {}
+            for key, track in split_tracks(as_delivered(pl.DataFrame(batch), variable=variable)).items():
+                is_staying = ~gone.get(key, EMPTY).find(track.time)[0]
+                is_near = np.abs(track.time - latest) <= _RECENT
+                for part, chosen in zip(parts, (is_staying & ~is_near, is_staying & is_near), strict=True):
+                    if chosen.any():
+                        part[key] = track.take(chosen)
+            yield parts
 
 
 def _write_file(root: Path, partition: dict[str, str], tracks: Mapping[Key, Track]) -> AddAction:

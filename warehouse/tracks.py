@@ -87,6 +87,8 @@ class Track(NamedTuple):
         return self.time[index] == times, index
 
 
+Tracks = dict[Key, Track]
+
 EMPTY = Track(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.float64, np.int32, np.int32)))
 
 

@@ -8,16 +8,16 @@ import typer
 
 from ...warehouse import Snapshot, Warehouse
 from ...warehouse.project import Project
-from ...warehouse.views import view_names
 from ..terminal import HERE, ProjectOption, say, show_table
 
 _MOST_ROWS = 10
 _HEADINGS = ["values", "first", "last", "age", "gaps", "flagged"]
 _COVERAGE = """
     with flags as (
-        select dataset, site, string_agg(flag || ' ' || format('{:,}', n), ', ' order by n desc, flag) as why
+        select dataset, site, string_agg(format('{} {:,}', flag, n), ', ' order by n desc, flag) as why
         from (select dataset, site, flag, sum(n)::bigint as n
-            from sensors where flag is not null group by grouping sets ((dataset, flag), (dataset, site, flag)))
+            from sensors where flag is not null
+            group by grouping sets ((dataset, flag), (dataset, site, flag)))
         group by all),
     totals as (
         select dataset, site, count(distinct site) as n_sites, sum(n)::bigint as n, min(first) as first,
@@ -60,8 +60,6 @@ def status(
         from runs order by run_id desc limit 5"""
     )
     show_table(["run", "command", "started (UTC)", "seconds", "status", "trained"], runs.rows(), "Last runs")
-    if "alerts" not in view_names():
-        return
     alerts = snapshot.sql(
         "select raised, kind, message from alerts where cleared is null order by raised desc, 2, 3"
     )

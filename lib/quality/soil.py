@@ -28,8 +28,8 @@ def soil_faults(
 ) -> Faults:
     """Which values (m³/m³, at ascending times about `step` apart) show each fault.
 
-    A rise is no jump if it drains away, or follows one of `rain_seconds` within a day. Records coarser than hourly show no faults:
-    there, one shower looks like a spike.
+    A rise is no jump if it drains away, or follows one of `rain_seconds` within a day. Records coarser
+    than hourly show no faults: there, one shower looks like a spike.
     """
     faults = Faults(*np.zeros((3, len(moisture)), bool))
     if not 0 < step <= HOUR or len(moisture) < 3:
@@ -85,7 +85,7 @@ def _has_rained(rain_seconds: np.ndarray | None, when: int) -> bool:
 
 
 def _low_plateau_end(seconds: np.ndarray, x: np.ndarray, drop: int) -> int:
-    """D09: the end of the stretch after a drop in which variance over mean stays below 0.001, if it lasts 12 h."""
+    """D09: where 12 h or more after a drop, with variance over mean below 0.001, come to an end."""
     after = x[drop : np.searchsorted(seconds, seconds[drop] + _LONGEST_PLATEAU)]
     n = np.arange(1, len(after) + 1)
     offsets = after - after[0]
@@ -103,7 +103,7 @@ def _high_plateaus(
 ) -> list[tuple[int, int]]:
     """D10: a rise, 12 h or more without movement at the month's highest level, then a fall.
 
-    The paper allows a variance of 0.05, which wet soil in winter often meets. A probe at its ceiling is flatter.
+    The paper allows a variance of 0.05, which wet soil often meets. A probe at its ceiling is flatter.
     """
     plateaus = []
     rises = np.flatnonzero(change >= 0.25)

@@ -13,7 +13,7 @@ from ...warehouse.tables.inputs import DAYLIGHT_CHECKS, SENSORS
 from ...warehouse.writer import Writer, matching
 
 _CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150}
-"""Minutes from solar noon that each may lie, best witness first. Evaporation itself lags by up to two hours."""
+"""Minutes from solar noon that each may lie, best witness first. Evaporation lags by up to two hours."""
 _FLUXES = ("latent_heat", "sensible_heat", "net_radiation")
 _FEWEST_DAYS = 5
 _CLEAR_W_M2 = 20
@@ -35,7 +35,7 @@ _CYCLES = f"""select site, 1970 + floor(period / 12)::integer as year, (period %
 def check_daylight(
     writer: Writer, dataset: str, since: dict[str, int], sites: pl.DataFrame, checks: Collection[str]
 ) -> list[str]:
-    """Judge each site of `since` again, from that year on. Stores what is in doubt, and returns it in words."""
+    """Judge each site of `since` again, from that year on. Store the doubts, and return them in words."""
     held = read_whole(writer, SENSORS).filter(
         pl.col("sensor").is_null(), pl.col("site").is_in(list(since)), dataset=dataset
     )

@@ -74,7 +74,7 @@ class Intake:
         probes = held.filter(variable="soil_moisture").join(layered, on="site", how="anti")
         for site, sensor in probes.group_by("site").agg(pl.min("sensor")).sort("site").iter_rows():
             yield (
-                f"{site} has soil moisture but neither layer, which needs a probe known to lie within the top "
+                f"{site} has soil moisture but neither layer, which needs a probe within the top "
                 f'10 cm. Give depths in metres, as in depths = {{ "{sensor or "probe"}" = 0.05 }}'
             )
 
@@ -115,7 +115,7 @@ class Intake:
             queue = self._queue({name: files[name] for name in names}, is_gridded)
             begun, touched = len(self.read), set[str]()
             for done, (name, order, is_stale) in enumerate(queue):
-                # Whatever came after a file that is read again must follow it again, or the earlier would win.
+                # What came after a file that is read again must follow it again, or the earlier would win.
                 if is_stale or not touched.isdisjoint(self.entries[name].sites or ()):
                     self.progress(done, len(queue))
                     reading = reading or Reading(self._context(), self.book, reader)
@@ -246,11 +246,15 @@ class Intake:
             ]
             try:
                 self.changes.append(store_deliveries(self.writer, self.name, deliveries, self.review))
-                return
+                break
             except Conflict as conflict:
                 for number, cause in conflict.causes.items():
                     batch[number][0].refuse(cause)
                 batch = [item for number, item in enumerate(batch) if number not in conflict.causes]
+        if batch and is_service:
+            # Fetching can take hours and uses up a quota, which an interruption must not cost again.
+            self.book.save(self.writer)
+            self.writer.commit()
 
     def _store_parameters(self, frames: list[pl.DataFrame]) -> None:
         """A set that is one file is replaced at each site that the file lists. Several files add up."""

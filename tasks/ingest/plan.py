@@ -60,7 +60,7 @@ def _name(key: Key) -> tuple[int, str]:
 
 
 def _layer(profile: Mapping[float, Key], counts: Mapping[Key, int], bottom: float) -> dict[Key, float]:
-    """A layer has a value only when all its depths do, so one with a short record is left out if it can be."""
+    """A layer needs a value at all its depths, so one with a short record is left out if it can be."""
     longest = max((counts[key] for key in profile.values()), default=0)
     lasting = {depth: key for depth, key in profile.items() if counts[key] >= _SHORTEST_DEPTH * longest}
     for chosen in (lasting, profile):

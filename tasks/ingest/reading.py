@@ -115,7 +115,7 @@ def has_values(rows: pl.DataFrame) -> bool:
 
 
 def _as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFrame:
-    """With the depths that the section gives, and without the providers' flags that it waives."""
+    """With the section's depths and variables, and without the providers' flags that it waives."""
     flag, sensor = pl.col("flag"), pl.col("sensor")
     if rows["flag"].null_count() < len(rows):
         # Forcing is whatever drove the model, filled in or not.
@@ -123,6 +123,10 @@ def _as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFra
             rows = rows.with_columns(pl.when(flag != "gap-filled").then(flag))
         if "provider" not in section.checks:
             rows = rows.with_columns(pl.when(flag == "gap-filled").then(flag))
+    if section.variables:
+        has_soil = any(name.startswith("soil_moisture") for name in section.variables)
+        wanted = [*section.variables, *["soil_moisture", "soil_temperature"] * has_soil]
+        rows = rows.with_columns(pl.when(pl.col("variable").is_in(wanted)).then("value"))
     if section.depths:
         depth = pl.col("depth_m")
         # An entry for one site, "US-ARM SWC_1", comes last and so wins over one for all sites.

@@ -7,8 +7,7 @@ import numpy as np
 
 from ...lib.quality.soil import REACH_SECONDS, soil_faults
 from ...warehouse.project.datasets import Series
-from ...warehouse.series import Tracks
-from ...warehouse.tracks import DERIVED, EMPTY, Key, Track, code_of
+from ...warehouse.tracks import DERIVED, EMPTY, Key, Track, Tracks, code_of
 from ...warehouse.variables import VARIABLES
 from ..sources.clock import usual_interval
 from .plan import Plan, plan_site
@@ -16,7 +15,7 @@ from .plan import Plan, plan_site
 _FREEZING_K = 273.15
 _OWN_FLAGS = {name: code_of(name) for name in ("range", "frozen", "spike", "jump", "plateau")}
 _ABSURD = 3
-"""A simulated value is flagged only this many widths outside the plausible range: its errors must be scored."""
+"""A simulated value is flagged only this many widths outside the range, since its errors must be scored."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,9 @@ class QualityReview:
         if self.role == "observations":
             gauges = [track for key, track in checked.items() if key.variable == "precipitation"]
             for key in [key for key in checked if key.variable.startswith("soil_moisture")]:
-                thermometer = checked.get(plan.thermometers.get(key), EMPTY)  # type: ignore[arg-type]
+                thermometer = (
+                    checked.get(plan.thermometers[key], EMPTY) if key in plan.thermometers else EMPTY
+                )
                 checked[key] = self._soil(checked[key], thermometer, gauges)
         for variable, weights in plan.derived.items():
             parts = [(checked.get(key, EMPTY), weight) for key, weight in weights.items()]

@@ -15,7 +15,7 @@ from ..sources.clock import check_offset
 
 Row = dict[str, Any]
 
-_NUMBERS = ("latitude", "longitude", "elevation_m", "utc_offset_hours")
+_PLACE = ("latitude", "longitude")
 
 
 class SiteBook:
@@ -45,7 +45,9 @@ class SiteBook:
 
     @property
     def of_project(self) -> set[str]:
-        return {*self.listed, *self.in_use}
+        """Listed stations that have a place, and any that has stored values."""
+        placed = (site for site in self.listed if None not in map(self.row(site).get, _PLACE))
+        return {*placed, *self.in_use}
 
     def version(self, sites: Iterable[str]) -> str:
         """A hash of what a reader may have used of these sites."""
@@ -58,7 +60,7 @@ class SiteBook:
 
     def places(self, sites: Iterable[str]) -> str:
         """A hash of where these sites lie."""
-        return fingerprint([(site, *map(self.row(site).get, _NUMBERS[:2])) for site in sorted(sites)])
+        return fingerprint([(site, *map(self.row(site).get, _PLACE)) for site in sorted(sites)])
 
     def set_listed(self, sites: pl.DataFrame) -> None:
         rows = _by_site(_with_usual_longitudes(sites))

@@ -91,7 +91,7 @@ class Delivery:
     series: pl.DataFrame | None = None
     """`site, variable, time, interval_seconds, value`, and optionally `sensor, depth_m, flag`, as in the
     `series` table: registry units, UTC, `time` at the interval's end. A null or NaN value is not stored, but
-    counts towards the span covered. `flag` is "provider: <code>" or "gap-filled". Give a sensor's own values a
+    counts towards the span covered. `flag` is "provider: <code>" or "gap-filled". A sensor's values have a
     `sensor` name, unique at the site for the variable; ingest derives the site's one value from them, and
     from `soil_moisture` with `depth_m` the two layers. Ingest checks sites, duplicates and ranges."""
     sites: pl.DataFrame | None = None

@@ -20,6 +20,14 @@ def words(column: pl.Series) -> pl.Series:
     return text.replace("", None)
 
 
+def check_filled(column: pl.Series) -> None:
+    if column.has_nulls():
+        raise InputError(
+            f"column {column.name!r} is empty in row {column.is_null().arg_true()[0] + 1} under the header. "
+            "Fill it in, or take out the row if it holds units, totals or a remark"
+        )
+
+
 def has_decimal_comma(frame: pl.DataFrame) -> bool:
     """Whether some cell is a number whose comma cannot be a thousands separator."""
     pattern = r"^\s*[-+−]?((0|\d{4,}|[\d. ]+[. ]\d{3})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)\s*$"
@@ -72,7 +80,7 @@ def _typed_numbers(cells: pl.Series, missing: list[str], decimal_comma: bool) ->
     values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
     if len(bad := (values.is_null() & text.is_not_null()).arg_true()):
         raise InputError(
-            f"column {cells.name!r} has {cells[bad[0]][:40]!r} in row {bad[0] + 1} under the header, which is "
-            "not a number. If it means missing, list it in `missing`"
+            f"column {cells.name!r} has {cells[bad[0]][:40]!r} in row {bad[0] + 1} under the header, "
+            "which is not a number. If it means missing, list it in `missing`"
         )
     return values

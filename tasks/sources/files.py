@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -53,7 +54,8 @@ class File:
 def decode(content: bytes) -> str:
     """The text of a file, in the first of `_ENCODINGS` that it is valid in."""
     matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    return str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=""))
+    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=""))
+    return unicodedata.normalize("NFC", text)
 
 
 def is_litter(name: str) -> bool:

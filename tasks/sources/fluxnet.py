@@ -21,7 +21,7 @@ def read(file: File, context: Context) -> Delivery:
 
 
 def _measurements(columns: pl.DataFrame) -> Iterator[Measurement]:
-    """Of each name and layer, the most complete column: consolidated, else filled by MDS, else as measured."""
+    """Of each name and layer, the fullest column: consolidated, else filled by MDS, else as measured."""
     seen = set()
     for filling in ("_F", "_F_MDS", None):
         for column in columns.iter_columns():

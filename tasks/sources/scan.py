@@ -39,7 +39,8 @@ _TITLES = {
     "wind speed observed": "WSPD",
 }
 _REPORT_HEADING = re.compile(
-    rf"(?:.*\((?P<station>\d+)\) )?(?P<title>{'|'.join(_TITLES)})(?: (?P<inches>-?\d+)in)? \((?P<unit>[^)]+)\)"
+    rf"(?:.*\((?P<station>\d+)\) )?(?P<title>{'|'.join(_TITLES)})"
+    r"(?: (?P<inches>-?\d+)in)? \((?P<unit>[^)]+)\)"
     r" ?(?P<kind>|mean of hourly values|start of day values|end of day values)",
     re.IGNORECASE,
 )
@@ -97,7 +98,9 @@ def read(file: File, context: Context) -> Delivery:
     networks = {number: network.replace("SNOTEL", "SNTL") for network, number in named}
     column = next((name for name in ("station_id", "site_id") if name in cells.columns), None)
     only = next(iter(networks)) if len(networks) == 1 else None
-    cells = cells.with_columns(station_id=words(cells[column]) if column else pl.lit(only, pl.String))
+    cells = cells.with_columns(
+        station_id=words(cells[column]).str.strip_suffix(".0") if column else pl.lit(only, pl.String)
+    )
     is_end_of_day = "Data As: End of Day" in preamble
     stations: dict[str, list[Element]] = {}
     for (number,), rows in cells.partition_by("station_id", as_dict=True).items():
@@ -216,7 +219,7 @@ def _csv_elements(
             flag=pl.lit(None, pl.String)
         )
         inches = float(match["inches"]) if match["inches"] else None
-        yield station, Element(code, ordinal, inches, match["unit"], own_step, is_instant, rows)
+        yield station, Element(code, ordinal, inches, match["unit"].lower(), own_step, is_instant, rows)
 
 
 def _read_metadata(cells: pl.DataFrame, context: Context) -> Delivery:

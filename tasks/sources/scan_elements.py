@@ -62,12 +62,9 @@ def deliver(site: str, elements: Sequence[Element], context: Context) -> Deliver
 
     for element in elements:
         if element.code in SOIL and element.inches is not None:
-            sensor, depth = (
-                f"{element.code}:{element.inches:g}:{element.ordinal}",
-                abs(element.inches) * 0.0254,
-            )
-            variable = SOIL[element.code]
-            add(variable, element, _values(element, variable), sensor=sensor, depth_m=round(depth, 4))
+            variable, inches = SOIL[element.code], abs(element.inches)
+            sensor, depth = f"{element.code}:{0 - inches:g}:{element.ordinal}", round(inches * 0.0254, 4)
+            add(variable, element, _values(element, variable), sensor=sensor, depth_m=depth)
     for variable, codes in WEATHER.items():
         # A reading taken once a day, at midnight, says little about the day's weather.
         fitting = [e for e in _preferred(elements, codes) if not (e.is_instant and e.step == DAY)]

@@ -9,6 +9,7 @@ from ...warehouse.project.datasets import Series, Sites
 from ...warehouse.tables.inputs import SITES
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File, series_rows
+from .cells import check_filled
 from .clock import DAY, to_utc, usual_interval
 from .tabular import has_decimal_comma, numbers, plain_name, read_cells, require, split_unit, words
 from .times import read_times
@@ -63,7 +64,7 @@ def read_sites(file: File, keys: Sites) -> pl.DataFrame:
     ).unique(maintain_order=True)
     if sites.is_empty():
         raise InputError("it has a header but no rows")
-    _check_filled(sites["site"])
+    check_filled(sites["site"])
     if extra := [name for name in sites.columns if name not in types]:
         attributes = [json.dumps(row, ensure_ascii=False) for row in sites[extra].iter_rows(named=True)]
         sites = sites.drop(extra).with_columns(attributes=pl.Series(attributes))
@@ -88,12 +89,6 @@ def _read_parameters(file: File, context: Context) -> pl.DataFrame:
     )
 
 
-def _check_filled(column: pl.Series) -> None:
-    if column.has_nulls():
-        row = column.is_null().arg_true()[0] + 1
-        raise InputError(f"column {column.name!r} is empty in row {row} under the header")
-
-
 def _site_column(cells: pl.DataFrame, context: Context) -> pl.Series:
     """Identifiers as the sites table spells them, whatever their letter case here."""
     fixed = getattr(context.section, "site", None)
@@ -101,7 +96,7 @@ def _site_column(cells: pl.DataFrame, context: Context) -> pl.Series:
         return pl.repeat(fixed, len(cells), dtype=pl.Categorical, eager=True).alias("site")
     require(cells, "site")
     sites = words(cells["site"])
-    _check_filled(sites)
+    check_filled(sites)
     if unknown := set(sites.unique()) - set(context.details):
         folded = {site.casefold(): site for site in context.details}
         if len(folded) == len(context.details):
@@ -155,9 +150,16 @@ def _intervals(cells: pl.DataFrame, sites: pl.Series, context: Context) -> pl.Da
             sites.cast(pl.String).replace_strict(known, default=0, return_dtype=pl.Float64)
         )
     times = pl.DataFrame([sites, to_utc(clock, hours)])
-    if keys.step_seconds is not None or context.role == "satellite":
-        return times.with_columns(interval_seconds=keys.step_seconds or 0)
-    return times.join(_steps(times, context), on="site", maintain_order="left")
+    if keys.step_seconds is not None or context.role == "satellite" or keys.stamp == "instant":
+        times = times.with_columns(interval_seconds=keys.step_seconds or 0)
+    else:
+        times = times.join(_steps(times, context), on="site", maintain_order="left")
+    if share := {"start": 1, "middle": 0.5}.get(keys.stamp or "end"):
+        if times["interval_seconds"].min() == 0:
+            raise InputError(f"its times have no step, which stamp = {keys.stamp!r} needs; set `step`")
+        rest = pl.duration(seconds=(pl.col("interval_seconds") * share).cast(pl.Int64))
+        times = times.with_columns(pl.col("time") + rest)
+    return times
 
 
 def _steps(times: pl.DataFrame, context: Context) -> pl.DataFrame:
@@ -166,7 +168,7 @@ def _steps(times: pl.DataFrame, context: Context) -> pl.DataFrame:
     steps = []
     for site, seconds in zip(by_site["site"], by_site["time"], strict=True):
         held, at = context.steps.get(site), seconds.to_numpy()
-        # A short delivery with gaps would pass for a coarser one, so it keeps the step of what came before.
+        # A short delivery with gaps would pass for a coarser one, so it keeps the step that is held.
         is_as_before = (
             held is not None and len(at) < _ENOUGH_TIMES and not (held and ((at - at[0]) % held).any())
         )

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import polars as pl
 
@@ -246,21 +246,29 @@ def _read_workbook(
 ) -> tuple[list[str], pl.DataFrame]:
     import fastexcel
 
+    def load(name: str, kind: Literal["string", "float"], rows: int | None = None) -> pl.DataFrame:
+        return book.load_sheet(name, header_row=None, dtypes=kind, n_rows=rows).to_polars()
+
     try:
         check_packing(zipfile.ZipFile(io.BytesIO(content)))
         book = fastexcel.read_excel(content)
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}; {suggest(sheet, book.sheet_names)}")
-        sheets = {
-            name: book.load_sheet(name, header_row=None, dtypes="string").to_polars()
-            for name in ([sheet] if sheet else book.sheet_names)
-        }
+        candidates = [sheet] if sheet else book.sheet_names
+        tops = {name: load(name, "string", _MOST_TITLE_LINES).rows() for name in candidates}
+        fitting = [name for name, rows in tops.items() if any(_header_score(row, names) for row in rows)]
+        if len(fitting) > 1:
+            raise InputError(
+                f"the sheets {', '.join(map(repr, fitting))} each hold a table; name one in `sheet`"
+            )
+        chosen = (fitting or candidates)[0]
+        texts, floats = load(chosen, "string"), load(chosen, "float")
     except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
         raise InputError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
-    tops = {name: cells.head(_MOST_TITLE_LINES).rows() for name, cells in sheets.items()}
-    fitting = [name for name, rows in tops.items() if any(_header_score(row, names) for row in rows)]
-    if len(fitting) > 1:
-        raise InputError(f"the sheets {', '.join(map(repr, fitting))} each hold a table; name one in `sheet`")
-    chosen = fitting[0] if fitting else next(iter(sheets))
+    # A number read as text keeps only nine decimals, which is too few for a conductivity in m/s.
+    columns = (
+        text.zip_with((text.cast(pl.Float64, strict=False) == exact).fill_null(True), exact.cast(pl.String))
+        for text, exact in zip(texts.iter_columns(), floats.iter_columns(), strict=True)
+    )
     row = _find_header(tops[chosen], names, is_required)
-    return [cell or "" for cell in tops[chosen][row]], sheets[chosen].slice(row + 1)
+    return [cell or "" for cell in tops[chosen][row]], pl.DataFrame(list(columns)).slice(row + 1)

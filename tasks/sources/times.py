@@ -3,7 +3,7 @@
 import polars as pl
 
 from ...warehouse.errors import InputError
-from .tabular import words
+from .cells import check_filled, words
 
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y"),
@@ -38,9 +38,7 @@ def read_times(column: pl.Series, time_format: str | None = None) -> tuple[pl.Se
         parsed = _parse(distinct.alias(column.name), time_format).with_columns(cell=distinct)
         joined = cells.join(parsed, on="cell", how="left", maintain_order="left")
         clock, offsets = joined["clock"], joined["offset"]
-    if clock.has_nulls():
-        row = clock.is_null().arg_true()[0] + 1
-        raise InputError(f"column {column.name!r} is empty in row {row} under the header")
+    check_filled(clock.alias(column.name))
     ends = pl.Series([clock.min(), clock.max()], dtype=clock.dtype)
     if not ends.dt.year().is_between(*_YEARS).all():
         raise InputError(f"column {column.name!r} runs from {ends[0]} to {ends[1]}, which is not plausible")

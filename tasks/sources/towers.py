@@ -119,7 +119,7 @@ def _chosen_rows(
 
 
 def is_gap_filled(columns: pl.DataFrame, quality: str) -> pl.Series:
-    """From a FLUXNET `_QC` column: 0 is measured, except in daily files, where it is the share of good data."""
+    """From a FLUXNET `_QC` column: 0 is measured, but in daily files it is the share of good data."""
     return (columns[quality] != (1 if "TIMESTAMP" in columns.columns else 0)).fill_null(True)
 
 
@@ -165,8 +165,8 @@ def _times(columns: pl.DataFrame, site: str, context: Context) -> pl.DataFrame:
         seconds = ends - _stamps(columns["TIMESTAMP_START"])
     if len(wrong := np.flatnonzero((seconds <= 0) | (seconds > DAY))):
         raise InputError(
-            f"row {wrong[0] + 1} under the header lasts {seconds[wrong[0]] / 60:g} minutes. A spreadsheet may "
-            "have rounded the time stamps"
+            f"row {wrong[0] + 1} under the header lasts {seconds[wrong[0]] / 60:g} minutes. "
+            "A spreadsheet may have rounded the time stamps"
         )
     times = pl.DataFrame({"time": to_utc(pl.Series(ends * 1_000_000), offset), "interval_seconds": seconds})
     return times.select("time", pl.col("interval_seconds").cast(pl.Int32), site=pl.lit(site, pl.Categorical))

@@ -77,8 +77,8 @@ def _lines(text: str) -> pl.Series:
     lengths = lines.list.len()
     if len(wrong := (~lengths.is_in([0, _FIELDS])).arg_true()):
         raise InputError(
-            f"line {wrong[0] + 1} has {lengths[wrong[0]]} fields, where hourly02 has {_FIELDS}. It is cut short, "
-            "or of another product"
+            f"line {wrong[0] + 1} has {lengths[wrong[0]]} fields, where hourly02 has {_FIELDS}. "
+            "It is cut short, or of another product"
         )
     if not lengths.sum():
         raise InputError("it is empty")

@@ -142,7 +142,7 @@ def test_scan_without_a_heading_line():
 
 
 def test_ismn_in_both_layouts_with_free_text_in_the_providers_flag():
-    ceop = "2015/01/10 03:00 2015/01/10 03:00 NET NET Top 45.5 7.25 300.0 0.00 0.10 0.112 D01 probe in ice,OK\n\r"
+    ceop = "2015/01/10 03:00 " * 2 + "NET NET Top 45.5 7.25 300.0 0.00 0.10 0.112 D01 probe in ice,OK\n\r"
     for text in (ISMN, ceop):
         delivery = read("ismn", text, ISMN_NAME)
         time, flag = datetime(2015, 1, 10, 3, tzinfo=UTC), "provider: D01 (probe in ice,OK)"

@@ -124,6 +124,17 @@ def test_the_interval_is_told_from_the_times():
     assert interval("01T01:00", "01T04:00", steps={"007": 3600}) == {3600}
 
 
+def test_times_may_start_their_interval():
+    text = "site,time,latent_heat\n007,2020-01-01T00:00Z,1\n007,2020-01-01T01:00Z,2\n"
+    assert [row[1].hour for row in read(text, stamp="start")] == [1, 2]
+
+
+def test_a_workbook_keeps_small_numbers_and_leading_zeros(tmp_path):
+    frame = pl.DataFrame({"site": ["007", "2057"], "k_sat": [9.7394e-7, 1.2345e-12]})
+    frame.write_excel(tmp_path / "p.xlsx")
+    assert read_table(tmp_path / "p.xlsx").equals(frame)
+
+
 def test_any_table_can_be_read_into_a_frame(tmp_path):
     path = tmp_path / "t.csv.gz"
     path.write_bytes(gzip.compress(b"Runs\nSITE;Run Id;score;label\n007;1;0,5;a\n008;2;NA;b\n"))

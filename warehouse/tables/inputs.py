@@ -121,7 +121,8 @@ COVERAGE = View(
         from by_series group by all)
     select dataset, site, variable, min(first) as first, max(last) as last, sum(n)::bigint as n,
         coalesce(sum(n) filter (flag is not null), 0)::bigint as n_flagged,
-        string_agg(flag || ' ' || n, ', ' order by n desc, flag) as flags, any_value(gap_fraction) as gap_fraction
+        string_agg(flag || ' ' || n, ', ' order by n desc, flag) as flags,
+        any_value(gap_fraction) as gap_fraction
     from by_flag left join gaps using (dataset, site, variable) group by dataset, site, variable""",
 )
 
@@ -167,7 +168,8 @@ FINDINGS = View(
     "A doubt about a whole series: a clock that disagrees with the sun, or a flux with the wrong sign",
     (DATASET, SITE, VARIABLE, _KIND, _VALUE, Column("message", "text", "The finding in words")),
     """select dataset, site, variable, kind, usual as value, case kind
-        when 'clock' then format('The clock at {} looks about {} minutes {} in {}: {} is not centred on solar noon.',
+        when 'clock' then format(
+            'The clock at {} looks about {} minutes {} in {}: {} is not centred on solar noon.',
             site, (round(abs(usual) / 5) * 5)::integer, if(usual > 0, 'late', 'early'), years, variable)
         else format('{} at {} may have the wrong sign in {}: by day it averages {:.0f} W/m².',
             variable, site, years, usual) end as message
