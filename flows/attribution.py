@@ -1,5 +1,38 @@
+"""The `attribution` stage: which inputs carry the information, and which simple benchmarks a version beats.
+
+It follows the held-out benchmark's training, so a run that only scores new days forward does nothing here.
+"""
+
+from ..tasks.attribution import METHOD_VERSION
+from ..warehouse.results import Result, current_results, outdated
+from .benchmark import STAGE as BENCHMARK_STAGE
 from .run import Run
+
+STAGE = "attribution"
 
 
 def attribution(run: Run) -> None:
-    pass
+    writer, project = run.warehouse, run.project
+    wanted = {
+        subject: {
+            "method_version": METHOD_VERSION,
+            "benchmark": {name: result.provenance[name] for name in ("settings", "training")},
+        }
+        for subject, result in current_results(writer, BENCHMARK_STAGE).items()
+        if subject[0] in project.models
+    }
+    studies: dict[tuple[str, str], list[str]] = {}
+    for model, target in outdated(writer, STAGE, wanted):
+        studies.setdefault((target, project.models[model].forcing), []).append(model)
+    results = []
+    if studies:
+        from ..tasks.attribution.versions import (
+            attribute,
+        )  # numba and scipy would slow a run with nothing to do
+
+        calls = [(writer, project, *study, models) for study, models in studies.items()]
+        for (target, _), tables in zip(studies, run.map(attribute, calls, "Attribution"), strict=True):
+            results += [
+                Result((model, target), wanted[model, target], rows) for model, rows in tables.items()
+            ]
+    writer.publish(STAGE, results, keep=wanted)

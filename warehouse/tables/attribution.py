@@ -18,7 +18,7 @@ INPUT_INFORMATION = Table(
         N_SITES,
         *estimate(
             "added_nats",
-            "Held-out information that it adds: parameters to the forcing, a forcing variable to the calendar",
+            "Held-out information that it adds: a parameter to the forcing, a forcing to the calendar",
         ),
         *estimate("lost_nats", "Held-out information that is lost when it alone is left out"),
         *estimate(

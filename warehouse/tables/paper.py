@@ -1,7 +1,7 @@
 """What method `paper` stores beside its rows of `efficiencies`. All of it is in-sample."""
 
-from ..schema import MODEL, TARGET, Column, Table
-from .benchmark import N_SITES, REGRESSIONS
+from ..schema import MODEL, RUN_ID, TARGET, Column, Table
+from .benchmark import N_SITES
 
 PAPER_CHECKS = Table(
     "paper_checks",
@@ -62,4 +62,15 @@ LAG_RELEVANCE = Table(
     is_result=True,
 )
 
-PAPER_REGRESSIONS = Table("paper_regressions", "A fitted regression of method `paper`", REGRESSIONS.columns)
+PAPER_REGRESSIONS = Table(
+    "paper_regressions",
+    "A regression of method `paper`. It scores only the record that it was trained on",
+    (
+        Column("key", "text", "Hash of its training data, tolerance, seed and method version"),
+        RUN_ID,
+        Column("fitted", "double[]", "Its value at each step of the record"),
+        Column("n_processes", "integer", "Its Gaussian processes: one for wet steps and one for dry"),
+        Column("n_unconverged", "integer", "Those that ran out of steps before reaching the tolerance"),
+        Column("inverse_length_scales", "double[]", "By lag, for a regression of the lag analysis"),
+    ),
+)

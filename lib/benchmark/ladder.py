@@ -1,0 +1,127 @@
+"""The simple benchmarks: a station's climatology, and the PLUMBER regressions (Best et al. 2015)."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy.cluster.vq import kmeans, vq
+
+from ..physics.evaporation import saturation_pressure
+from .climatology import fit_cycle, harmonics
+from .intervals import Estimate
+from .panel import Panel, time_folds
+from .scaling import Ridge
+from .station import Station, spread
+
+RUNGS = (
+    "station climatology",
+    "linear in shortwave",
+    "linear in shortwave and temperature",
+    "clustered regression on shortwave, temperature and humidity",
+)
+
+_DRIVERS = ("shortwave_down", "air_temperature", "specific_humidity")
+_N_CLUSTERS = 27
+_CLUSTERING_ROWS = 4000
+_FEWEST_ROWS_A_CLUSTER = 30
+_SEA_LEVEL_PA = 101_325.0
+
+
+class Contest(NamedTuple):
+    """A model against one rung, on the steps that both have."""
+
+    rung: int
+    rows: np.ndarray
+    nats: Estimate
+    rmse: Estimate
+    """Like `nats`: the benchmark's, the model's, and the model's less the benchmark's."""
+
+
+class Ladder:
+    """Held-out predictions of each rung that the forcing allows.
+
+    A pooled prediction's information is counted without its training mean. That mean is low just where a
+    wet station was left out, and information is blind to sign: at ten towers, it let shortwave alone earn
+    0.14 nats of soil moisture.
+    """
+
+    def __init__(self, panel: Panel, seed: int = 0) -> None:
+        self.panel = panel
+        self.predictions = {0: panel.gather(_climatology)}
+        drivers = panel.gather(_drivers)
+        for rung in (1, 2, 3):
+            self.predictions[rung] = _pooled(panel, drivers[:, :rung], _N_CLUSTERS if rung == 3 else 1, seed)
+        self._training_mean = np.zeros(len(drivers))
+        for training, held_out in panel.pooled_folds():
+            self._training_mean[held_out] = panel.observed[training].mean()
+        self._scores: dict[tuple[int, bytes], np.ndarray] = {}
+
+    def against(self, simulated: np.ndarray) -> Iterator[Contest]:
+        panel, model_scores = self.panel, {}
+        for rung, predicted in self.predictions.items():
+            rows = np.isfinite(predicted) & np.isfinite(simulated)
+            if len(np.unique(panel.fold[rows])) < 2:
+                continue
+            # Versions, and rungs, mostly cover the same steps.
+            coverage = rows.tobytes()
+            if (rung, coverage) not in self._scores:
+                signal = predicted - self._training_mean if rung else predicted
+                self._scores[rung, coverage] = panel.score(signal[rows], rows)
+            if coverage not in model_scores:
+                model_scores[coverage] = panel.score(simulated[rows], rows)
+            squares = ((values - panel.observed)[rows] ** 2 for values in (predicted, simulated))
+            yield Contest(
+                rung,
+                rows,
+                panel.estimate(_paired, self._scores[rung, coverage], model_scores[coverage], rows=rows),
+                panel.estimate(lambda *means: _paired(*np.sqrt(means)), *squares, rows=rows),
+            )
+
+
+def _paired(benchmark: np.ndarray, model: np.ndarray) -> np.ndarray:
+    return np.column_stack([benchmark, model, model - benchmark])
+
+
+def _climatology(station: Station, rows: np.ndarray) -> np.ndarray:
+    seconds, z = station.local_seconds[rows], station.observed[rows]
+    basis, predicted = harmonics(seconds, station.step_seconds), np.full(len(rows), np.nan)
+    for training, held_out in time_folds(seconds):
+        predicted[held_out] = basis[held_out] @ fit_cycle(basis[training], z[training])
+    return predicted
+
+
+def _drivers(station: Station, rows: np.ndarray) -> np.ndarray:
+    """Shortwave, temperature and relative humidity; NaN where unknown."""
+    shortwave, kelvin, humidity, pressure = (
+        station.weather[name][rows] if name in station.weather else np.full(len(rows), np.nan)
+        for name in (*_DRIVERS, "pressure")
+    )
+    vapour_kpa = humidity * np.nan_to_num(pressure, nan=_SEA_LEVEL_PA) / 1000 / (0.622 + 0.378 * humidity)
+    relative = np.minimum(vapour_kpa / saturation_pressure(kelvin - 273.15), 1)
+    return np.column_stack([shortwave, kelvin, relative]).astype(np.float64)
+
+
+def _pooled(panel: Panel, x: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
+    """A linear regression in each k-means cluster of `x`, trained on the other folds."""
+    known, predicted = np.isfinite(x).all(1), np.full(len(x), np.nan)
+    for fold in panel.pooled_folds():
+        training, held_out = (np.flatnonzero(rows & known) for rows in fold)
+        if not len(held_out) or len(training) < _FEWEST_ROWS_A_CLUSTER:
+            continue
+        cluster = _clusters(x, training, min(n_clusters, len(training) // _FEWEST_ROWS_A_CLUSTER), seed)
+        of_training, of_held_out = cluster[training], cluster[held_out]
+        for k in np.unique(of_held_out):
+            taught, asked = training[of_training == k], held_out[of_held_out == k]
+            if len(taught):
+                predicted[asked] = Ridge.fit(x[taught], panel.observed[taught], 1e-6).predict(x[asked])
+    return predicted
+
+
+def _clusters(x: np.ndarray, training: np.ndarray, count: int, seed: int) -> np.ndarray:
+    if count == 1:
+        return np.zeros(len(x), int)
+    sample = x[spread(training, _CLUSTERING_ROWS, seed)]
+    scale = np.maximum(sample.std(0), 1e-9)
+    starts = sample[np.random.default_rng(seed).choice(len(sample), count, replace=False)]
+    centres, _ = kmeans(sample / scale, starts / scale, thresh=1e-3)
+    return vq(np.nan_to_num(x) / scale, centres)[0]

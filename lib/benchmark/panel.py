@@ -1,0 +1,105 @@
+"""A sample of a study's steps, on which many cheap predictors can be held out and compared."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .folds import FEWEST_SITES, TimeFolds, site_folds
+from .intervals import Estimate, independent_units, jackknife
+from .scoring import Histograms
+from .station import Station, months, spread
+
+_FEWEST_TRAINING_ROWS = 30
+
+Fold = tuple[np.ndarray, np.ndarray]
+"""Masks of the rows to train on and the rows to predict."""
+
+
+@dataclass(frozen=True, eq=False)
+class Panel:
+    stations: Sequence[Station]
+    rows: list[np.ndarray]
+    """The sampled steps of each station."""
+    groups: Mapping[str, str]
+    bin_width: float
+
+    @classmethod
+    def draw(
+        cls,
+        stations: Sequence[Station],
+        groups: Mapping[str, str],
+        bin_width: float,
+        size: int,
+        seed: int = 0,
+    ) -> "Panel":
+        """About `size` steps. Stations weigh by their records, as in the benchmark, but none gets few."""
+        fraction = size / sum(len(station.usable) for station in stations)
+        rows = [spread(s.usable, max(round(fraction * len(s.usable)), size // 200), seed) for s in stations]
+        return cls(stations, rows, groups, bin_width)
+
+    def gather(self, values_of: Callable[[Station, np.ndarray], np.ndarray]) -> np.ndarray:
+        """`values_of(station, steps)` for all stations, one after another."""
+        return np.concatenate([values_of(*each) for each in zip(self.stations, self.rows, strict=True)])
+
+    @cached_property
+    def observed(self) -> np.ndarray:
+        return self.gather(lambda station, rows: station.observed[rows])
+
+    @cached_property
+    def local_seconds(self) -> np.ndarray:
+        return self.gather(lambda station, rows: station.local_seconds[rows])
+
+    @cached_property
+    def site(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.rows)), [len(rows) for rows in self.rows])
+
+    @property
+    def holds_out_sites(self) -> bool:
+        return len(set(self.groups.values())) >= FEWEST_SITES
+
+    @cached_property
+    def fold(self) -> np.ndarray:
+        """Each row's fold, counted from 0: of whole stations, or of time where they are few."""
+        if not self.holds_out_sites:
+            return TimeFolds.covering(self.local_seconds).of(self.local_seconds)
+        folds = site_folds(self.groups)
+        return np.unique([folds[s.name] for s in self.stations], return_inverse=True)[1][self.site]
+
+    def pooled_folds(self) -> Iterator[Fold]:
+        if not self.holds_out_sites:
+            return time_folds(self.local_seconds)
+        return ((self.fold != k, self.fold == k) for k in range(self.fold.max() + 1))
+
+    def score(self, predicted: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """The information in `predicted`, for each of `rows`, by histograms that never saw the row's fold."""
+        z, fold = self.observed[rows], self.fold[rows]
+        return Histograms.fit(z, predicted, fold, self.bin_width).score(z, predicted, fold)
+
+    def estimate(
+        self,
+        statistic: Callable[..., np.ndarray],
+        *columns: np.ndarray,
+        rows: np.ndarray | slice = slice(None),
+    ) -> Estimate:
+        """`statistic` of the means of `columns`, which belong to `rows`, with its jackknife interval."""
+        unit = self._unit if isinstance(rows, slice) else self._units(rows)
+        sums = np.column_stack([np.bincount(unit), *(np.bincount(unit, column) for column in columns)])
+        return jackknife(lambda totals: statistic(*(totals[:, 1:].T / totals[:, 0])), sums)
+
+    @cached_property
+    def _unit(self) -> np.ndarray:
+        return self._units(slice(None))
+
+    def _units(self, rows: np.ndarray | slice) -> np.ndarray:
+        return independent_units(self.site[rows], months(self.local_seconds[rows]))
+
+
+def time_folds(local_seconds: np.ndarray) -> Iterator[Fold]:
+    """The benchmark's folds of time, less those that leave too little to train on."""
+    folds = TimeFolds.covering(local_seconds)
+    fold = folds.of(local_seconds)
+    for k, training in enumerate(folds.training_masks(local_seconds)):
+        if training.sum() >= _FEWEST_TRAINING_ROWS:
+            yield training, fold == k

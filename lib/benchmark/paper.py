@@ -1,0 +1,164 @@
+"""The regressions of Nearing et al. (2016), which are trained and scored on the same record."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from .lags import lag_matrix
+from .parameter_columns import parameter_columns
+from .pooled import Parameters
+from .station import DAY, YEAR, Station, spread
+
+SITE_PSEUDO_INPUTS = 1000
+POOLED_PSEUDO_INPUTS = 2000
+POOLED_ROWS = 100_000
+RAIN = "precipitation"
+
+_FORCINGS = (
+    (RAIN,),
+    ("air_temperature",),
+    ("specific_humidity",),
+    ("wind_speed",),
+    ("pressure",),
+    ("shortwave_down", "longwave_down"),
+)
+
+
+def record_hours(target: str) -> int:
+    return 4000 if target == "latent_heat" else 17_520
+
+
+@dataclass(frozen=True, eq=False)
+class Record:
+    """The steps of one station that the recipe trains on and scores."""
+
+    station: Station
+    rows: np.ndarray
+
+    @classmethod
+    def choose(cls, station: Station, hours: int, seed: int = 0) -> "Record | None":
+        """The earliest steps with an observation and every lag; None if they make less than `hours`.
+
+        Being the earliest, they stay the same as data arrives. Where they would miss a season, they are
+        spread over the first year.
+        """
+        count = -(-hours * 3600 // station.step_seconds)
+        forcing = _forcing(station)
+        if not forcing.size:
+            return None
+        # A sum is unknown where any term is, so one column tells for all the forcings.
+        lags = lag_matrix(forcing.sum(1, keepdims=True), station.step_seconds // 3600, [True])
+        complete = np.flatnonzero(np.isfinite(lags).all(1) & np.isfinite(station.observed))
+        if len(complete) < count:
+            return None
+        first_year = complete[complete < complete[0] + 365 * DAY // station.step_seconds]
+        if count < len(first_year) < len(complete):
+            return cls(station, spread(first_year, count, seed))
+        return cls(station, complete[:count])
+
+    @property
+    def observed(self) -> np.ndarray:
+        return self.station.observed[self.rows]
+
+    @property
+    def local_seconds(self) -> np.ndarray:
+        return self.station.local_seconds[self.rows]
+
+    @property
+    def has_rain(self) -> bool:
+        """Whether the first input is the current step's precipitation."""
+        return RAIN in self.station.weather
+
+    @cached_property
+    def forcing(self) -> np.ndarray:
+        """Steps × forcings, as far as the last row."""
+        return _forcing(self.station)[: self.rows[-1] + 1]
+
+    def inputs(self) -> np.ndarray:
+        is_summed = [self.has_rain] + [False] * (self.forcing.shape[1] - 1)
+        return lag_matrix(self.forcing, self.station.step_seconds // 3600, is_summed, rows=self.rows)
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """What is kept of a regression. It never meets new rows, so its fitted values are all of it."""
+
+    fitted: np.ndarray
+    n_processes: int
+    n_unconverged: int
+    inverse_length_scales: np.ndarray = field(default_factory=lambda: np.empty(0))
+    """Of a single process, per standard deviation of each input."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    tolerance: float
+    seed: int = 0
+    device: str = "cpu"
+
+    def fit(self, x: np.ndarray, z: np.ndarray, n_pseudo: int, training: np.ndarray | None = None) -> Fit:
+        """One process, fully optimised on the rows `training`, and its value at every row."""
+        import torch  # reusing a stored fit needs none
+
+        from ..regression.converge import converge
+        from ..regression.problem import Problem
+
+        rows = slice(None) if training is None else training
+        problem = Problem.standardise(x[rows], z[rows], self.device)
+        # The same fit as `SparseGP`'s, which only warns where it has not converged.
+        seed = np.random.RandomState(self.seed).randint(2**31 - 1)
+        with torch.no_grad():
+            optimum = converge(problem, n_pseudo, self.tolerance, seed)
+            posterior = problem.posterior(optimum.parameters, optimum.solution)
+        relevance = problem.input_spread / posterior.length_scales
+        return Fit(posterior.predict(x, np.float64), 1, int(not optimum.is_converged), relevance)
+
+
+def fit_at_site(record: Record, effort: Effort) -> Fit:
+    """The regression behind I(z;u)."""
+    return _wet_and_dry(record.inputs(), record.observed, record.has_rain, SITE_PSEUDO_INPUTS, effort)
+
+
+def fit_on_meaningless_input(record: Record, donor: Record, effort: Effort) -> Fit:
+    """The same regression on the inputs of `donor`, begun half a year out of phase."""
+    # Starting well inside the donor's record keeps a lone station, which is its own donor, from its own days.
+    starts = np.arange(len(donor.rows) // 8, len(donor.rows) - len(donor.rows) // 8)
+    phase = (donor.local_seconds[starts] - record.local_seconds[0]) % YEAR
+    x = np.roll(donor.inputs(), -starts[np.abs(phase - YEAR / 2).argmin()], axis=0)
+    return _wet_and_dry(x, record.observed, donor.has_rain, SITE_PSEUDO_INPUTS, effort)
+
+
+def fit_across_sites(records: Sequence[Record], parameters: Mapping[str, Parameters], effort: Effort) -> Fit:
+    """The regression behind I(z;u,θ), with the records one after another."""
+    _, theta = parameter_columns([(parameters[r.station.name], r.local_seconds) for r in records])
+    x = np.hstack([np.vstack([record.inputs() for record in records]), theta])
+    z = np.concatenate([record.observed for record in records])
+    is_training = np.random.default_rng(effort.seed).permutation(len(z)) < POOLED_ROWS
+    return _wet_and_dry(x, z, records[0].has_rain, POOLED_PSEUDO_INPUTS, effort, is_training)
+
+
+def _forcing(station: Station) -> np.ndarray:
+    """Those of the six forcings that there are. Radiation is shortwave plus longwave, or the one there is."""
+    parts = ([station.weather[name] for name in names if name in station.weather] for names in _FORCINGS)
+    return np.array([np.sum(values, axis=0) for values in parts if values]).T
+
+
+def _wet_and_dry(
+    x: np.ndarray,
+    z: np.ndarray,
+    has_rain: bool,
+    n_pseudo: int,
+    effort: Effort,
+    is_training: np.ndarray | None = None,
+) -> Fit:
+    """A process for the steps with rain, and one without the current rain for the others."""
+    is_training = np.ones(len(z), bool) if is_training is None else is_training
+    is_dry = x[:, 0] <= 0 if has_rain else np.zeros(len(z), bool)
+    fitted, fits = np.full(len(z), np.nan), []
+    for rows, first_input in ((~is_dry, 0), (is_dry, 1)):
+        if is_training[rows].any():
+            fits.append(effort.fit(x[rows, first_input:], z[rows], n_pseudo, is_training[rows]))
+            fitted[rows] = fits[-1].fitted
+    return Fit(fitted, len(fits), sum(fit.n_unconverged for fit in fits))

@@ -1,0 +1,57 @@
+"""A parameter set as one regression input for each parameter, and the group that each belongs to."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from .pooled import Parameters
+from .scaling import Bounds
+from .station import YEAR
+
+# The first group with a match wins. Short names must be whole words.
+_GROUPS = {
+    "snow": (
+        "snow(?!.?free)|melt",
+        r"scf|mfmax|mfmin|uadj|si|pxtemp|nmf|tipm|mbase|plwhc|daygm|adc\d+|snoalb",
+    ),
+    "vegetation": (
+        "veg|green|leaf|canopy|root|stomat|rough|albedo|cover",
+        r"rsmin|rsmax|rgl|hs|topt|lai|sai|gvf|gfrac|ndvi|shdfac|z0|vcmx\d*|vcmax\d*|peadj|riva",
+    ),
+    "soil": (
+        "soil|poros|capacity|wilt|sand|silt|clay|quartz|density|conductiv|residual|drainage|texture",
+        r"b|bexp|psi|psisat|k_sat|ksat|dksat|smc\w+|slope|[ul]z\w+|zperc|rexp|pfree|rserv",
+    ),
+}
+
+
+def parameter_group(name: str) -> str:
+    """`soil`, `vegetation`, `snow` or `other`, by the names that land models commonly use."""
+    for group, (parts, words) in _GROUPS.items():
+        if re.search(f"{parts}|(?<![a-z])({words})(?![a-z])", name.lower()):
+            return group
+    return "other"
+
+
+def parameter_columns(stations: Sequence[tuple[Parameters, np.ndarray]]) -> tuple[list[str], np.ndarray]:
+    """Names, and values at the times (local seconds) of each station's parameters, one after another.
+
+    Climatologies hold at the middle of each month, or of each quarter for `name_q1` … `name_q4`, and are
+    interpolated. An unknown value takes the mean.
+    """
+    blocks = []
+    for parameters, local_seconds in stations:
+        named, season = _join_quarters(dict(parameters)), local_seconds % YEAR / YEAR
+        columns = [np.interp(season, (np.arange(len(v)) + 0.5) / len(v), v, period=1) for v in named.values()]
+        blocks.append(np.column_stack(columns).astype(np.float32))
+    values = np.vstack(blocks)
+    return list(named), Bounds.of(values)(values)
+
+
+def _join_quarters(parameters: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    for name in [name.removesuffix("_q1") for name in parameters if name.endswith("_q1")]:
+        quarters = [f"{name}_q{quarter}" for quarter in range(1, 5)]
+        if name not in parameters and parameters.keys() >= set(quarters):
+            parameters[name] = np.concatenate([parameters.pop(quarter) for quarter in quarters])
+    return parameters

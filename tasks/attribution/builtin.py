@@ -1,0 +1,41 @@
+"""Run the built-in model with all parameters but a few drawn at random."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from ...lib.benchmark.panel import Panel
+from ...lib.benchmark.parameter_efficiency import N_DRAWS, draw_parameters, score_draws
+from ...lib.physics.land_model import simulate
+from ...lib.physics.parameters import PARAMETERS
+from ...warehouse.project import Project
+from ..benchmark.study import Study
+from ..builtin_model import read_weather, runnable_sites
+
+
+def scores_with_random_others(
+    project: Project, model: str, study: Study, panel: Panel, choices: Sequence[Collection[str]]
+) -> list[np.ndarray]:
+    """For each choice of parameters, the row scores of runs that know only those."""
+    section, settings = project.models[model], project.benchmark
+    runnable, _ = runnable_sites(study.snapshot, section)
+    parameters = {s.name: runnable[s.name] for s in panel.stations if s.name in runnable}
+    # Parameters that the model never reads, or that are the same everywhere, all share one set of runs.
+    telling = {name for name in PARAMETERS if len({repr(its.get(name)) for its in parameters.values()}) > 1}
+    known = [frozenset(telling.intersection(names)) for names in choices]
+    kept = list(dict.fromkeys(known))
+    drawn = draw_parameters(list(parameters.values()), kept, settings.seed)
+    records = dict(zip(parameters, drawn.reshape(-1, len(parameters)).T, strict=True))
+    weather = read_weather(study.snapshot, section.forcing, settings.step_seconds, parameters)
+
+    simulated = np.full((len(kept) * N_DRAWS, len(panel.site)), np.nan, np.float32)
+    for number, (station, rows) in enumerate(zip(panel.stations, panel.rows, strict=True)):
+        if station.name in weather:
+            steps, its_weather = weather[station.name]
+            runs = simulate(its_weather, records[station.name][:, None], outputs=[study.target])[study.target]
+            simulated[:, panel.site == number] = runs[
+                :, 0, rows + study.grids[station.name].first - steps.first
+            ]
+    by_choice = zip(kept, simulated.reshape(len(kept), N_DRAWS, -1), strict=True)
+    scores = {names: score_draws(panel, runs) for names, runs in by_choice}
+    return [scores[names] for names in known]
