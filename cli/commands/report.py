@@ -1,0 +1,27 @@
+"""`landaudit report`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ...warehouse import Warehouse
+from ..terminal import HERE, ProjectOption, say
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(report)
+
+
+def report(
+    output: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Where to write it. Default: the project's reports/.")
+    ] = None,
+    run: Annotated[int | None, typer.Option(metavar="ID", help="Report what an earlier run left.")] = None,
+    project: ProjectOption = HERE,
+) -> None:
+    """Write the stored results as one self-contained HTML file."""
+    from ...dashboard.report import write_report
+
+    warehouse = Warehouse(project)
+    say(str(write_report(warehouse.project, warehouse.snapshot(run), output)))

@@ -1,0 +1,68 @@
+"""One rerun of the dashboard: the sidebar, and the page that the address names."""
+
+from functools import partial
+from pathlib import Path
+
+import duckdb
+import streamlit as st
+
+from ..warehouse import Snapshot
+from ..warehouse.errors import LandauditError
+from ..warehouse.manifest import MANIFEST, read_manifest
+from ..warehouse.project import load_project
+from . import markup
+from .canvas import Page
+from .contents import PAGES
+from .live import LiveCanvas
+from .pages import sql
+from .store import Memory, Store
+
+_MENU = [*PAGES[:-1], sql.PAGE, PAGES[-1]]
+_CARRIED = ("target", "version")
+"""Filters that follow the reader from page to page."""
+
+
+def show(folder: Path) -> None:
+    st.set_page_config(page_icon=markup.asset("icon.svg"), layout="wide", initial_sidebar_state=220)
+    st.html(f"<style>{markup.asset('content.css')}{markup.asset('app.css')}</style>")
+    try:
+        store = _open(folder)
+        links = [
+            st.Page(
+                partial(_draw, page, store), title=page.title, url_path=page.path, default=page is _MENU[0]
+            )
+            for page in _MENU
+        ]
+        current = st.navigation(links, position="hidden")
+        st.set_page_config(page_title=f"{current.title} · landaudit")
+        carried = {key: st.query_params[key] for key in _CARRIED if key in st.query_params}
+        with st.sidebar:
+            st.html(markup.brand(folder.name))
+            with st.container(gap="xxsmall"):
+                for page, link in zip(_MENU, links, strict=True):
+                    st.page_link(link, icon=f":material/{page.icon}:", query_params=carried, width="stretch")
+            st.html(markup.note(store.stamp))
+        current.run()
+    except (LandauditError, duckdb.IOException) as error:
+        st.html(markup.banner("bad", "The project cannot be read", str(error)))
+
+
+def _draw(page: Page, store: Store) -> None:
+    st.html(markup.page_heading(page.title, page.purpose, store.project.synthetic))
+    page.draw(LiveCanvas(), store)
+
+
+def _open(folder: Path) -> Store:
+    """The latest complete state. Every query of this rerun reads it, whatever a run commits meanwhile."""
+    project = load_project(folder)
+    manifest = read_manifest(project.warehouse_folder)
+    log = project.warehouse_folder / MANIFEST.name / "_delta_log"
+    snapshot = Snapshot(project.warehouse_folder, manifest)
+    # A warehouse that was deleted and built again has the same numbers, but not the same times.
+    state = (log, manifest.number, log.exists() and log.stat().st_mtime_ns)
+    return Store(project, _remembered(str(state), snapshot))
+
+
+@st.cache_resource(max_entries=2, show_spinner=False)
+def _remembered(state: str, _snapshot: Snapshot) -> Memory:
+    return Memory(_snapshot)

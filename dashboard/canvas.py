@@ -1,0 +1,95 @@
+"""What a page draws on. The dashboard and the report each have one, so a page is written once for both."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+
+import plotly.graph_objects as go
+import polars as pl
+from markupsafe import Markup
+
+from . import markup
+from .store import Store
+
+Options = Mapping[str, str]
+"""Each value, as the address spells it, and its label."""
+
+
+class Canvas(ABC):
+    """Plain strings are always shown as text. A filter's `key` is its name in the address."""
+
+    @abstractmethod
+    def html(self, content: Markup) -> None: ...
+
+    @abstractmethod
+    def figure(self, figure: go.Figure, click: str | None = None) -> None:
+        """Draw a figure. A click on a point sets the filter `click` to the point's `customdata`."""
+
+    @abstractmethod
+    def card(self, title: str, meaning: str = "") -> AbstractContextManager[None]:
+        """A framed group, under a sentence that says what it shows."""
+
+    @abstractmethod
+    def row(self) -> AbstractContextManager[None]:
+        """Put the cards within side by side, where there is room."""
+
+    @abstractmethod
+    def choose(self, key: str, label: str, options: Options, default: str | None = None) -> str:
+        """One of `options`. The report takes the default, or else the first."""
+
+    @abstractmethod
+    def each(
+        self, key: str, label: str, options: Options, default: str | None = None, *, as_tabs: bool = False
+    ) -> Iterator[str]:
+        """The dashboard yields the chosen option, and the report all in turn. Tabs take no users' text."""
+
+    def choose_many(self, key: str, label: str, options: Options) -> list[str]:
+        """Some of `options`; all of them until the reader picks."""
+        return list(options)
+
+    def slide(self, key: str, label: str, values: Sequence[float], default: float) -> float:
+        return default
+
+    def download(self, rows: pl.DataFrame, name: str) -> None:  # noqa: B027  (a report offers none)
+        """Offer `rows` as a CSV file."""
+
+    def link(self, text: str, page: str, **filters: str) -> Markup:
+        """`text`, leading to a page of the dashboard."""
+        return Markup.escape(text)
+
+    def action(self, text: str, page: str, **filters: str) -> Markup:
+        """A link that says what to do, which a report leaves out."""
+        return Markup()
+
+    def hint(self, text: str) -> str:
+        """Advice on clicking, which a report leaves out."""
+        return ""
+
+    def is_set(self, key: str) -> bool:
+        """Whether the address names this filter."""
+        return False
+
+    def working(self) -> AbstractContextManager[object]:
+        """Tell the reader if the block takes long."""
+        return nullcontext()
+
+    def note(self, text: str | Markup) -> None:
+        self.html(markup.note(text))
+
+    def empty(self, missing: str, command: str = "landaudit run", condition: str = "") -> None:
+        """Say what is missing, and which command fills it."""
+        self.html(markup.empty(missing, command, condition))
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    icon: str
+    """A name in the Material Symbols font, which Streamlit bundles."""
+    purpose: str
+    draw: Callable[[Canvas, Store], None]
+
+    @property
+    def path(self) -> str:
+        return self.title.lower()

@@ -1,0 +1,8 @@
+"""The pages that the dashboard and the report share, in order."""
+
+from .pages import compare, conditionals, operations, overview, sensitivity, stations, trends, uncertainty
+
+PAGES = [
+    module.PAGE
+    for module in (overview, trends, uncertainty, compare, stations, sensitivity, conditionals, operations)
+]

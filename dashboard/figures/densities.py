@@ -1,0 +1,100 @@
+"""Joint densities of an observation and something that predicts it."""
+
+import numpy as np
+import plotly.graph_objects as go
+import polars as pl
+
+from ...lib.mixtures.mixture import Mixture
+from .lines import Curve, band, trace
+from .style import GREY, INK, Look, Trace, colour_bar, faded, figure, ramp, rule
+
+Span = tuple[float, float]
+
+_MASSES = (0.95, 0.8, 0.5)
+
+
+def histogram(
+    cells: pl.DataFrame, width: float, span: Span, colour: str, titles: tuple[str, str]
+) -> go.Figure:
+    """Counts `n` in square cells whose middles are `predicted` and `observed`."""
+    edges = np.arange(np.floor(span[0] / width), np.ceil(span[1] / width) + 1) * width
+    counts = np.histogram2d(cells["observed"], cells["predicted"], [edges, edges], weights=cells["n"])[0]
+    powers = list(range(int(np.log10(max(counts.max(), 1))) + 1))
+    heat = {
+        "type": "heatmap",
+        "x": edges,
+        "y": edges,
+        "z": np.log10(np.where(counts > 0, counts, np.nan)).astype(np.float32),
+        "customdata": counts.astype(np.int32),
+        "colorscale": ramp(colour),
+        "hoverongaps": False,
+        "hovertemplate": "%{x:.3~r}, observed %{y:.3~r}: %{customdata:,} steps<extra></extra>",
+        "colorbar": colour_bar("Steps", tickvals=powers, ticktext=[f"{10**power:,}" for power in powers]),
+    }
+    axis = {"range": span, "showgrid": False, "showline": True}
+    return figure([heat, _diagonal(span)], *titles, 300, showlegend=False, xaxis=axis, yaxis=axis)
+
+
+def joint(
+    mixture: Mixture,
+    curve: Curve,
+    points: pl.DataFrame,
+    spans: tuple[Span, Span],
+    given: float,
+    titles: tuple[str, str],
+) -> go.Figure:
+    """A mixture of (observed, given), its regression curve and envelope, and a sample of the pairs."""
+    x, y, density = _on_grid(mixture, spans)
+    shades = [(0, faded(GREY, 0)), (0.04, faded(GREY, 0.12)), (1, faded(GREY, 0.85))]
+    traces = [
+        {"type": "contour", "x": x, "y": y, "z": np.sqrt(density), "colorscale": shades, "line": {"width": 0}}
+        | {"ncontours": 12, "showscale": False, "showlegend": False, "hoverinfo": "skip"},
+        {"type": "scatter", "mode": "markers", "name": "Sample of pairs", "hoverinfo": "skip"}
+        | {"x": points["given"].to_numpy(), "y": points["observed"].to_numpy()}
+        | {"marker": {"size": 3, "color": INK, "opacity": 0.35}},
+        _diagonal(spans[0]),
+        band(curve, "given", 0.25)
+        | {"name": "± 1 standard deviation", "showlegend": True, "legendgroup": ""},
+        trace(curve, "given"),
+    ]
+    axes = {"xaxis": {"range": spans[0], "showgrid": False}, "yaxis": {"range": spans[1], "showgrid": False}}
+    return figure(traces, *titles, 400, shapes=[rule(x=given, dash="dash")], **axes)
+
+
+def outlines(
+    mixtures: dict[str, tuple[Mixture, Look]], spans: tuple[Span, Span], titles: tuple[str, str]
+) -> go.Figure:
+    """The contours that hold 50, 80 and 95% of each density."""
+    traces = []
+    for name, (mixture, look) in mixtures.items():
+        x, y, density = _on_grid(mixture, spans)
+        heights = np.sort(density, axis=None)[::-1]
+        for mass in _MASSES:
+            level = float(heights[np.searchsorted(heights.cumsum(), mass * heights.sum())])
+            traces.append(
+                {"type": "contour", "x": x, "y": y, "z": density, "name": name, "legendgroup": name}
+                | {"contours": {"type": "constraint", "operation": "=", "value": level}, "hoverinfo": "skip"}
+                | {"line": {"color": look.colour, "dash": look.dash, "width": 1.5}}
+                | {"showlegend": mass == _MASSES[0]}
+            )
+    return figure(traces, *titles)
+
+
+def _on_grid(mixture: Mixture, spans: tuple[Span, Span]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    x, y = (np.linspace(*span, 70) for span in spans)
+    given, observed = np.meshgrid(x, y)
+    density = np.exp(mixture.log_density(np.column_stack([observed.ravel(), given.ravel()])))
+    return x, y, density.reshape(given.shape).astype(np.float32)
+
+
+def _diagonal(span: Span) -> Trace:
+    line = {"color": GREY, "width": 1, "dash": "dot"}
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "name": "1:1",
+        "x": span,
+        "y": span,
+        "line": line,
+        "hoverinfo": "skip",
+    }

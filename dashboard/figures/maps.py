@@ -1,0 +1,98 @@
+"""Stations on a bundled outline. Plotly's own maps would download theirs."""
+
+import json
+from functools import cache
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import polars as pl
+
+from .. import markup, words
+from .style import CLEAR, GAIN, GREY, INK, LOSS, Trace, colour_bar, faded, figure, text
+
+_DIVERGING = [(0, LOSS), (0.5, "#e9e6df"), (1, GAIN)]
+_LEAST_MARGIN_DEGREES = 3
+
+
+def station_map(
+    stations: pl.DataFrame, title: str, selected: str = "", *, is_signed: bool = False, height: int = 330
+) -> go.Figure:
+    """`stations` has `site`, `label`, `longitude`, `latitude` and the `value` that colours it."""
+    west, east = _span(stations["longitude"])
+    south, north = _span(stations["latitude"])
+    near = (2 * west - east - 30, 2 * east - west + 30, 2 * south - north, 2 * north - south)
+    land = {"mode": "lines", "fill": "toself", "fillcolor": faded(GREY, 0.12)}
+    scored = stations.drop_nulls("value")
+    scale: dict[str, Any] = {"colorscale": _DIVERGING, "cmid": 0} if is_signed else {"colorscale": "Viridis"}
+    colours = scale | {"color": scored["value"].to_list(), "colorbar": colour_bar(title, len=0.9)}
+    traces = [
+        _outline("land", near) | land,
+        _outline("borders", near) | {"mode": "lines"},
+        _points(
+            stations.filter(site=selected), {"size": 23, "color": CLEAR, "line": {"width": 2, "color": INK}}
+        ),
+        _points(
+            stations.filter(pl.col("value").is_null()), {"size": 8, "symbol": "circle-open", "color": GREY}
+        ),
+        _points(scored, colours | {"size": 12, "line": {"width": 1, "color": GREY}}),
+    ]
+    stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.3)
+    axis = {"showgrid": False, "ticksuffix": "°", "tickfont": {"size": 10}}
+    return figure(
+        traces,
+        "Longitude (°E)",
+        "Latitude (°N)",
+        height,
+        showlegend=False,
+        dragmode="pan",
+        xaxis=axis | {"range": [west, east]},
+        yaxis=axis | {"range": [south, north], "scaleanchor": "x", "scaleratio": stretch},
+    )
+
+
+def _span(degrees: pl.Series) -> tuple[float, float]:
+    low, high = degrees.to_numpy().min(), degrees.to_numpy().max()
+    margin = max(0.08 * (high - low), _LEAST_MARGIN_DEGREES)
+    return low - margin, high + margin
+
+
+def _points(stations: pl.DataFrame, marker: dict[str, Any]) -> Trace:
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": stations["longitude"].to_list(),
+        "y": stations["latitude"].to_list(),
+        "customdata": stations["site"].to_list(),
+        "hovertext": [
+            f"{text(label)}<br>{words.number(v)}" for label, v in stations["label", "value"].rows()
+        ],
+        "hoverinfo": "text",
+        "marker": marker,
+        "unselected": {"marker": {"opacity": 1}},
+    }
+
+
+def _outline(kind: str, box: tuple[float, float, float, float]) -> Trace:
+    """The lines that reach into a box of west, east, south and north."""
+    lowest, highest = np.array(box[::2]), np.array(box[1::2])
+    gap = np.full((1, 2), np.nan, np.float32)
+    parts = [gap]
+    for line, low, high in _lines(kind):
+        if (high > lowest).all() and (low < highest).all():
+            parts += [line, gap]
+    x, y = np.concatenate(parts).T
+    return {
+        "type": "scatter",
+        "x": x,
+        "y": y,
+        "line": {"color": faded(GREY, 0.45), "width": 0.7},
+        "hoverinfo": "skip",
+    }
+
+
+@cache
+def _lines(kind: str) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    outline = json.loads(markup.asset("outline.json"))
+    lines = (np.reshape(steps, (-1, 2)).cumsum(axis=0) / outline["per_degree"] for steps in outline[kind])
+    return [(line.astype(np.float32), line.min(axis=0), line.max(axis=0)) for line in lines]

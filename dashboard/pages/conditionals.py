@@ -1,0 +1,261 @@
+"""Given a satellite's or a model's value, what would the station have measured?"""
+
+from typing import Any
+
+import numpy as np
+import plotly.graph_objects as go
+import polars as pl
+
+from ...lib.mixtures.mixture import Mixture
+from ...warehouse.tables.conditionals import SURROGATE_SUFFIX
+from .. import markup, words
+from ..canvas import Canvas, Page
+from ..figures import densities
+from ..figures.densities import Span
+from ..figures.lines import Curve, curves
+from ..figures.style import GREY, Look, faded, figure, rule
+from ..store import Store, named, target_options
+
+Row = dict[str, Any]
+
+_WHERE = "where dataset = ? and target = ?"
+_FITS = {"mixture": "Mixture", "linear": "Linear, Gaussian", "by class": "Mixture of each class"}
+_COMPARISONS = {"version": "Version", "year": "Year", "surrogate": "Surrogate run", "region": "Region"}
+
+
+def draw(canvas: Canvas, store: Store) -> None:
+    fitted = store.in_order(
+        store.sql("select distinct dataset, target from mixtures order by all"), "dataset"
+    )
+    fitted = fitted.filter(~pl.col("dataset").str.ends_with(SURROGATE_SUFFIX))
+    if fitted.is_empty():
+        condition = "once a [satellite] product or a model version overlaps the observations"
+        canvas.empty("No conditional has been fitted.", condition=condition)
+        return
+    products = fitted.filter(pl.col("dataset").is_in(list(store.project.satellite)))
+    for target in canvas.each(
+        "target", "Target", target_options(fitted["target"]), products["target"].first()
+    ):
+        names = named(pl.concat([products, fitted]).filter(target=target)["dataset"])
+        dataset = canvas.choose("dataset", "Product or version", names)
+        regions = store.sql(f"from mixtures {_WHERE} order by kind, region", dataset, target)
+        options = {region: "All stations" if region == "all" else region for region in regions["region"]}
+        region = canvas.choose("region", "Region", options)
+        _draw_region(canvas, store, regions.filter(region=region).row(0, named=True), regions)
+
+
+def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) -> None:
+    dataset, target, region = key = fit["dataset"], fit["target"], fit["region"]
+    look, unit, mixture = store.look(dataset), words.unit(target), _mixture(fit)
+    titles = (f"Given value ({unit})", f"Observed ({unit})")
+    spans = (_padded(fit["given_min"], fit["given_max"]), _padded(fit["observed_min"], fit["observed_max"]))
+    every_curve = store.sql(
+        f"select *, mean - std as mean_low, mean + std as mean_high from conditionals {_WHERE} order by given",
+        *(dataset, target),
+    )
+    curve = every_curve.filter(region=region)
+    borrowed = (
+        f" {1 - fit['own_share']:.0%} of it is borrowed from “{fit['borrowed_from']}”."
+        if fit["borrowed_from"]
+        else ""
+    )
+    values = curve["given"].to_list()
+    given = canvas.slide("given", f"Given value ({unit})", values, values[len(values) // 2])
+    with canvas.row():
+        pairs = f"{words.count(fit['n'], 'pair')} at {words.count(fit['n_sites'], 'station')}"
+        with canvas.card(
+            "Joint density", f"A Gaussian mixture for {pairs}, with its regression curve.{borrowed}"
+        ):
+            points = store.sql(
+                f"select given, observed from conditional_points {_WHERE} and region = ?", *key
+            )
+            line = Curve("Expected observation", curve, "mean", look, 2.2)
+            canvas.figure(densities.joint(mixture, line, points, spans, given, titles))
+        at = curve.sort((pl.col("given") - given).abs()).row(0, named=True)
+        meaning = (
+            f"When {dataset} gives {words.number(given)} {unit}, expect {words.number(at['mean'])}, and "
+            f"{words.number(at['q05'])} to {words.number(at['q95'])} nine times in ten (shaded)."
+        )
+        with canvas.card("Conditional density", meaning):
+            canvas.figure(_conditional(mixture, at, spans[1], look, unit))
+    with canvas.row():
+        with canvas.card("Entropy", "The doubt that is left at each given value; lower is more certain."):
+            line = Curve("Entropy", curve, "entropy_nats", look)
+            canvas.figure(
+                curves([line], "given", titles[0], "Entropy (nats)", shapes=[rule(x=given, dash="dash")])
+            )
+        with canvas.card(
+            "Regions", "The regression curve of each class in grey. Where they part, the class matters."
+        ):
+            classes = regions.filter((pl.col("kind") == "class") & (pl.col("n_components") > 0))["region"]
+            lines = [
+                Curve(
+                    name,
+                    every_curve.filter(region=name).select("given", "mean"),
+                    "mean",
+                    Look(faded(GREY, 0.6)),
+                    1.2,
+                )
+                for name in classes
+                if name != region
+            ]
+            lines.append(Curve(region, curve.select("given", "mean"), "mean", look, 2.5))
+            canvas.figure(
+                curves(
+                    lines,
+                    "given",
+                    titles[0],
+                    f"Expected observation ({unit})",
+                    showlegend=False,
+                    hovermode="x unified",
+                )
+            )
+    _calibration(canvas, store, key, look)
+    similar = store.sql(
+        f"from conditional_similarities {_WHERE} and region = ? order by comparison, other", *key
+    )
+    with canvas.row():
+        _surrogate(canvas, store, fit, similar, spans, titles)
+        if len(similar):
+            with canvas.card(
+                "Likeness to other densities", "The L2 correlation: 1 is identical, 0 disjoint."
+            ):
+                rows = (
+                    [
+                        _COMPARISONS[kind],
+                        f"{year} against {other}" if year else other,
+                        markup.score(markup.meter(value, look.colour), words.number(value, 2)),
+                    ]
+                    for kind, other, year, value in similar[
+                        "comparison", "other", "year", "l2_correlation"
+                    ].rows()
+                )
+                canvas.html(markup.table(["Kind", "Compared with", "Likeness"], rows))
+    canvas.download(every_curve.drop("mean_low", "mean_high"), f"conditionals-{dataset}-{target}")
+
+
+def _conditional(mixture: Mixture, at: Row, span: Span, look: Look, unit: str) -> go.Figure:
+    def density(low: float, high: float) -> dict[str, Any]:
+        x = np.linspace(low, high, 250)
+        y = np.exp(mixture.conditional([at["given"]]).log_density(x))
+        return {
+            "type": "scatter",
+            "mode": "lines",
+            "x": x,
+            "y": y,
+            "xhoverformat": ".3~r",
+            "yhoverformat": ".3~r",
+        }
+
+    traces = [
+        density(at["q05"], at["q95"])
+        | {"mode": "none", "fill": "tozeroy", "fillcolor": faded(look.colour, 0.25), "hoverinfo": "skip"},
+        density(min(span[0], at["q05"]), max(span[1], at["q95"]))
+        | {"line": {"color": look.colour, "width": 2.2}, "hoverinfo": "x+y"},
+    ]
+    layout = {
+        "showlegend": False,
+        "shapes": [rule(x=at["mean"], dash="dot")],
+        "yaxis": {"rangemode": "tozero"},
+    }
+    return figure(traces, f"Observed ({unit})", f"Density (per {unit})", 400, **layout)
+
+
+def _surrogate(
+    canvas: Canvas,
+    store: Store,
+    fit: Row,
+    similar: pl.DataFrame,
+    spans: tuple[Span, Span],
+    titles: tuple[str, str],
+) -> None:
+    query = f"from mixtures {_WHERE} and region = ?"
+    noisy = store.sql(query, fit["dataset"] + SURROGATE_SUFFIX, fit["target"], fit["region"])
+    meaning = "SEBS on the measured surface temperature, and on one with a satellite's error: the contours that hold 50, 80 and 95%."
+    for value in similar.filter(comparison="surrogate")["l2_correlation"]:
+        meaning += f" Their L2 correlation is {words.number(value, 2)}."
+    with canvas.card("Control against surrogate", meaning):
+        if noisy.is_empty():
+            canvas.empty(
+                "This dataset has no surrogate run.", condition='for a [satellite] section with run = "sebs"'
+            )
+            return
+        both = {
+            "Control": (_mixture(fit), store.look(fit["dataset"])),
+            "Surrogate": (_mixture(noisy.row(0, named=True)), Look(GREY, "dash")),
+        }
+        canvas.figure(densities.outlines(both, spans, titles))
+
+
+def _calibration(canvas: Canvas, store: Store, key: tuple[str, str, str], look: Look) -> None:
+    scores = store.sql(
+        f"from conditional_calibration {_WHERE} and region = ? order by fit desc, held_out desc", *key
+    )
+    meaning = (
+        "Where held-out observations fall in the predicted distribution. Level bars are well calibrated."
+    )
+    if scores.is_empty():
+        with canvas.card("Calibration", meaning):
+            canvas.note("This region has too few pairs to hold any out.")
+        return
+    with canvas.row():
+        with canvas.card("Calibration", meaning):
+            colours = {
+                "mixture": look.colour,
+                "linear": faded(GREY, 0.5),
+                "by class": faded(look.colour, 0.45),
+            }
+            traces = [
+                {
+                    "type": "bar",
+                    "name": _FITS[fit],
+                    "x": list(range(1, 11)),
+                    "y": shares,
+                    "marker": {"color": colours[fit], "line": {"width": 0}},
+                }
+                for fit, shares in scores.filter(held_out=scores["held_out"][0])[
+                    "fit", "rank_histogram"
+                ].rows()
+            ]
+            axes = {
+                "xaxis": {"dtick": 1},
+                "yaxis": {"tickformat": ".0%"},
+                "shapes": [rule(y=0.1, dash="dash") | {"layer": "above"}],
+            }
+            canvas.figure(
+                figure(traces, "Tenth of the predicted distribution", "Share of observations", 260, **axes)
+            )
+        with canvas.card("Held-out scores", "A lower CRPS and a higher log score are better."):
+            rows = (
+                [
+                    markup.join([_FITS[row["fit"]], markup.lesser(f"{row['held_out']} held out")]),
+                    row["crps"],
+                    row["log_score"],
+                    *(markup.figures(words.percent(row[f"coverage_{level}"])) for level in (50, 90)),
+                ]
+                for row in scores.to_dicts()
+            )
+            headings = [
+                "Fit",
+                f"CRPS ({words.unit(key[1])})",
+                "Log score (nats)",
+                "In the 50% interval",
+                "In the 90% interval",
+            ]
+            canvas.html(markup.table(headings, rows))
+
+
+def _mixture(fit: Row) -> Mixture:
+    return Mixture.of(fit["weights"], fit["means"], fit["covariances"])
+
+
+def _padded(low: float, high: float) -> Span:
+    return low - 0.04 * (high - low), high + 0.04 * (high - low)
+
+
+PAGE = Page(
+    "Conditionals",
+    "scatter_plot",
+    "What a station would have measured, given a satellite's or a model's value.",
+    draw,
+)

@@ -1,0 +1,90 @@
+"""The Uncertainty page's view of which inputs carry the information."""
+
+import polars as pl
+
+from .. import words
+from ..canvas import Canvas
+from ..figures import bars
+from ..figures.bars import Estimates
+from ..figures.lines import Curve, curves
+from ..figures.style import GREY, Look, rule
+from ..store import Store
+
+_MOST_ROWS = 20
+_KINDS = {
+    "parameter": (
+        "By parameter",
+        "What each adds to the forcing, and what is lost when it alone is left out.",
+    ),
+    "forcing": ("By forcing", "What each adds to the calendar, and what is lost when it alone is left out."),
+    "group": (
+        "By group of parameters",
+        "Parameters that stand in for one another show their worth together.",
+    ),
+}
+_SPANS = {"step": ("single steps", "hours", 1), "day": ("daily sums", "days", 24)}
+
+
+def draw_inputs(canvas: Canvas, store: Store, model: str, target: str) -> None:
+    inputs = store.sql(
+        "from input_information where model = ? and target = ? order by added_nats desc nulls last, name",
+        *(model, target),
+    )
+    if inputs.is_empty():
+        canvas.empty("The information of each input has not been worked out.")
+    else:
+        with canvas.row():
+            for kind in _KINDS:
+                if len(rows := inputs.filter(kind=kind)):
+                    _draw_kind(canvas, rows, store.look(model).colour)
+        canvas.note(
+            "Held out, with 95% intervals. Where an interval includes zero, the input's worth is not resolved."
+        )
+        if len(rows := inputs.drop_nulls("efficiency")):
+            meaning = "The share of each parameter's information that the model uses, with the others drawn at random."
+            with canvas.card("Use of each parameter", meaning):
+                used = Estimates("Efficiency", rows, "efficiency", store.look(model).colour)
+                canvas.figure(bars.dots(rows["name"].to_list(), [used], "Efficiency (fraction)"))
+        canvas.download(inputs, f"inputs-{model}-{target}")
+    _draw_lags(canvas, store, model, target)
+
+
+def _draw_kind(canvas: Canvas, rows: pl.DataFrame, colour: str) -> None:
+    kind, shown = rows["kind"][0], rows.head(_MOST_ROWS)
+    with canvas.card(*_KINDS[kind]):
+        labels = [words.title(name) if kind == "forcing" else name for name in shown["name"]]
+        groups = [
+            Estimates("Added", shown, "added_nats", colour),
+            Estimates("Lost", shown, "lost_nats", GREY),
+        ]
+        canvas.figure(bars.dots(labels, groups, "Information (nats)"))
+        if len(rows) > len(shown):
+            canvas.note(f"The {len(shown)} that add most, of {len(rows)}.")
+
+
+def _draw_lags(canvas: Canvas, store: Store, model: str, target: str) -> None:
+    forcing = store.project.models[model].forcing if model in store.project.models else None
+    lags = store.sql(
+        """select span, lag_hours, is_before_cut, inverse_length_scale as median, lower_quartile as median_low,
+        upper_quartile as median_high from lag_relevance where target = ? and forcing = ? order by lag_hours""",
+        *(target, forcing or ""),
+    )
+    meaning = "How much earlier precipitation matters to the stations' regressions: median and quartiles."
+    if lags.is_empty():
+        with canvas.card("By lag", meaning):
+            canvas.empty("Lags have not been screened.", condition='with "paper" in [benchmark] methods')
+        return
+    with canvas.row():
+        for span, (label, unit, hours) in _SPANS.items():
+            if (rows := lags.filter(span=span).with_columns(lag=pl.col("lag_hours") / hours)).is_empty():
+                continue
+            cut = rows.filter(~pl.col("is_before_cut"))["lag"].head(1)
+            levels = " It levels off at the dashed line." * len(cut)
+            with canvas.card(f"By lag, in {label}", meaning + levels):
+                line, shapes = (
+                    Curve("Median", rows, "median", Look(GREY)),
+                    [rule(x=x, dash="dash") for x in cut],
+                )
+                canvas.figure(
+                    curves([line], "lag", f"Lag ({unit})", "Inverse length scale (unitless)", shapes=shapes)
+                )

@@ -1,0 +1,121 @@
+"""What has run, what came in, and what runs next?"""
+
+from datetime import UTC, datetime
+
+import polars as pl
+from cronsim import CronSim
+
+from .. import markup, words
+from ..canvas import Canvas, Page
+from ..figures import bars
+from ..figures.bars import Estimates
+from ..figures.style import GREY, LOSS, faded
+from ..store import Store
+
+_MOST_ROWS = 100
+
+
+def draw(canvas: Canvas, store: Store) -> None:
+    if store.runs.is_empty():
+        canvas.empty("Nothing has run yet.")
+        _schedules(canvas, store)
+        return
+    files = store.sql("from files order by read_at desc, dataset, path")
+    if len(refused := files.filter(status="refused")):
+        with canvas.card(
+            f"Refused files ({len(refused):,})", "Nothing was taken from these. Mend them and run again."
+        ):
+            listed = refused.head(_MOST_ROWS)["dataset", "path", "cause"].rows()
+            canvas.html(
+                markup.entries(
+                    (markup.join([markup.strong(path), markup.lesser(name)]), cause, "")
+                    for name, path, cause in listed
+                )
+            )
+            _rest(canvas, refused, "refused-files")
+    _runs(canvas, store)
+    with canvas.row():
+        _timings(canvas, store)
+        _schedules(canvas, store)
+    taken = files.filter(pl.col("status") != "refused")
+    with canvas.card(
+        f"Ingested files ({len(taken):,})",
+        "The latest readings first. An archived file has gone, and its data stays.",
+    ):
+        if taken.is_empty():
+            canvas.empty("No file has been ingested.", "landaudit ingest")
+            return
+        rows = (
+            [
+                markup.join([row["path"], row["notes"] and markup.lesser(row["notes"])]),
+                row["dataset"],
+                markup.state(row["status"]),
+                row["n_values"],
+                words.moment(row["read_at"]),
+            ]
+            for row in taken.head(_MOST_ROWS).to_dicts()
+        )
+        canvas.html(markup.table(["File", "Dataset", "Status", "Values", "Read"], rows))
+        _rest(
+            canvas,
+            taken.select("section", "dataset", "path", "status", "notes", "n_values", "bytes", "read_at"),
+            "files",
+        )
+
+
+def _runs(canvas: Canvas, store: Store) -> None:
+    rows = [
+        [
+            str(run["run_id"]),
+            markup.join([run["command"], run["message"] and markup.lesser(run["message"][:1000])]),
+            markup.state("this report's run" if run["run_id"] == store.writing_run else run["status"]),
+            words.moment(run["started"]),
+            run["finished"]
+            and markup.figures(words.duration((run["finished"] - run["started"]).total_seconds())),
+            run["regressions_trained"],
+        ]
+        for run in store.runs.head(_MOST_ROWS).to_dicts()
+    ]
+    with canvas.card("Runs", "A run's results appear all together, when it ends."):
+        canvas.html(
+            markup.table(["Run", "Command", "Status", "Started", "Took", "Regressions trained"], rows)
+        )
+        _rest(canvas, store.runs, "runs")
+
+
+def _timings(canvas: Canvas, store: Store) -> None:
+    stages = store.sql("from stages")
+    timed = store.runs.join(stages, on="run_id", how="semi", maintain_order="left").head(_MOST_ROWS)
+    if timed.is_empty():
+        return
+    with canvas.card("Time by stage"):
+        options = {str(run): f"{run} · {command}" for run, command in timed["run_id", "command"].rows()}
+        rows = stages.filter(run_id=int(canvas.choose("run", "Run", options)))
+        labels = [
+            words.capital(stage) + " (failed)" * (status == "failed")
+            for stage, status in rows["stage", "status"].rows()
+        ]
+        colours = [LOSS if status == "failed" else faded(GREY, 0.7) for status in rows["status"]]
+        canvas.figure(bars.bars(labels, [Estimates("Seconds", rows, "seconds", colours)], "Time (s)"))
+
+
+def _schedules(canvas: Canvas, store: Store) -> None:
+    rows = []
+    for name, line in store.project.schedules.model_dump().items():
+        times = CronSim(line, datetime.now(UTC)) if line else None
+        when = markup.join([times.explain(), markup.lesser(markup.code(line))]) if times else "Off"
+        rows.append([words.capital(name), when, words.moment(times and next(times, None))])
+    meaning = markup.join(
+        ["Times are UTC. They apply while", markup.code("landaudit serve"), "is running."], " "
+    )
+    with canvas.card("Schedules", meaning):
+        canvas.html(markup.table(["Schedule", "When", "Next"], rows))
+
+
+def _rest(canvas: Canvas, rows: pl.DataFrame, name: str) -> None:
+    if len(rows) > _MOST_ROWS:
+        canvas.note(f"The latest {_MOST_ROWS} of {len(rows):,}.")
+    canvas.download(rows, name)
+
+
+PAGE = Page("Operations", "schedule", "Runs, files and schedules.", draw)

@@ -1,0 +1,61 @@
+"""The report's last section: the run, the data versions and the settings behind its numbers."""
+
+from .. import markup, words
+from ..canvas import Canvas, Page
+from ..store import Store
+
+# Other sections may hold addresses, commands or credentials, and a report gets passed round.
+_SECTIONS = ("benchmark", "verdicts", "conditionals")
+
+
+def draw(canvas: Canvas, store: Store) -> None:
+    project, run = store.project, store.last_run or {}
+    with canvas.row():
+        with canvas.card("Data versions", "A dataset's version is the last run that changed it."):
+            versions = store.sql(
+                """select dataset, max(run_id)::text, sum(n_added)::bigint, sum(n_revised)::bigint from changes
+                where list_contains(?::text[], dataset) group by dataset order by dataset""",
+                tuple(project.series),
+            )
+            canvas.html(
+                markup.table(["Dataset", "Version", "Values added", "Values revised"], versions.rows())
+            )
+        with canvas.card("Settings", "From the project file, as it stood when this report was written."):
+            rows = (
+                [
+                    markup.code(f"{section}.{key}"),
+                    ", ".join(map(str, value)) if isinstance(value, list) else str(value),
+                ]
+                for section in _SECTIONS
+                for key, value in getattr(project, section).model_dump(mode="json", exclude_none=True).items()
+            )
+            canvas.html(markup.table(["Key", "Value"], rows))
+    if project.models:
+        with canvas.card("Versions", "What drove each."):
+            made = (
+                [
+                    markup.chip(name, store.look(name)),
+                    model.forcing,
+                    model.parameters,
+                    model.structure or model.run,
+                ]
+                for name, model in project.models.items()
+            )
+            canvas.html(markup.table(["Version", "Forcing", "Parameters", "Structure"], made))
+    meaning = (
+        f"This report shows run {run['run_id']} ({run['command']}), begun {words.moment(run['started'])} under "
+        f"landaudit {run['code_version']}. A result is kept from an earlier run while the fingerprint of its data, "
+        "settings and method holds; the view current_results spells each one out."
+    )
+    with canvas.card("Run and results", meaning):
+        results = store.sql(
+            """select stage, array_to_string(subject, ', '), run_id::text, fingerprint from current_results
+            order by all"""
+        )
+        table = markup.table(["Stage", "Subject", "Computed by run", "Fingerprint"], results.rows())
+        canvas.html(markup.folded(words.count(len(results), "result"), table))
+
+
+PAGE = Page(
+    "Provenance", "history", "The run, the data versions and the settings behind these numbers.", draw
+)

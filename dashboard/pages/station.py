@@ -1,0 +1,225 @@
+"""One station: its series, its flagged values and its coverage."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+import plotly.graph_objects as go
+import polars as pl
+
+from ...warehouse.errors import InputError
+from ...warehouse.pairing import DAY, read_steps
+from .. import markup, words
+from ..canvas import Canvas
+from ..figures.lines import Curve, thin, trace
+from ..figures.style import GREY, INK, LOSS, Look, Trace, faded, figure, text
+from ..store import Store, named
+
+_WHOLE = "all"
+_MOST_FLAGS = 1500
+_CONTEXT = timedelta(days=31)
+_LAYER_DEPTHS_M = {"soil_moisture_10cm": 0.1, "soil_moisture_100cm": 1.0}
+_BENCHMARKS = {
+    "site_prediction": ("Per-station regression", Look(GREY, "dash")),
+    "pooled_prediction": ("Pooled regression", Look(GREY, "dot")),
+}
+_PAIRS = """select epoch(time)::bigint as seconds, simulated, site_prediction, pooled_prediction
+    from pairs where model = ? and target = ? and site = ?"""
+_FLAGGED = """select epoch(time)::bigint - interval_seconds // 2 as seconds, value,
+        concat_ws(', sensor ', flag, sensor) as reason
+    from series where dataset = ? and variable = ? and site = ? and flag is not null
+        and coalesce(depth_m, 0) <= ? order by seconds"""
+
+
+def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str | None) -> None:
+    """The station's scores and coverage."""
+    about = store.sql("select land_cover, elevation_m from sites where site = ?", site).rows() or [
+        (None, None)
+    ]
+    cover, elevation = about[0]
+    facts = [cover and f"Land cover {cover}", elevation is not None and f"{elevation:,.0f} m above sea level"]
+    with canvas.card(store.site_names().get(site, site), " · ".join(filter(None, facts))):
+        columns = ("anomaly_nats", "rmse", "bias", "correlation")
+        skill = store.in_order(store.sql("from skill where target = ? and site = ?", target, site))
+        rows = [
+            [markup.chip(m, store.look(m)), *values] for m, *values in skill.select("model", *columns).rows()
+        ]
+        if rows:
+            headings = [words.QUANTITIES[name].axis(target).removesuffix(" (unitless)") for name in columns]
+            canvas.html(markup.table(["Version", *headings], rows))
+        query = "from coverage where site = ? and variable = ? and list_contains(?::text[], dataset) order by dataset"
+        for row in store.sql(query, site, target, tuple(store.project.observations)).to_dicts():
+            canvas.note(_coverage_sentence(row))
+        for (message,) in store.sql("select message from findings where site = ? order by all", site).rows():
+            canvas.html(markup.banner("warning", "", message))
+
+
+def _coverage_sentence(row: dict[str, Any]) -> str:
+    gaps = "" if row["gap_fraction"] is None else f", with {words.percent(row['gap_fraction'], 1)} gaps"
+    flags = f"Flagged: {row['flags']}." if row["flags"] else "None is flagged."
+    span = f"from {words.day(row['first'])} to {words.day(row['last'])}"
+    return f"{row['dataset']} has {words.count(row['n'], 'value')} {span}{gaps}. {flags}"
+
+
+def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str | None) -> None:
+    name = store.site_names().get(site, site)
+    meaning = (
+        "The regressions never saw the values that they predict: one knows the station, the other only its "
+        "parameters. Long series are thinned with every peak kept, and a shorter period shows each step."
+    )
+    with canvas.card(f"{words.title(target)} at {name}", meaning if model else ""):
+        try:
+            dataset, offset, steps = _observed(store, target, site)
+        except InputError as error:
+            canvas.note(str(error))
+            return
+        flagged = _flagged(store, dataset, target, site, offset)
+        times = pl.concat([steps["time"], flagged["time"]])
+        if times.is_empty():
+            canvas.note("This station has no usable value.")
+            return
+        period = canvas.choose("period", "Period", _periods(times))
+        lines = [Curve("Observed", steps, "observed", Look(INK), 1.2)]
+        if model:
+            others = {model: "Nothing"} | named(
+                m for m in store.held_out.filter(target=target)["model"] if m != model
+            )
+            against = canvas.choose("against", "Compare with", others, store.project.baseline)
+            lines = [*_modelled(store, steps, target, site, list(dict.fromkeys([against, model]))), *lines]
+        canvas.figure(_series(lines, flagged, period, target, store.project.benchmark.step_seconds))
+        if len(steps):
+            canvas.figure(_coverage(steps), click="period")
+            canvas.note(
+                "Share of each month's steps that were observed." + canvas.hint(" Click a month to open it.")
+            )
+
+
+def _observed(store: Store, target: str, site: str) -> tuple[str, int, pl.DataFrame]:
+    """The dataset that is paired here, the station's offset from UTC, and its values on a regular grid."""
+    held = store.sql(
+        """select dataset from sensors where site = ? and variable = ? and list_contains(?::text[], dataset)
+        order by flag is not null or sensor is not null, list_position(?::text[], dataset) limit 1""",
+        *(site, target, tuple(store.project.observations), tuple(store.project.observations)),
+    )
+    step = store.project.benchmark.step_seconds
+    steps = store.recall(
+        ("steps", held.item(), target, site),
+        lambda: read_steps(store.snapshot, held.item(), [target], step, sites=[site]),
+    ).get(site)
+    if steps is None:
+        schema = {"seconds": pl.Int64, "time": pl.Datetime("ms"), "observed": pl.Float64}
+        return held.item(), 0, pl.DataFrame(schema=schema)
+    columns = {"seconds": steps.end_seconds, "time": steps.local_seconds, "observed": steps.values[target]}
+    rows = pl.DataFrame(columns, nan_to_null=True).with_columns(time=_as_time(pl.col("time")))
+    return held.item(), steps.utc_offset_seconds, rows
+
+
+def _flagged(store: Store, dataset: str, target: str, site: str, offset: int) -> pl.DataFrame:
+    """Flagged values of the target, and of the soil sensors within its layer."""
+    depth = _LAYER_DEPTHS_M.get(target)
+    variables = [target, "soil_moisture"] if depth else [target]
+    # A little deeper than the layer: the sensor at 4 inches belongs to the top 10 cm.
+    rows = pl.concat(store.sql(_FLAGGED, dataset, name, site, 1.1 * (depth or 0)) for name in variables)
+    return rows.sort("seconds").with_columns(time=_as_time(pl.col("seconds") + offset)).drop_nulls("value")
+
+
+def _modelled(store: Store, steps: pl.DataFrame, target: str, site: str, models: list[str]) -> list[Curve]:
+    """Each version's series, after the benchmarks of the last."""
+    rows = [
+        steps.join(store.sql(_PAIRS, m, target, site), "seconds", "left", maintain_order="left")
+        for m in models
+    ]
+    benchmarks = [
+        Curve(name, rows[-1], column, look, 1)
+        for column, (name, look) in _BENCHMARKS.items()
+        if rows[-1][column].is_not_null().any()
+    ]
+    return benchmarks + [
+        Curve(m, its, "simulated", store.look(m), 1.4) for m, its in zip(models, rows, strict=True)
+    ]
+
+
+def _as_time(seconds: pl.Expr) -> pl.Expr:
+    return (seconds.cast(pl.Int64) * 1000).cast(pl.Datetime("ms"))
+
+
+def _periods(times: pl.Series) -> dict[str, str]:
+    months = times.dt.truncate("1mo").unique().sort(descending=True)
+    years = named(f"{month:%Y}" for month in months)
+    return {_WHOLE: "Whole record"} | years | {f"{month:%Y-%m}": f"{month:%B %Y}" for month in months}
+
+
+def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str, step: int) -> go.Figure:
+    shown, shapes = pl.lit(True), []
+    if period != _WHOLE:
+        is_month = "-" in period
+        start = datetime.strptime(period, "%Y-%m" if is_month else "%Y")
+        end = (start + timedelta(days=31 if is_month else 366)).replace(day=1)
+        if is_month:
+            box = {
+                "type": "rect",
+                "x0": start,
+                "x1": end,
+                "y0": 0,
+                "y1": 1,
+                "yref": "paper",
+                "layer": "below",
+            }
+            shapes.append(box | {"fillcolor": faded(GREY, 0.13), "line": {"width": 0}})
+            context = _CONTEXT if step == DAY else _CONTEXT / 10
+            start, end = start - context, end + context
+        shown = pl.col("time").is_between(start, end)
+    traces: list[Trace] = []
+    for rank, line in enumerate(lines):
+        rows = line.rows.filter(shown)
+        rows = rows[thin(rows[line.column].cast(pl.Float64).to_numpy())]
+        spelt = rows.with_columns(pl.col("time").dt.to_string("%F %R"))
+        # Dashes along a jagged line are slow to draw, and cannot be seen.
+        is_dense = len(rows) > 800 and line.column in _BENCHMARKS
+        drawn = trace(line._replace(rows=spelt), "time") | {"legendrank": len(lines) - rank}
+        if is_dense:
+            drawn["line"] |= {"dash": "solid", "color": faded(GREY, 0.75 - 0.35 * rank)}
+        traces.append(drawn)
+    if len(flagged := flagged.filter(shown)):
+        kept = flagged[thin(flagged["value"].to_numpy(), _MOST_FLAGS)]
+        traces.append(
+            {"type": "scatter", "mode": "markers", "name": f"Flagged ({len(flagged):,})", "legendrank": 99}
+            | {"x": kept["time"].to_list(), "y": kept["value"].to_numpy(), "hoverinfo": "text"}
+            | {
+                "hovertext": [
+                    f"{words.number(v)}: {text(reason)}" for v, reason in kept["value", "reason"].rows()
+                ]
+            }
+            | {"marker": {"symbol": "x-thin", "size": 6, "line": {"color": LOSS, "width": 1.3}}}
+        )
+    axis = {
+        "type": "date",
+        "showgrid": False,
+        "showline": True,
+        "hoverformat": "%e %b %Y" + ", %H:%M" * (step < DAY),
+    }
+    title = f"{words.title(target)} ({words.unit(target)})"
+    return figure(
+        traces, "Station's standard time", title, 360, hovermode="x unified", xaxis=axis, shapes=shapes
+    )
+
+
+def _coverage(steps: pl.DataFrame) -> go.Figure:
+    step = steps["seconds"].diff().max() or DAY
+    months = (
+        steps.group_by(month=pl.col("time").dt.truncate("1mo"))
+        .agg(n=pl.col("observed").count())
+        .sort("month")
+    )
+    share = 100 * months["n"] * step / (months["month"].dt.days_in_month().cast(pl.Int64) * DAY)
+    columns = {
+        "type": "bar",
+        "x": months["month"].to_list(),
+        "y": share.to_numpy(),
+        "xperiod": "M1",
+        "xperiodalignment": "middle",
+        "customdata": months["month"].dt.to_string("%Y-%m").to_list(),
+        "marker": {"color": faded(GREY, 0.45), "line": {"width": 0}},
+        "hovertemplate": "%{x|%B %Y}: %{y:.0f}% observed<extra></extra>",
+    }
+    axis = {"range": [0, 100], "tickvals": [0, 100], "fixedrange": True}
+    return figure([columns], "", "Coverage (%)", 110, yaxis=axis, xaxis={"fixedrange": True}, bargap=0.12)

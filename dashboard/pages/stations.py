@@ -1,0 +1,92 @@
+"""Where are the stations, how do they score, and what happened at one?"""
+
+import polars as pl
+
+from ...warehouse.tables.benchmark import SKILL_SCORES
+from ...warehouse.variables import TARGETS
+from .. import markup, words
+from ..canvas import Canvas, Options, Page
+from ..figures.maps import station_map
+from ..store import Store, named, target_options
+from .station import draw_record, draw_series
+
+_SCORES = (
+    "anomaly_nats",
+    "model_nats",
+    *(column.name for column in SKILL_SCORES),
+    "forcing_nats",
+    "parameter_nats",
+)
+_RECORD = ("gap_fraction", "flagged_fraction")
+_LOWER_IS_BETTER = ("rmse", "ubrmse", "bias", *_RECORD)
+
+
+def draw(canvas: Canvas, store: Store) -> None:
+    records = store.sql(
+        """select variable as target, site, dataset, gap_fraction, n_flagged / n as flagged_fraction
+        from coverage where list_contains(?::text[], dataset) and variable in ?
+        order by n = n_flagged, list_position(?::text[], dataset)""",
+        tuple(store.project.observations),
+        TARGETS,
+        tuple(store.project.observations),
+    ).unique(["target", "site"], keep="first", maintain_order=True)
+    if records.is_empty():
+        canvas.empty("No station has observations of a target yet.", "landaudit ingest")
+        return
+    scored = target_options(store.held_out["target"])
+    for target in canvas.each(
+        "target", "Target", target_options(records["target"]), next(iter(scored), None)
+    ):
+        models = named(store.held_out.filter(target=target)["model"])
+        model = canvas.choose("version", "Version", models, store.project.baseline) if models else None
+        score = canvas.choose(
+            "score", "Colour by", words.quantity_options(*(_SCORES * bool(model)), *_RECORD)
+        )
+        skill = store.sql("from skill where model = ? and target = ?", model or "", target).drop("target")
+        stations = records.filter(target=target).join(skill, on="site", how="left")
+        badness = pl.col(score).abs() if score in _LOWER_IS_BETTER else -pl.col(score)
+        stations = stations.sort(-badness, "site", nulls_last=True)
+        names = {site: label for site, label in store.site_names().items() if site in stations["site"]}
+        names |= {site: site for site in stations["site"] if site not in names}
+        site = canvas.choose("site", "Station", names, stations["site"][0])
+        filters = {"target": target, "version": model or "", "score": score}
+        # Someone who followed a verdict here has come for the series, not for the map.
+        if is_summoned := canvas.is_set("against"):
+            draw_series(canvas, store, target, site, model)
+        with canvas.row():
+            _network(canvas, stations, store, score, filters, site)
+            draw_record(canvas, store, target, site, model)
+        if not is_summoned:
+            draw_series(canvas, store, target, site, model)
+        _list(canvas, stations, names, score, filters)
+
+
+def _network(
+    canvas: Canvas, stations: pl.DataFrame, store: Store, score: str, filters: dict[str, str], site: str
+) -> None:
+    quantity = words.QUANTITIES[score]
+    placed = store.placed().join(stations.select("site", value=score), on="site")
+    meaning = canvas.hint("Click a station to open it. ") + "Hollow ones have no score."
+    with canvas.card(f"{quantity.label} by station", meaning):
+        if len(placed):
+            title = quantity.axis(filters["target"])
+            canvas.figure(station_map(placed, title, site, is_signed=score == "bias"), click="site")
+        if unplaced := len(stations) - len(placed):
+            canvas.note(f"Not on the map, for want of a position: {words.count(unplaced, 'station')}.")
+
+
+def _list(
+    canvas: Canvas, stations: pl.DataFrame, names: Options, score: str, filters: dict[str, str]
+) -> None:
+    columns = list(dict.fromkeys([score, "anomaly_nats", "rmse", "bias", "correlation", "gap_fraction"]))
+    rows = (
+        [canvas.link(names[site], "stations", site=site, **filters), *values]
+        for site, *values in stations.select("site", *columns).rows()
+    )
+    headings = ["Station", *(words.QUANTITIES[name].axis(filters["target"]) for name in columns)]
+    with canvas.card("All stations", "The weakest come first."):
+        canvas.html(markup.table(headings, rows))
+        canvas.download(stations, f"stations-{filters['target']}")
+
+
+PAGE = Page("Stations", "location_on", "Scores on the map, and the series behind them.", draw)

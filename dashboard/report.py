@@ -1,0 +1,123 @@
+"""The report: the dashboard's pages in one HTML file that needs no network."""
+
+import json
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from urllib.parse import quote
+
+import plotly.graph_objects as go
+from markupsafe import Markup
+from plotly.offline import get_plotlyjs
+
+from ..warehouse import Snapshot
+from ..warehouse.errors import LandauditError, UsageError
+from ..warehouse.project import Project
+from . import markup, words
+from .canvas import Canvas, Options
+from .contents import PAGES
+from .figures.style import PLOTLY_CONFIG
+from .pages import provenance
+from .store import Memory, Store
+
+REPORTS_FOLDER = "reports"
+
+
+class ReportCanvas(Canvas):
+    def __init__(self) -> None:
+        self.pieces: list[Markup] = []
+        self._trail: list[str] = []
+
+    def html(self, content: Markup) -> None:
+        self.pieces.append(content)
+
+    def figure(self, figure: go.Figure, click: str | None = None) -> None:
+        # With no "<" left in it, nothing in a name can end the script element.
+        data = Markup(figure.to_json().replace("<", "\\u003c"))
+        block = Markup(
+            '<div class="figure" style="height:{}px"><script type="application/json">{}</script></div>'
+        )
+        self.html(block.format(figure.layout.height, data))
+
+    @contextmanager
+    def card(self, title: str, meaning: str = "") -> Iterator[None]:
+        with self._within("card"):
+            self.html(markup.card_heading(title, meaning))
+            yield
+
+    def row(self) -> AbstractContextManager[None]:
+        return self._within("row")
+
+    def choose(self, key: str, label: str, options: Options, default: str | None = None) -> str:
+        chosen = default if default in options else next(iter(options))
+        self.html(Markup('<span class="choice">{}: <b>{}</b></span>').format(label, options[chosen]))
+        return chosen
+
+    def each(
+        self, key: str, label: str, options: Options, default: str | None = None, *, as_tabs: bool = False
+    ) -> Iterator[str]:
+        for value, name in options.items():
+            self._trail.append(name)
+            self.html(Markup("<h3>{}</h3>").format(" · ".join(self._trail)))
+            yield value
+            self._trail.pop()
+
+    @contextmanager
+    def _within(self, kind: str) -> Iterator[None]:
+        self.html(Markup('<div class="{}">').format(kind))
+        yield
+        self.html(Markup("</div>"))
+
+
+def write_report(
+    project: Project, snapshot: Snapshot, path: Path | None = None, *, writing_run: int | None = None
+) -> Path:
+    """Write the report of a snapshot, by default into the project's `reports/` folder, and say where.
+
+    `writing_run` is the run that is under way, when `snapshot` is its own writer.
+    """
+    store = Store(project, Memory(snapshot), writing_run)
+    if (run := store.last_run) is None:
+        raise LandauditError("There is nothing to report yet. `landaudit run` makes the results.")
+    path = (
+        path or project.folder / REPORTS_FOLDER / f"report-{run['started']:%Y-%m-%d}-run-{run['run_id']}.html"
+    )
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; name a file, such as {path / 'report.html'}.")
+    if path.suffix.lower() not in (".html", ".htm") and path.exists():
+        raise UsageError(f"{path} exists and is not an HTML file, so it was left as it is.")
+    text = _document(store)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.part")
+    try:
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    return path
+
+
+def _document(store: Store) -> str:
+    pages, sections = [*PAGES, provenance.PAGE], []
+    for page in pages:
+        canvas = ReportCanvas()
+        page.draw(canvas, store)
+        heading = markup.page_heading(page.title, page.purpose, store.project.synthetic)
+        sections.append(
+            Markup('<section id="{}">{}{}</section>').format(page.path, heading, markup.join(canvas.pieces))
+        )
+    written = f"Written {words.moment(datetime.now(UTC))} by landaudit {version('landaudit')}"
+    return Markup(markup.asset("report.html")).format(
+        title=f"{store.project.folder.name}: landaudit report",
+        icon=quote(markup.asset("icon.svg")),
+        style=Markup(markup.asset("content.css") + markup.asset("report.css")),
+        brand=markup.brand(store.project.folder.name),
+        stamp=store.stamp,
+        links=markup.join(Markup('<a href="#{}">{}</a>').format(page.path, page.title) for page in pages),
+        sections=markup.join(sections, "\n"),
+        written=written,
+        plotly=Markup(get_plotlyjs()),
+        script=Markup(f"const config = {json.dumps(PLOTLY_CONFIG)};\n{markup.asset('report.js')}"),
+    )

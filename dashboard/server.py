@@ -1,0 +1,52 @@
+"""Start Streamlit with settings that keep it private and offline."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from pathlib import Path
+
+import streamlit as st
+from starlette.middleware import Middleware
+
+from .app import show
+from .gate import Gate
+
+_SETTINGS = {
+    "browser.gatherUsageStats": False,
+    "client.disableDataExport": True,  # Streamlit's own CSV would let a spreadsheet run a name as a formula
+    "client.showErrorDetails": "type",
+    "client.showErrorLinks": False,
+    "client.toolbarMode": "viewer",
+    "logger.hideWelcomeMessage": True,
+    "logger.level": "warning",
+    "server.enableAgentApi": False,
+    "server.fileWatcherType": "none",
+    "server.headless": True,
+    "server.maxUploadSize": 1,
+    "theme.baseFontSize": 15,
+    "theme.baseRadius": "8px",
+    "theme.showWidgetBorder": True,
+    "theme.light.primaryColor": "#0b6aa2",
+    "theme.light.backgroundColor": "#ffffff",
+    "theme.light.secondaryBackgroundColor": "#f4f6f8",
+    "theme.light.textColor": "#1c2530",
+    "theme.dark.primaryColor": "#2b83bd",
+    "theme.dark.backgroundColor": "#11161d",
+    "theme.dark.secondaryBackgroundColor": "#1a212b",
+    "theme.dark.textColor": "#e4e9ef",
+}
+
+
+def serve(folder: Path, host: str, port: int, login: str | None, announce: Callable[[str], None]) -> None:
+    """Serve the project until the process is told to stop. `announce` gets the address once it is bound."""
+
+    def page() -> None:
+        show(folder)
+
+    @asynccontextmanager
+    async def lifespan(_: st.App) -> AsyncIterator[None]:
+        announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
+        yield
+
+    app = st.App(page, lifespan=lifespan, middleware=[Middleware(Gate, login=login)])
+    with suppress(KeyboardInterrupt):
+        app.run(config={**_SETTINGS, "server.address": host, "server.port": port})

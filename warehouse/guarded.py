@@ -1,0 +1,87 @@
+"""SQL from people who may read the warehouse and do nothing else.
+
+Each query runs in a process of its own (`guarded_process.py`), since DuckDB's limits on time and memory are
+soft: only the operating system's can be relied on.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from threading import BoundedSemaphore
+
+import polars as pl
+
+from .errors import LandauditError
+from .reader import Snapshot
+from .schema import Table
+from .views import view_queries
+
+LONGEST_QUERY = 20_000
+
+_PROCESS = Path(__file__).with_name("guarded_process.py")
+_START_SECONDS = 5
+_TURNS = BoundedSemaphore(2)
+
+
+class QueryRefused(LandauditError):
+    """The query is wrong, is not a plain read, or passed a limit."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 30
+    memory_mb: int = 1000
+    rows: int = 100_000
+    result_mb: int = 50
+
+
+@dataclass(frozen=True)
+class Answer:
+    rows: pl.DataFrame
+    is_cut: bool
+    """The query had more rows than the limit."""
+
+
+def guarded_sql(snapshot: Snapshot, text: str, limits: Limits | None = None) -> Answer:
+    """Run one read-only query on the snapshot's views, or raise `QueryRefused`."""
+    limits = limits or Limits()
+    if len(text) > LONGEST_QUERY:
+        raise QueryRefused(f"The query is longer than {LONGEST_QUERY:,} characters.")
+    readable: list[str] = []
+
+    def files(table: Table) -> list[str]:
+        readable.extend(snapshot.files(table))
+        return snapshot.files(table)
+
+    request = {"text": text, "views": view_queries(text, files), "files": readable, **asdict(limits)}
+    if not _TURNS.acquire(timeout=limits.seconds):
+        raise QueryRefused("Other queries are running. Try again in a moment.")
+    try:
+        done = subprocess.run(
+            [sys.executable, "-P", "-B", _PROCESS],
+            input=json.dumps(request).encode(),
+            capture_output=True,
+            timeout=limits.seconds + _START_SECONDS,
+            env=_environment(),
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise QueryRefused(f"The query was stopped after {limits.seconds:g} seconds.") from None
+    finally:
+        _TURNS.release()
+    if done.returncode < 0:
+        raise QueryRefused(f"The query was stopped, most likely for using over {limits.memory_mb:,} MB.")
+    if done.returncode:
+        raise QueryRefused(done.stderr.decode(errors="replace").strip()[:2000])
+    rows = pl.read_ipc_stream(done.stdout)
+    return Answer(rows.head(limits.rows), len(rows) > limits.rows)
+
+
+def _environment() -> dict[str, str]:
+    """What Python needs to start, and none of the server's secrets."""
+    needed = ("PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SYSTEMROOT")
+    # Every thread of a numerical library would count against the memory limit.
+    return {name: os.environ[name] for name in needed if name in os.environ} | {"OMP_NUM_THREADS": "1"}
