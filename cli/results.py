@@ -34,8 +34,8 @@ def _show_sensitivities(snapshot: Snapshot) -> None:
 
 def _show_satellites(snapshot: Snapshot, products: list[str]) -> None:
     rows = snapshot.sql(
-        """select dataset, target, fit, held_out, n, round(crps, 3), round(log_score, 2), round(coverage_90, 2)
-        from conditional_calibration where region = 'all' and dataset in ? order by all""",
+        """select dataset, target, fit, held_out, n, round(crps, 3), round(log_score, 2),
+        round(coverage_90, 2) from conditional_calibration where region = 'all' and dataset in ? order by all""",
         [products],
     ).rows()
     if rows:

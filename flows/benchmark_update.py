@@ -150,21 +150,7 @@ class Update:
     def _overlaps(self, model: str) -> bool:
         if self.simulated[model] or model in self.plan.to_extend:
             return True
-        spans = self.run.warehouse.sql(
-            """select dataset || ' has ' || count(distinct site) || ' sites from ' || min(first)::date || ' to '
-            || max(last)::date from coverage where list_contains(?, [dataset, variable]) group by dataset order by 1""",
-            [
-                [
-                    [model, self.plan.target],
-                    *map(list, self.subjects.study_series(self.plan.target, self.plan.forcing)),
-                ]
-            ],
-        )
-        self.run.fail(
-            f"{self.project.models[model].path or model}: no overlap. No complete {self.project.benchmark.step} "
-            f"step of {self.plan.target} has version {model!r}, an observation and forcing at the same site "
-            f"({'; '.join(spans.to_series())})."
-        )
+        self.run.fail(self.subjects.lack_of_overlap(self.run.warehouse, model, self.plan.target))
         return False
 
     def _new_record(self, model: str) -> dict[str, Any]:

@@ -186,7 +186,7 @@ def _misjudge(rng: np.random.Generator, truth: Arrays, size: float) -> Arrays:
 
 
 def _model(weather: Arrays, p: Mapping[str, np.ndarray], month: np.ndarray, delay_days: np.ndarray) -> Arrays:
-    """Buckets of 10 and 90 cm. The structural fault is a surface that feels rain and sunshine with a delay."""
+    """Buckets of 10 and 90 cm. The structural fault is a surface that feels rain and sun late."""
     demand = 1.2 * makkink(weather["air_temperature"] - 273.15, weather["shortwave_down"], np.array(98.0), 24)
     drive = np.stack([weather["precipitation"], demand])
     depth = np.array([[100.0], [900.0]])

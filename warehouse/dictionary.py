@@ -5,9 +5,9 @@ from .variables import VARIABLES
 
 _INTRODUCTION = """# Data dictionary
 
-Generated from the schema by `make docs`. Times are UTC. Where a quantity is marked ±, the columns `_low` and `_high`
-hold its 95% interval. A view with a history shows the latest result of each subject; `<view>_history` shows all of
-them, and both have `run_id` and `result_id`.
+Generated from the schema by `make docs`. Times are UTC. Where a quantity is marked ±, the columns
+`_low` and `_high` hold its 95% interval. A view with a history shows the latest result of each subject;
+`<view>_history` shows all of them, and both have `run_id` and `result_id`.
 """
 
 
@@ -19,7 +19,8 @@ def markdown() -> str:
         "|---" * 5 + "|",
     ]
     lines += [
-        f"| `{v.name}` | {v.description} | {v.unit} | {v.lowest:g} to {v.highest:g} | {'sum' if v.is_sum else 'mean'} |"
+        f"| `{v.name}` | {v.description} | {v.unit} | {v.lowest:g} to {v.highest:g} | "
+        f"{'sum' if v.is_sum else 'mean'} |"
         for v in VARIABLES.values()
     ]
     for name, relation in sorted(relations().items()):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -59,12 +60,17 @@ class Snapshot:
         return self._files[key]
 
     def connect(self, text: str | None = None) -> duckdb.DuckDBPyConnection:
-        """A new in-memory database with the views that the query `text` needs, or with all of them."""
-        connection = duckdb.connect(config=_DUCKDB_SETTINGS)
+        """A connection of its own, with the views that the query `text` needs, or with all of them."""
+        connection = self._database.cursor()
         connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         for name, query in view_queries(text, self.files).items():
-            connection.execute(f'create view "{name}" as {query}')
+            connection.execute(f'create temporary view "{name}" as {query}')
         return connection
+
+    @cached_property
+    def _database(self) -> duckdb.DuckDBPyConnection:
+        # Starting DuckDB costs more than most of our queries do.
+        return duckdb.connect(config=_DUCKDB_SETTINGS)
 
     def sql(self, text: str, parameters: Bindings = None) -> pl.DataFrame:
         """Run a query. `parameters` fill its `?` or `$name` places."""

@@ -72,9 +72,7 @@ def _show_findings(folder: Path) -> None:
         query = """select name from input_information where model = 'baseline' and target = ?
             and kind = 'parameter' order by added_nats desc limit ?"""
         top = snapshot.sql(query, [target, len(planted)])["name"]
-        say(
-            f"Made to matter for {target}: {', '.join(sorted(planted))}. Found on top: {', '.join(sorted(top))}."
-        )
+        say(f"Made to matter for {target}: {', '.join(planted)}. Found on top: {', '.join(top)}.")
     say()
 
 

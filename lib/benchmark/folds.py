@@ -53,7 +53,7 @@ class TimeFolds:
 
 
 def site_groups(stations: Sequence[Station], places: Mapping[str, tuple[float, float]]) -> dict[str, str]:
-    """Each station's group, named after its first member. A group shares an NLDAS cell, or the same forcing."""
+    """Each station's group, named after its first member. A group shares an NLDAS cell or its forcing."""
     joined = DisjointSet([station.name for station in stations])
     for one, other in combinations(stations, 2):
         here, there = places[one.name], places[other.name]

@@ -110,7 +110,7 @@ def _history(
 
 @numba.njit(cache=True, nogil=True)
 def _buckets(rain: np.ndarray, demand: np.ndarray, step_days: float, rows: np.ndarray) -> np.ndarray:
-    """Fullness of buckets that rain fills and demand empties: unlike an average, they saturate as soil does."""
+    """Fullness of buckets that rain fills and demand empties. Unlike averages, they saturate."""
     out = np.empty((len(rows), len(_BUCKETS_MM)), np.float32)
     fullness = np.full(len(_BUCKETS_MM), 0.6)
     row = 0

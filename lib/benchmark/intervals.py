@@ -17,7 +17,7 @@ class Estimate(NamedTuple):
 
 
 def independent_units(site: np.ndarray, month: np.ndarray) -> np.ndarray:
-    """Number rows by their station; below five stations, by year or two-month block. Months count from 1970."""
+    """Number rows by station; below five stations, by year or two-month block. Months count from 1970."""
     names, numbers = np.unique(site, return_inverse=True)
     if len(names) >= FEWEST_SITES:
         return numbers

@@ -1,10 +1,11 @@
-"""Information as a mean over rows of ln p(z | ŷ) − ln p(z), from histograms that never saw the row's group."""
+"""Information: the mean over rows of ln p(z | ŷ) − ln p(z), by histograms made without the row's group."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
 
 MAX_GROUPS = 80
@@ -12,10 +13,28 @@ MAX_GROUPS = 80
 
 _MAX_BINS = 512  # finer bins of z are merged, which leaves the information as it was
 _MARGINAL_WIDTHS = (0.0, 1.0, 2.0, 4.0, 8.0, 24.0)
-# Kernel widths in bins of z, and as a fraction of the quantile bins of ŷ.
-_JOINT_WIDTHS = ((0.0, 0.0), (0.0, 0.03), (1.0, 0.01), (2.0, 0.06), (4.0, 0.02), (8.0, 0.1), (24.0, 0.02))
-_RIDGE_WIDTHS = ((0.0, 0.08), (2.0, 0.2), (4.0, 1.0))
 _N_TIME_BLOCKS = 10
+_LEAST_WEIGHT = 0.02
+
+
+class _Smoothing(NamedTuple):
+    z_width: float  # in bins
+    quantile_width: float  # as a fraction of the quantile bins of ŷ
+    follows_ridge: bool = False
+    is_evened: bool = False  # where stations differ more than days do, a long record is still one sample
+
+
+_SMOOTHINGS = (
+    *(
+        _Smoothing(z, quantiles)
+        for z, quantiles in [(0, 0), (0, 0.03), (1, 0.01), (2, 0.06), (4, 0.02), (8, 0.1)]
+    ),
+    *(_Smoothing(z, quantiles, is_evened=True) for z, quantiles in [(8, 0.1), (24, 0.02)]),
+    _Smoothing(0, 0.08, follows_ridge=True),
+    _Smoothing(2, 0.2, follows_ridge=True),
+    _Smoothing(4, 1, follows_ridge=True),
+    _Smoothing(4, 1, follows_ridge=True, is_evened=True),
+)
 
 
 def bin_numbers(values: np.ndarray, bin_width: float) -> np.ndarray:
@@ -34,6 +53,7 @@ class Histograms:
     """By group, quantile bin of ŷ and bin of z."""
     marginal_weights: np.ndarray
     joint_weights: np.ndarray
+    """Of p(z), and then of each smoothing."""
 
     @classmethod
     def fit(
@@ -54,13 +74,16 @@ class Histograms:
         cells = (groups % MAX_GROUPS, np.searchsorted(edges, predicted), bins - first_bin)
         counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
 
-        others, by_group = _without_each_group(counts)[:-1], counts.sum(1)
+        others, by_group = _without_each_group(counts)[:, :-1], counts.sum(1)
         marginals = _marginals(others)
         marginal_weights = _best_blend(marginals[:, by_group > 0], by_group[by_group > 0])
         marginal = np.tensordot(marginal_weights, marginals, 1)
         seen = np.flatnonzero(counts)
-        joints = np.array([joint.ravel()[seen] for joint in _conditionals(others, marginal)])
-        joint_weights = _best_blend(joints, counts.ravel()[seen])
+        joints = [_conditional(others, marginal, smoothing).ravel()[seen] for smoothing in _SMOOTHINGS]
+        shrunk = marginal[seen // (shape[1] * shape[2]), seen % shape[2]]
+        joint_weights = _best_blend(np.array([shrunk, *joints]), counts.ravel()[seen])
+        joint_weights[1:][joint_weights[1:] < _LEAST_WEIGHT] = 0  # not worth computing at each scoring
+        joint_weights /= joint_weights.sum()
         return cls(
             float(bin_width), first_bin, edges, counts.astype(np.int32), marginal_weights, joint_weights
         )
@@ -83,14 +106,19 @@ class Histograms:
     def _log_ratios(self) -> np.ndarray:
         others = _without_each_group(self.counts)
         marginal = np.tensordot(self.marginal_weights, _marginals(others), 1)
-        parts = zip(self.joint_weights, _conditionals(others, marginal), strict=True)
-        return np.log(sum(weight * part for weight, part in parts) / marginal[:, None])
+        blend = np.zeros_like(others[0]) + self.joint_weights[0] * marginal[:, None]
+        for weight, smoothing in zip(self.joint_weights[1:], _SMOOTHINGS, strict=True):
+            if weight:
+                blend += weight * _conditional(others, marginal, smoothing)
+        return np.log(blend / marginal[:, None])
 
 
 def _without_each_group(counts: np.ndarray) -> np.ndarray:
-    """The counts of all other groups; a last entry holds everything, for groups that come later."""
-    total = counts.sum(0, keepdims=True)
-    return np.concatenate([total - counts, total]).astype(np.float32)
+    """The counts of all other groups, as they are and evened out. A last group, for later ones, has all."""
+    sizes = np.maximum(counts.sum((1, 2), keepdims=True), 1)
+    both = np.stack([counts, counts * np.minimum(sizes.mean() / sizes, 3)], dtype=np.float32)
+    total = both.sum(1, keepdims=True)
+    return np.concatenate([np.maximum(total - both, 0), total], axis=1)
 
 
 def _kernel(size: int, width: float) -> np.ndarray:
@@ -103,53 +131,56 @@ def _kernel(size: int, width: float) -> np.ndarray:
 
 
 def _marginals(others: np.ndarray) -> np.ndarray:
-    counts = others.sum(1)
-    counts = counts + (1e-3 * counts.sum(1, keepdims=True) + 1) / counts.shape[1]
-    counts /= counts.sum(1, keepdims=True)
-    return np.array([counts @ _kernel(counts.shape[1], width) for width in _MARGINAL_WIDTHS])
+    counts, n_bins = others.sum(2), others.shape[3]
+    counts += (1e-3 * counts.sum(2, keepdims=True) + 1) / n_bins
+    counts /= counts.sum(2, keepdims=True)
+    return np.concatenate([counts @ _kernel(n_bins, width) for width in _MARGINAL_WIDTHS])
 
 
-def _conditionals(others: np.ndarray, marginal: np.ndarray) -> list[np.ndarray]:
+def _conditional(others: np.ndarray, marginal: np.ndarray, smoothing: _Smoothing) -> np.ndarray:
+    others = others[int(smoothing.is_evened)]
     _, n_quantiles, n_bins = others.shape
     # A bin of ŷ that only the left-out group reaches falls back on p(z).
     prior = (1 + 0.01 * others.sum((1, 2), keepdims=True) / n_quantiles) * marginal[:, None]
-    smoothed = [
-        _kernel(n_quantiles, quantile_width * n_quantiles).T @ others @ _kernel(n_bins, z_width)
-        for z_width, quantile_width in _JOINT_WIDTHS
-    ]
-    smoothed += _along_the_ridge(others, prior)
-    conditionals = [np.broadcast_to(marginal[:, None], others.shape)]
-    for counts in smoothed:
-        counts += prior
-        conditionals.append(counts / counts.sum(2, keepdims=True))
-    return conditionals
+    across = _kernel(n_quantiles, smoothing.quantile_width * n_quantiles)
+    lent = _along_the_ridge(others, prior, across) if smoothing.follows_ridge else across.T @ others
+    counts = lent @ _kernel(n_bins, smoothing.z_width)
+    counts += prior
+    counts /= counts.sum(2, keepdims=True)
+    return counts
 
 
-def _along_the_ridge(others: np.ndarray, prior: np.ndarray) -> list[np.ndarray]:
-    """Smoothings in which neighbouring bins of ŷ lend the shape of their errors, and not their mean."""
-    _, n_quantiles, n_bins = others.shape
-    bins, rank = np.arange(n_bins), np.linspace(-1, 1, n_quantiles)
-    sizes, totals = (others + prior).sum(2), (others + prior) @ bins
-    smoothed = []
-    for z_width, quantile_width in _RIDGE_WIDTHS:
-        across = _kernel(n_quantiles, quantile_width * n_quantiles)
-        # A local line through the means follows the ridge to its ends, where an average would flatten it.
-        n, x, xx, y, xy = (m @ across for m in (sizes, sizes * rank, sizes * rank**2, totals, totals * rank))
-        slope = (xy - x * y / n) / (xx - x * x / n + 1e-9 * n)
-        centres = np.clip(np.rint((y + slope * (n * rank - x)) / n), 0, n_bins - 1).astype(np.intp)
-        places = bins + (n_bins - 1 - centres)[:, :, None]
-        errors = np.zeros((len(others), n_quantiles, 2 * n_bins - 1), np.float32)
-        np.put_along_axis(errors, places, others, axis=2)
-        smoothed.append(np.take_along_axis(across.T @ errors, places, axis=2) @ _kernel(n_bins, z_width))
-    return smoothed
+def _along_the_ridge(others: np.ndarray, prior: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Let neighbouring bins of ŷ lend the shape of their errors, and not their mean."""
+    n_groups, n_quantiles, n_bins = others.shape
+    bins, rank = np.arange(n_bins, dtype=np.float32), np.linspace(-1, 1, n_quantiles)
+    sizes, totals = others.sum(2) + prior.sum(2), others @ bins + prior @ bins
+    # A local line through the means follows the ridge to its ends, where an average would flatten it.
+    n, x, xx, y, xy = (m @ across for m in (sizes, sizes * rank, sizes * rank**2, totals, totals * rank))
+    slope = (xy - x * y / n) / (xx - x * x / n + 1e-9 * n)
+    centres = np.clip(np.rint((y + slope * (n * rank - x)) / n), 0, n_bins - 1).astype(np.intp)
+    starts = (np.arange(n_groups)[:, None], np.arange(n_quantiles), centres.max() - centres)
+    errors = np.zeros((n_groups, n_quantiles, n_bins + np.ptp(centres)), np.float32)
+    sliding_window_view(errors, n_bins, axis=2, writeable=True)[starts] = others
+    return sliding_window_view(across.T @ errors, n_bins, axis=2)[starts]
 
 
 def _best_blend(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The weights that make the counted cells likeliest, by expectation-maximisation."""
+    """The weights that make the counted cells likeliest.
+
+    Expectation-maximisation crawls among look-alike smoothings, so its step grows for as long as it gains.
+    """
     shares = (counts / counts.sum()).astype(np.float32)
-    weights = np.full(len(probabilities), 1 / len(probabilities), np.float32)
-    for _ in range(100):
-        weights = np.maximum(weights * (probabilities @ (shares / (weights @ probabilities))), 1e-8)
+    weights = pull = np.ones(len(probabilities), np.float32)
+    best, stride = -np.inf, 1.0
+    for _ in range(60):
+        trial = np.maximum(weights * (pull / pull.max()) ** stride, 1e-12)
+        trial = np.maximum(trial / trial.sum(), 1e-5)
+        blend = trial @ probabilities / trial.sum()
+        if (score := np.sum(shares * np.log(blend), dtype=np.float64)) >= best:
+            weights, pull, best, stride = trial, probabilities @ (shares / blend), score, stride * 1.6
+        else:
+            stride = max(stride / 4, 1)
     return weights / weights.sum()
 
 
@@ -175,7 +206,8 @@ def information(
 
     `held-out` scores each row by histograms built without its group (a station, say), and so is a lower
     bound; without `groups`, or with only one, ten consecutive blocks of rows serve. `paper` is the plug-in
-    H(z) + H(y) − H(z, y) of Nearing et al. (2016), which small samples inflate. Pairs with a NaN are left out.
+    H(z) + H(y) − H(z, y) of Nearing et al. (2016), which small samples inflate.
+    Pairs with a NaN are left out.
     """
     z, y = np.asarray(observed, float), np.asarray(simulated, float)
     labels = np.zeros(z.shape, int) if groups is None else np.asarray(groups)

@@ -30,6 +30,8 @@ def estimate_split(nats: Mapping[str, np.ndarray], n: np.ndarray, unit: np.ndarr
     """Each of `nats` pooled, and the six ratios, each with `_low` and `_high`.
 
     `nats` holds means over blocks of `n` rows, and `unit` numbers the independent unit of each block.
+    The jackknife leaves a unit out of the mean but not out of the fits that scored the others, so it misses
+    what those fits owe to chance. Its intervals are widened by what that was in twin experiments.
     """
     names = [*nats, *split(nats)]
 
@@ -39,8 +41,16 @@ def estimate_split(nats: Mapping[str, np.ndarray], n: np.ndarray, unit: np.ndarr
 
     sums = np.column_stack([np.bincount(unit, n * values) for values in (1, *nats.values())])
     estimates = {}
-    for name, value, low, high, _ in zip(names, *jackknife(statistic, sums), strict=True):
+    for name, value, _, high, _ in zip(names, *jackknife(statistic, sums), strict=True):
+        reach = (high - value) * _widening(name)
+        low, high = value - reach, value + reach
         if name not in nats:  # a ratio's true value lies between 0 and 1
             low, high = np.maximum(low, min(value, 0)), np.minimum(high, max(value, 1))
         estimates |= {name: float(value), f"{name}_low": float(low), f"{name}_high": float(high)}
     return estimates
+
+
+def _widening(name: str) -> float:
+    if name == "entropy_nats":
+        return 1
+    return 1.9 if name.startswith(("parameter", "pooled", "structure")) else 1.4

@@ -30,7 +30,7 @@ class Stack:
 
     @classmethod
     def fit(cls, nats: Mapping[str, np.ndarray], group: np.ndarray) -> "Stack":
-        """Weigh predictors by their row scores `nats`, with expectation-maximisation for all folds at once."""
+        """Weigh predictors by their row scores `nats`, by expectation-maximisation in all folds at once."""
         rows = spread(np.arange(len(group)), _SAMPLE_ROWS)
         ratios = np.exp([scores[rows] for scores in nats.values()])
         elsewhere = (group[rows] % _N_FOLDS != np.arange(_N_FOLDS)[:, None]).astype(np.float32)

@@ -84,7 +84,23 @@ class Subjects:
         for model, section in self.project.models.items():
             if (has := self.versions.variables(model)) and model not in scored:
                 faults.append(
-                    f"{section.path or model}: version {model!r} has {', '.join(has)}, and none of the observed "
-                    f"targets ({', '.join(self.targets) or 'there are none'})."
+                    f"{section.path or model}: version {model!r} has {', '.join(has)}, and none of the "
+                    f"observed targets ({', '.join(self.targets) or 'there are none'})."
                 )
         return faults if self.project.models else []
+
+    def lack_of_overlap(self, snapshot: Snapshot, model: str, target: str) -> str:
+        """The message for a version that meets no observation, with what each dataset covers."""
+        section = self.project.models[model]
+        series = [[model, target], *map(list, self.study_series(target, section.forcing))]
+        spans = snapshot.sql(
+            """select format('{} covers {} to {} at {} of the sites', dataset, min(first)::date,
+            max(last)::date, count(distinct site)) from coverage
+            where list_contains(?, [dataset, variable]) group by dataset order by dataset""",
+            [series],
+        )
+        return (
+            f"{section.path or model}: no overlap. No complete {self.project.benchmark.step} step of "
+            f"{target} has version {model!r}, an observation and forcing at the same site "
+            f"({'; '.join(spans.to_series())})."
+        )

@@ -8,7 +8,7 @@ import polars as pl
 
 from ...lib.benchmark.assessment import Assessment
 from ...lib.benchmark.folds import FEWEST_SITES
-from ...lib.benchmark.intervals import independent_units, jackknife
+from ...lib.benchmark.intervals import independent_units
 from ...lib.benchmark.skill import MOMENTS, implausibility, skill_scores
 from ...lib.benchmark.split import estimate_split
 from ...warehouse.project.datasets import Model
@@ -26,9 +26,7 @@ def summarise(monthly: pl.DataFrame, section: Model, assessment: Assessment) -> 
     month = monthly["month"].to_numpy().astype("datetime64[M]").astype(np.int64)
     unit = independent_units(monthly["site"].rank("dense").to_numpy(), month)
     row: dict[str, Any] = estimate_split(nats, n, unit)
-    inputs = nats["forcing_nats" if np.isnan(row["parameter_nats"]) else "parameter_nats"]
-    sums = np.column_stack([np.bincount(unit, n * (inputs - nats["model_nats"])), np.bincount(unit, n)])
-    row["is_structure_resolved"] = bool(jackknife(lambda totals: totals[:, 0] / totals[:, 1], sums).low > 0)
+    row["is_structure_resolved"] = row["structure_share_low"] > 0
 
     sites, site = np.unique(monthly["site"].to_numpy(), return_inverse=True)
     counts = np.bincount(site, n)

@@ -21,7 +21,8 @@ def gaussian_pairs(correlation, n, seed=0):
 @pytest.mark.parametrize("bin_width", [0.1, 1e-4])
 def test_gaussian_pairs_give_their_known_information(correlation, bin_width):
     found = information(*gaussian_pairs(correlation, 200_000), bin_width=bin_width)
-    assert found == pytest.approx(-0.5 * np.log(1 - correlation**2), abs=0.012)
+    known = -0.5 * np.log(1 - correlation**2)
+    assert 0.98 * known - 0.002 < found < known + 0.003  # a lower bound, and a close one
 
 
 def test_a_small_independent_sample_fools_only_the_plug_in():

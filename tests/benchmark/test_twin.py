@@ -71,11 +71,14 @@ def test_each_fault_raises_its_own_share_whatever_the_seed(seed, target):
 @pytest.mark.long
 @pytest.mark.parametrize("target", ["soil_moisture_10cm", "latent_heat"])
 def test_intervals_cover_the_long_run_value(target):
-    """The long-run value is the mean over independent worlds of the demo's size."""
-    results = [held_out(generate(seed), "baseline", target) for seed in range(100, 140)]
+    """The long-run value is the mean over independent worlds of the demo's size.
+
+    The widening of the intervals was measured on other seeds, 100 to 139.
+    """
+    results = [held_out(generate(seed), "baseline", target) for seed in range(200, 240)]
     coverage = {}
     for name in (*LEVELS, *SHARES):
         value, low, high = np.array([[r[name], r[f"{name}_low"], r[f"{name}_high"]] for r in results]).T
         coverage[name] = np.mean((low <= value.mean()) & (value.mean() <= high))
         print(target, name, coverage[name], value.mean(), value.std(ddof=1), np.mean(high - low) / 4.09)
-    assert np.mean(list(coverage.values())) >= 0.85
+    assert min(coverage.values()) >= 0.85
