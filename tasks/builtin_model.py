@@ -86,8 +86,9 @@ def simulate_sites(
         start = 0
         if site in changed_from:
             start = int(np.searchsorted(steps.end_seconds, changed_from[site].timestamp())) - 1
-            # The first year is also the spin-up, so a change there reaches back to the beginning.
-            start = start if start >= weather.first[0] + weather.steps_per_year else 0
+            # The first year is also the spin-up, so until it is whole a change reaches back to the beginning.
+            second_year = weather.first[0] + weather.steps_per_year
+            start = start if weather.steps["is_trusted"][0, second_year : max(start, 0)].any() else 0
         times = as_times(steps.end_seconds[start:]).to_frame()
         for variable in OUTPUTS:
             values = pl.Series(run[variable][0, 0, start:].round(_DECIMALS))

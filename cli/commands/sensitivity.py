@@ -73,7 +73,7 @@ def show_experiment(snapshot: Snapshot, name: str) -> None:
             is_selected_by_calibration, is_selected_at_gauges from sensitivity_selection
             where experiment = ? and target = ? order by rank, parameter"""
         ranked = snapshot.sql(query, [name, row["target"]]).rows()
-        shown = [entry for place, entry in enumerate(ranked) if place < 10 or entry[3] or entry[5]]
+        shown = [entry for place, entry in enumerate(ranked) if place < 10 or entry[3] or entry[5]][:40]
         show_table(
             ["rank", "parameter", "importance", "selected", "at locations", "by calibration", "at gauges"],
             [[("yes" if v else "no") if isinstance(v, bool) else v for v in entry] for entry in shown],

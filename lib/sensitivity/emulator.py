@@ -39,16 +39,16 @@ class Emulator:
         split = weather.shape[1]
         days = (weather - self.centre[:split]) * self.stretch[:split]
         sets = (parameter_sets - self.centre[split:]) * self.stretch[split:]
-        cosine, sine, linear = np.split(self.weights, [_FREQUENCIES, 2 * _FREQUENCIES])
-        by_day = np.exp(1j * (days @ self.frequencies[:split])) * (cosine - 1j * sine)
-        by_set = np.exp(-1j * (sets @ self.frequencies[split:]))
-        waves = by_set.view(float) @ by_day.view(float).T
-        return self.mean + waves + (sets @ linear[split:])[:, None] + days @ linear[:split]
+        cosine, sine, linear = np.split(self.weights.astype(np.float32), [_FREQUENCIES, 2 * _FREQUENCIES])
+        cos, sin = np.hsplit(_waves(days, self.frequencies[:split]), 2)
+        by_day = np.hstack([cosine * cos + sine * sin, sine * cos - cosine * sin])
+        waves = _waves(sets, self.frequencies[split:]) @ by_day.T
+        return waves + (self.mean + sets @ linear[split:])[:, None] + days @ linear[:split]
 
 
 def weather_memory(forcing: Mapping[str, np.ndarray]) -> np.ndarray:
     """(days, inputs): each daily variable and its fading means, which skip missing days."""
-    columns = []
+    columns: list[np.ndarray] = []
     for name, values in forcing.items():
         is_known, own = np.isfinite(values), [values]
         for days in _MEMORY_DAYS.get(name, _USUAL_MEMORY_DAYS):
@@ -90,5 +90,9 @@ def unseen_site_skill(inputs: np.ndarray, output: np.ndarray, site: np.ndarray, 
 
 
 def _features(scaled: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
-    angles = (scaled @ frequencies).astype(np.float32)
-    return np.hstack([np.cos(angles), np.sin(angles), scaled], dtype=np.float32)
+    return np.hstack([_waves(scaled, frequencies), scaled], dtype=np.float32)
+
+
+def _waves(scaled: np.ndarray, frequencies: np.ndarray) -> np.ndarray:
+    angles = scaled.astype(np.float32) @ frequencies.astype(np.float32)
+    return np.hstack([np.cos(angles), np.sin(angles)])

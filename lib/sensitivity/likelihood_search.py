@@ -54,7 +54,7 @@ def maximise_likelihood(
     if len(observed) < FEWEST_OBSERVATIONS:
         return heights, thetas
     equal_runs: dict[bytes, list[int]] = {}
-    for run in np.flatnonzero(np.isfinite(simulated).all(axis=1)):
+    for run in np.flatnonzero(np.isfinite(simulated).all(axis=1)).tolist():
         equal_runs.setdefault(hashlib.sha256(simulated[run]).digest(), []).append(run)
 
     def search(runs: list[int]) -> None:

@@ -25,6 +25,7 @@ from ..sources.clock import usual_interval
 from .plan import Ensemble, Plan
 
 _ROWS_PER_BATCH = 1_000_000
+_AFTER_RUN = re.compile(r"run[ _-]?(\d{1,9})", re.IGNORECASE)
 _LAST_NUMBER = re.compile(r"(\d{1,9})\D*$")
 
 
@@ -50,8 +51,18 @@ class OutputStore:
             **keys.model_dump(include={"ignore", "missing", "sheet", "units", "clock", "time_format"}),
         )
         self._context = Context(section, sites, "models", plan.project.folder)
+        refused = {}
         for path in files:
-            self._take(path, is_one_of_many=len(files) > 1)
+            try:
+                self._take(path)
+            except InputError as error:
+                refused[path] = error
+        for path, cause in refused.items():
+            # One run's own unreadable file is what a crash leaves behind; any other is a mistake.
+            run = _run_in_name(path) or 0
+            if len(files) == 1 or run in self.runs_seen or not 1 <= run <= most_runs:
+                raise InputError(f"{path}: {cause}")
+            self.problems[run] = f"{path.name}: {cause}"
 
     def read(self, site: str, target: str, runs: range) -> Ensemble | None:
         """The scored steps of `runs`, at the benchmark's step."""
@@ -92,25 +103,16 @@ class OutputStore:
         grids = [to_step(ends, intervals, run, step, VARIABLES[target].is_sum) for run in values]
         return grids[0][0] + np.arange(len(grids[0][1])), np.array([grid for _, grid in grids])
 
-    def _take(self, path: Path, is_one_of_many: bool) -> None:
-        file = File.at(path)
-        named = _LAST_NUMBER.search(Path(file.name).stem)
-        has_run_column = False
-        try:
-            for part in _batches(file):
-                rows = table.read(part, self._context).series
-                assert rows is not None
-                has_run_column = rows["sensor"].null_count() < len(rows)
-                if not (has_run_column or named):
-                    raise InputError("it has no column 'run', and no run number in its name")
-                self._keep(rows, _run_numbers(rows) if has_run_column or not named else int(named[1]))
-        except InputError as error:
-            is_one_run = (
-                is_one_of_many and not has_run_column and named and 0 < int(named[1]) <= self._most_runs
-            )
-            if not (named and is_one_run):
-                raise InputError(f"{path}: {error}") from None
-            self.problems[int(named[1])] = f"{path.name}: {error}"  # what a crashed run leaves behind
+    def _take(self, path: Path) -> None:
+        for part in _batches(File.at(path)):
+            rows = table.read(part, self._context).series
+            assert rows is not None
+            if rows["sensor"].null_count() < len(rows):
+                self._keep(rows, _run_numbers(rows))
+            elif (run := _run_in_name(path)) is not None:
+                self._keep(rows, run)
+            else:
+                raise InputError("it has no column 'run', and no run number in its name")
 
     def _keep(self, rows: pl.DataFrame, run: pl.Series | int) -> None:
         rows = rows.select(
@@ -178,6 +180,13 @@ def _batches(file: File) -> Iterator[File]:
                 yield File.of(file.name, content.getvalue())
     except pa.ArrowException as error:
         raise InputError(f"it cannot be read as Parquet: {error}") from None
+
+
+def _run_in_name(path: Path) -> int | None:
+    """The number after "run" in a file's name, else the last in its name, else the last in its folder's."""
+    name = Path(File.at(path).name).stem
+    found = _AFTER_RUN.search(name) or _LAST_NUMBER.search(name) or _LAST_NUMBER.search(path.parent.name)
+    return int(found[1]) if found else None
 
 
 def _run_numbers(rows: pl.DataFrame) -> pl.Series:

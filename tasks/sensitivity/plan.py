@@ -144,7 +144,7 @@ def plans(project: Project) -> dict[str, Plan]:
     emulated = {keys.model for keys in sections.values() if keys.kind == "emulator"}
     for name, model in project.models.items():
         if model.run is None and model.parameters and name not in emulated:
-            default = Experiment(model=name, kind="emulator", starts="latin-hypercube")
+            default = Experiment(model=name, kind="emulator", trajectories=20, starts="latin-hypercube")
             sections.setdefault(EMULATOR_PREFIX + name, default)
     return {name: Plan(name, keys, project) for name, keys in sections.items() if keys.enabled}
 

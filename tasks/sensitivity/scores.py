@@ -1,6 +1,6 @@
 """Score every run of a design at every location, against the stored observations."""
 
-from collections.abc import Iterator
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -34,11 +34,11 @@ def score_outputs(
     snapshot: Snapshot, plan: Plan, outputs: Outputs, calibrate: bool = True
 ) -> dict[str, Scores]:
     """Metrics by target. Without `calibrate`, only the decision metrics."""
-    scorer = _Scorer(snapshot, plan, calibrate)
     sites = plan.chosen_sites(outputs.sites)
+    scorer = _Scorer(snapshot, plan, sites, calibrate)
     for site in sites:
         for ensemble in outputs.at(site):
-            scorer.add(ensemble, sites)
+            scorer.add(ensemble)
             del ensemble  # before the next one is read
     for scores in scorer.by_target.values():
         scores.causes |= {row: cause for row, cause in outputs.failures.items() if row in scores.failed}
@@ -46,9 +46,9 @@ def score_outputs(
 
 
 class _Scorer:
-    def __init__(self, snapshot: Snapshot, plan: Plan, calibrate: bool) -> None:
+    def __init__(self, snapshot: Snapshot, plan: Plan, sites: list[str], calibrate: bool) -> None:
         self.by_target: dict[str, Scores] = {}
-        self._plan, self._calibrate = plan, calibrate
+        self._plan, self._sites, self._calibrate = plan, sites, calibrate
         self._outlet_classes: dict[str, list[np.ndarray]] = {}
 
         @cache
@@ -58,8 +58,9 @@ class _Scorer:
             return {site: steps for site, steps in found.items() if site not in plan.keys.ungauged}
 
         self._observations = observations
+        self._likelihood_sites = cache(self._choose_likelihood_sites)
 
-    def add(self, ensemble: Ensemble, sites: list[str]) -> None:
+    def add(self, ensemble: Ensemble) -> None:
         site, scores = ensemble.site, self.by_target.setdefault(ensemble.target, Scores())
         is_whole = np.isfinite(ensemble.values).all(axis=1)
         for row in np.flatnonzero(~is_whole).tolist():
@@ -76,7 +77,7 @@ class _Scorer:
             named |= self._nitrogen(ensemble, scores.notes)
             if self._calibrate:
                 named |= calibration_scores(observed, ensemble.values)
-                named |= self._likelihood(ensemble, observed, sites)
+                named |= self._likelihood(ensemble, observed)
         for metric, values in named.items():
             if np.isfinite(values[is_whole]).any():
                 scores.columns[site, metric] = np.where(is_whole, values, np.nan)
@@ -102,10 +103,8 @@ class _Scorer:
         shared = self._outlet_classes.get(ensemble.target)
         return None if shared is None else np.stack([np.isin(ensemble.steps, steps) for steps in shared])
 
-    def _likelihood(
-        self, ensemble: Ensemble, observed: np.ndarray, sites: list[str]
-    ) -> dict[str, np.ndarray]:
-        if ensemble.site not in self._likelihood_sites(ensemble.target, sites):
+    def _likelihood(self, ensemble: Ensemble, observed: np.ndarray) -> dict[str, np.ndarray]:
+        if ensemble.site not in self._likelihood_sites(ensemble.target):
             return {}
         from ...lib.sensitivity.likelihood_search import maximise_likelihood
 
@@ -116,20 +115,19 @@ class _Scorer:
             "log_likelihood": maximise_likelihood(observed / unit, ensemble.values / unit, ensemble.steps)[0]
         }
 
-    def _likelihood_sites(self, target: str, sites: list[str]) -> Iterator[str]:
+    def _choose_likelihood_sites(self, target: str) -> Collection[str]:
         """It is the dearest metric, so by default one site has it: the outlet or the longest record."""
         keys, records = self._plan.keys, self._observations(target)
         if keys.likelihood_sites is not None:
-            yield from keys.likelihood_sites
-        elif keys.outlet in records:
-            yield keys.outlet
-        else:
-            gauged = [site for site in sites if site in records]
-            yield max(gauged, key=lambda site: self._scored_count(records[site], target))
+            return keys.likelihood_sites
+        if keys.outlet and keys.outlet in records:
+            return [keys.outlet]
+        gauged = [site for site in self._sites if site in records]
+        return [max(gauged, key=lambda site: self._scored_count(records[site], target))]
 
     def _scored_count(self, record: Steps, target: str) -> int:
         is_scored = self._plan.is_scored(record.first + np.arange(len(record)))
-        return np.count_nonzero(np.isfinite(record.values[target]) & is_scored)
+        return int(np.sum(np.isfinite(record.values[target]) & is_scored))
 
     def _nitrogen(self, ensemble: Ensemble, notes: list[str]) -> dict[str, np.ndarray]:
         observed = self._observed(ensemble, "nitrogen") if ensemble.target == "streamflow" else None

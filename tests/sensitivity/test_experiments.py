@@ -88,7 +88,7 @@ def test_a_file_per_run_and_a_batched_parquet_give_the_same(analysed, tmp_path, 
     assert run_stages(tmp_path, "ingest", "sensitivity").problems == []
     assert Warehouse(tmp_path).sql("select status from sensitivity_experiments").item() == "waiting"
     for (run,), rows in cluster(tmp_path).partition_by("run", as_dict=True, include_key=False).items():
-        rows.rename(str.upper).write_csv(folder / f"v2_run{run}.csv", separator=";", decimal_comma=True)
+        rows.rename(str.upper).write_csv(folder / f"run{run}_v2.csv", separator=";", decimal_comma=True)
     assert run_stages(tmp_path, "sensitivity").problems == []
     assert_frame_equal(Warehouse(tmp_path).sql(RESULT), analysed.sql(RESULT))
 
@@ -105,7 +105,7 @@ def test_a_file_per_run_and_a_batched_parquet_give_the_same(analysed, tmp_path, 
     assert Warehouse(tmp_path).sql("select count(distinct run_id) from sensitivity_trend").item() == 2
 
 
-def test_hourly_outputs_are_summed_to_the_day(analysed, tmp_path):
+def test_half_daily_outputs_are_summed_to_the_day(analysed, tmp_path):
     def by_halves(table):
         start = pl.col("date").cast(pl.Datetime("us", "UTC"))
         halves = (table.with_columns(time=start + pl.duration(hours=h)) for h in (12, 24))
@@ -147,6 +147,17 @@ def test_failed_runs_are_reported_and_left_out(tmp_path):
 def test_outputs_that_do_not_match_the_design_are_refused(tmp_path, outputs, message):
     (problem,) = delivered(tmp_path, outputs).problems
     assert message in problem
+
+
+def test_a_crashed_run_s_own_file_is_a_failed_run(tmp_path):
+    design("basin", project=basin(tmp_path, 'outputs = "job-*/flow.csv"'))
+    for (run,), rows in cluster(tmp_path).partition_by("run", as_dict=True, include_key=False).items():
+        (tmp_path / f"job-{run}").mkdir()
+        (tmp_path / f"job-{run}/flow.csv").write_text("" if run == 5 else rows.write_csv())
+    assert run_stages(tmp_path, "ingest", "sensitivity").problems == []
+    assert Warehouse(tmp_path).sql("select run, reason from sensitivity_failures").rows() == [
+        (5, "flow.csv: it is empty")
+    ]
 
 
 def test_a_changed_design_cannot_be_paired_with_the_old_outputs(tmp_path):
@@ -222,7 +233,7 @@ def test_a_command_runs_each_set_once_and_resumes(analysed, tmp_path):
 
 
 def stations(folder, sections, days=200, count=2):
-    """Synthetic weather at `count` stations, and the first one's rain as a basis for other series."""
+    """A project with synthetic weather at `count` stations. Returns that weather."""
     rng = np.random.default_rng(0)
     rain = rng.exponential(3, (count, 400)).round(1)[:, :days]
     names = [f"S{index}" for index in range(count)]

@@ -20,38 +20,38 @@ class Experiment(TableKeys):
     model: str | None = None
     kind: Kind | None = None
     enabled: bool = True
-    targets: Names | None = Field(None, min_length=1)
+    targets: Names | None = Field(default=None, min_length=1)
 
     parameters: dict[str, tuple[float, float] | Literal["typical"]] = Field(default_factory=dict)
     ordered: tuple[Names, ...] = ()
     sum_to_one: tuple[Names, ...] = ()
     multipliers: dict[str, Names] = Field(default_factory=dict)
 
-    trajectories: int = Field(40, ge=2, le=10_000)
-    levels: int = Field(100, ge=2, le=10_000, multiple_of=2)
+    trajectories: int = Field(default=40, ge=2, le=10_000)
+    levels: int = Field(default=100, ge=2, le=10_000, multiple_of=2)
     starts: Literal["random", "latin-hypercube"] = "random"
-    seed: int = Field(0, ge=0, lt=2**31)
+    seed: int = Field(default=0, ge=0, lt=2**31)
 
-    sites: Names | None = Field(None, min_length=1)
+    sites: Names | None = Field(default=None, min_length=1)
     ungauged: Names = ()
     outlet: str | None = None
     likelihood_sites: Names | None = None
-    spin_up_years: float = Field(0, ge=0, le=1000)
+    spin_up_years: float = Field(default=0, ge=0, le=1000)
     start: date | None = None
     end: date | None = None
 
-    top_percent: int = Field(10, ge=1, le=100)
-    resamples: int = Field(1000, ge=20, le=100_000)
-    sobol_samples: int | None = Field(None, ge=0, le=65_536)
-    least_skill: float = Field(0.5, le=1)
+    top_percent: int = Field(default=10, ge=1, le=100)
+    resamples: int = Field(default=1000, ge=20, le=100_000)
+    sobol_samples: int | None = Field(default=None, ge=0, le=65_536)
+    least_skill: float = Field(default=0.5, le=1)
 
     outputs: str | None = None
     units: dict[str, str] = Field(default_factory=dict)
     clock: Literal["utc", "local-standard"] | None = None
     time_format: str | None = None
-    command: Names | None = Field(None, min_length=1)
+    command: Names | None = Field(default=None, min_length=1)
     command_inputs: Names = ()
-    timeout_seconds: float | None = Field(None, gt=0)
+    timeout_seconds: float | None = Field(default=None, gt=0)
 
     def kind_in(self, models: Mapping[str, Model]) -> Kind:
         """Which of the three kinds of model is screened. Raises `UsageError` if `model` does not fit it."""
