@@ -11,7 +11,6 @@ DIMENSIONS = ("site", "land_cover", "season", "weather", "extremes")
 
 _SEASONS = ("winter", "spring", "summer", "autumn")
 _ORDER = (*_SEASONS, "wet", "dry", "lowest tenth", "middle", "highest tenth")
-_MOST_ROWS = 1_000_000
 _MEANS = ("nats", "anomaly_nats", "old_error", "new_error")
 _CHANGES = ("change_nats", "anomaly_change_nats", "rmse_change")
 
@@ -41,7 +40,7 @@ def break_down(shared: SharedSteps, sites: pl.DataFrame) -> pl.DataFrame:
         old_error=_squared_error("old"),
         new_error=_squared_error("new"),
     )
-    by_condition = shared.over_rows(_BY_CONDITION, one_in=1 + shared.n // _MOST_ROWS)
+    by_condition = shared.over_sample(_BY_CONDITION)
     rows = []
     for dimension in DIMENSIONS:
         blocks = (by_block if dimension in by_block.columns else by_condition).drop_nulls(dimension)

@@ -3,10 +3,12 @@
 The split of the missing information cannot tell: halving the rain costs the forcing no information.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from itertools import pairwise
 from typing import NamedTuple
 
+from ..warehouse import Snapshot
+from ..warehouse.parameters import parameters_version
 from ..warehouse.project import Project
 
 FACTORS = ("forcing", "parameters", "structure")
@@ -27,7 +29,9 @@ class Cause(NamedTuple):
 class Lineage:
     """What each version of a project is made of."""
 
-    def __init__(self, project: Project, parameter_versions: Mapping[str, str | None]) -> None:
+    def __init__(self, snapshot: Snapshot, project: Project) -> None:
+        # Parameter sets are told apart by their content, so that a copy under a new name is no change.
+        parameter_versions = {name: parameters_version(snapshot, name) for name in project.parameters}
         self._models = project.models
         self.makeup = {
             name: (
@@ -51,7 +55,6 @@ class Lineage:
             note = "The project file gives both the same forcing, parameters and structure, yet they differ."
             return Cause("not separable", f"{note} Give the one whose code changed another `structure`.")
         if len(factors) == 1:
-
             return Cause(factors[0], f"Only the {self._describe(factors[0], old, new)}.")
         way = self._furthest([old], new, scored)
         if way[-1] != new:
@@ -86,8 +89,8 @@ class Lineage:
             return f"{note} {advice}."
         known = _listed(self.differences(old, new)[:-1])
         return (
-            f"They differ in {known}, and without `structure` labels they may differ in code too. If the code "
-            f"is the same, give both the same label. {advice}, under one label with {reached!r}."
+            f"They differ in {known}, and without `structure` labels they may differ in code too. "
+            f"If the code is the same, give both one label. {advice}, and label the two alike."
         )
 
     def _is_unlabelled(self, *names: str) -> bool:

@@ -1,4 +1,4 @@
-"""Compare two versions from their stored scores. The monitor stage, the command and the dashboard all do it here."""
+"""Compare two versions from their stored scores, for the monitor stage, the command and the dashboard."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -11,7 +11,6 @@ import polars as pl
 from ..lib.monitoring.verdict import METRICS, Changes, Tests, gross_error, judge, mean_change, measure
 from ..warehouse import Snapshot
 from ..warehouse.errors import LandauditError, UsageError, suggest
-from ..warehouse.parameters import parameters_version
 from ..warehouse.project import Project
 from ..warehouse.schema import Table
 from ..warehouse.tables.monitoring import CAUSE_STEPS, COMPARISON_METRICS, COMPARISON_PARTS, COMPARISONS
@@ -24,6 +23,7 @@ from .wording import reason_from
 Row = dict[str, Any]
 
 _CHANGES = {"information": "change_nats", "anomaly_information": "anomaly_change_nats"}
+_INPUTS = {"forcing_change_nats": {"forcing"}, "parameter_change_nats": {"forcing", "parameters"}}
 _OUTCOMES = {1: "gain", -1: "loss", 0: None}
 
 
@@ -55,14 +55,15 @@ def compare(snapshot: Snapshot, project: Project, old: str, new: str, *, where: 
         for name in (old, new):
             if not bench.targets_of(name):
                 raise LandauditError(f"Version {name!r} has no scores yet. `landaudit run` makes them.")
-        lineage = lineage_of(snapshot, project)
+        lineage = Lineage(snapshot, project)
+        factors = lineage.differences(old, new)
         sites = connection.sql("select site, latitude, land_cover from sites").pl()
         for target, judged in bench.judge(old, new).items():
             names, shared = {"model": new, "baseline": old, "target": target}, judged.shared
             scored = [model for model in project.models if target in bench.targets_of(model)]
             cause = lineage.cause(old, new, scored, shared.is_identical)
             note = {"cause": cause.cause, "cause_note": cause.note}
-            rows["verdicts"].append(names | judged.row | note | _input_changes(shared))
+            rows["verdicts"].append(names | judged.row | note | _input_changes(shared, factors))
             rows["metrics"] += [names | row for row in judged.metrics]
             for number, step in enumerate(cause.steps, 1):
                 its = bench.judge(step.from_model, step.to_model)[target].row
@@ -72,10 +73,6 @@ def compare(snapshot: Snapshot, project: Project, old: str, new: str, *, where: 
                 rows["parts"] += [names | row for row in break_down(shared, sites).to_dicts()]
     tables = (COMPARISONS, COMPARISON_METRICS, COMPARISON_PARTS, CAUSE_STEPS)
     return Comparison(*map(_frame, tables, rows.values()))
-
-
-def lineage_of(snapshot: Snapshot, project: Project) -> Lineage:
-    return Lineage(project, {name: parameters_version(snapshot, name) for name in project.parameters})
 
 
 def estimate_columns(name: str, estimate: Iterable[Any]) -> Row:
@@ -103,7 +100,7 @@ class _Bench:
         step = self._project.benchmark.step_seconds
         targets = [target for target in self.targets_of(new) if (old, target) in self._scored]
         shared = {target: SharedSteps(self._connection, old, new, target, step) for target in targets}
-        changes = {target: measure(its.paired(its.blocks)) for target, its in shared.items() if its.n}
+        changes = {target: measure(its.paired) for target, its in shared.items() if its.n}
         shortfalls = {target: self._shortfall(shared[target], changes.get(target)) for target in targets}
         family = [target for target in targets if not shortfalls[target]]
         margins = [self._margins(target) for target in family]
@@ -122,7 +119,9 @@ class _Bench:
         if not shared.has_days(days):
             return f"The versions share fewer than {days} days."
         if changes.n_units < units:
-            return f"A verdict needs five stations, or {units} two-month periods; there are {changes.n_units}."
+            return (
+                f"A verdict needs five stations, or {units} two-month periods; there are {changes.n_units}."
+            )
         return None
 
     def _conclude(
@@ -135,13 +134,13 @@ class _Bench:
             verdict, reason = tests.verdict, f"The output is identical at all {shared.n:,} shared steps."
         else:
             verdict, reason = tests.verdict, reason_from(metrics, shared.target)
-            if gross := gross_error(shared.paired(shared.blocks)):
+            if gross := gross_error(shared.paired):
                 faulty = shared.new if gross[0] == "worse" else shared.old
                 fault = f"{faulty!r} has the wrong sign or scale. {gross[1]}"
                 verdict, reason = gross[0], f"{reason} {fault}" if tests.outcome.any() else fault
         row = {
             "n": shared.n,
-            "n_sites": shared.stored["site"].n_unique(),
+            "n_sites": shared.n_sites,
             "n_units": changes.n_units if changes else 0,
             "n_dropped_model": shared.n_dropped["new"],
             "n_dropped_baseline": shared.n_dropped["old"],
@@ -150,7 +149,9 @@ class _Bench:
             "reason": reason,
         }
         for its in metrics[: len(_CHANGES)]:
-            row |= estimate_columns(_CHANGES[its["metric"]], (its[f"change{e}"] for e in ("", "_low", "_high")))
+            row |= estimate_columns(
+                _CHANGES[its["metric"]], (its[f"change{e}"] for e in ("", "_low", "_high"))
+            )
         return _Judged(shared, row, metrics)
 
     def _metric_rows(self, target: str, changes: Changes, tests: Tests | None) -> list[Row]:
@@ -162,15 +163,17 @@ class _Bench:
         return [dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=True)]
 
 
-def _input_changes(shared: SharedSteps) -> Row:
+def _input_changes(shared: SharedSteps, factors: list[str]) -> Row:
     """The change in what the inputs offer, by the regressions that never see either model."""
     if not shared.n:
         return {}
-    paired, row = shared.paired(shared.blocks), {}
+    paired, row = shared.paired, {}
     # Steps scored forward run lower than cross-fitted ones, so only like is set against like.
     is_alike = np.isclose(paired.old["is_forward"], paired.new["is_forward"])
-    for name, score in zip(("forcing_change_nats", "parameter_change_nats"), INPUT_SCORES, strict=True):
+    for (name, inputs), score in zip(_INPUTS.items(), INPUT_SCORES, strict=True):
         change = np.where(is_alike, paired.new[score] - paired.old[score], np.nan)
+        if inputs.isdisjoint(factors):  # one regression serves both, and only its histograms differ
+            change = np.where(np.isnan(change), np.nan, 0)
         estimate = mean_change(change, paired.days, paired.unit)
         row |= estimate_columns(name, map(float, estimate))
     return row

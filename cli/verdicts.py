@@ -31,7 +31,9 @@ def show_verdicts(snapshot: Snapshot) -> None:
             for row in rows
         ]
         title = f"Verdicts against {rows[0]['baseline']}; changes in nats [95% interval]"
-        show_table(["model", "target", "verdict", "cause", "information", "anomaly information"], cells, title)
+        show_table(
+            ["model", "target", "verdict", "cause", "information", "anomaly information"], cells, title
+        )
         for row in rows:
             say(f"{row['model']}, {row['target']}: {row['reason']}")
         for model, note in dict.fromkeys((row["model"], row["cause_note"]) for row in rows):
@@ -87,7 +89,16 @@ def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:
         ]
         for row in metrics.to_dicts()
     ]
-    headings = ["", "", pair["baseline"], pair["model"], "change [95%]", "p (Holm)", "detectable", "counts as"]
+    headings = [
+        "",
+        "",
+        pair["baseline"],
+        pair["model"],
+        "change [95%]",
+        "p (Holm)",
+        "detectable",
+        "counts as",
+    ]
     show_table(headings, cells)
 
 

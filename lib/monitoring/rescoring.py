@@ -11,9 +11,6 @@ import numpy as np
 from ..benchmark.climatology import fit_cycle, harmonics
 from ..benchmark.scoring import Histograms
 
-_FITTED_ROWS = 400_000
-_CYCLE_ROWS = 20_000
-
 
 def anomalies(
     series: Mapping[str, np.ndarray], site: np.ndarray, seconds: np.ndarray, step_seconds: int
@@ -21,8 +18,8 @@ def anomalies(
     """Each series less its own seasonal cycle at each station. A station's rows lie together."""
     values = np.column_stack(list(series.values()))
     for rows in np.split(np.arange(len(site)), np.flatnonzero(np.diff(site)) + 1):
-        basis, fitted = harmonics(seconds[rows], step_seconds), _sample(len(rows), _CYCLE_ROWS)
-        values[rows] -= basis @ fit_cycle(basis[fitted], values[rows][fitted]).astype(np.float32)
+        basis = harmonics(seconds[rows], step_seconds)
+        values[rows] -= basis @ fit_cycle(basis, values[rows]).astype(np.float32)
     return dict(zip(series, values.T, strict=True))
 
 
@@ -32,11 +29,4 @@ def row_information(
     """Each row's information, by histograms built without its unit. NaN if nothing can be held out."""
     if not unit.any() or np.isnan(predicted).all():
         return np.full(len(observed), np.nan)
-    fitted = _sample(len(observed), _FITTED_ROWS)
-    histograms = Histograms.fit(observed[fitted], predicted[fitted], unit[fitted], bin_width)
-    return histograms.score(observed, predicted, unit)
-
-
-def _sample(n: int, most: int) -> np.ndarray | slice:
-    # At random, since a fixed stride could keep to a few hours of the day.
-    return slice(None) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    return Histograms.fit(observed, predicted, unit, bin_width).score(observed, predicted, unit)

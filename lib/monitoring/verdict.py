@@ -113,16 +113,22 @@ def gross_error(paired: Paired) -> tuple[str, str] | None:
     and at one station an error that follows the seasons can escape the others.
     """
     days = np.bincount(paired.site, paired.days)
-    faults, errors = [], []
+    faults, errors, sizes = [], [], []
     for side in (paired.old, paired.new):
         means = {name: np.bincount(paired.site, paired.days * side[name]) / days for name in MOMENTS}
         with np.errstate(divide="ignore", invalid="ignore"):
             faults.append(implausibility(means, days))
         errors.append(np.sqrt(np.average(skill_scores(means)["rmse"] ** 2, weights=days)))
+        sizes.append(
+            np.sqrt(days @ means["simulated_squared"] / max(days @ means["observed_squared"], 1e-30))
+        )
     for verdict, bad, good in (("worse", 1, 0), ("better", 0, 1)):
         # Two versions that lie close to either side of a limit of plausibility are left to the tests.
         if (fault := faults[bad]) and errors[bad] > (2 if faults[good] else 1.1) * errors[good]:
             return verdict, fault
+        is_rescaled = max(sizes) > 1.4 * min(sizes) > 0 and abs(np.log(sizes[bad])) > abs(np.log(sizes[good]))
+        if is_rescaled and errors[bad] > errors[good]:
+            return verdict, f"Its values are {sizes[bad] / sizes[good]:.2g} times as large as the other's."
     return None
 
 

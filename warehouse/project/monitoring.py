@@ -7,7 +7,7 @@ from pydantic import Field, SecretStr, field_validator
 from .section import Section
 
 Margin = Annotated[float, Field(ge=0, allow_inf_nan=False)]
-Days = Annotated[float, Field(gt=0, le=36_500)]
+Days = Annotated[float, Field(gt=0, le=36_500, strict=True)]
 
 
 class Verdicts(Section):
@@ -26,7 +26,8 @@ class Alerts(Section):
     """Apprise addresses. `${NAME}` in one is filled in from the environment."""
     notify_cleared: bool = False
     loss_nats: Margin = 0.03
-    """A smaller loss of skill raises nothing."""
+    loss_rmse: Margin = 0.05
+    """A smaller loss of information, or a smaller fractional rise of RMSE, raises nothing."""
     loss_months: int = Field(3, ge=2, le=24)
     """Nor does one that has lasted fewer months."""
     stale_days: Days | None = None

@@ -70,7 +70,7 @@ COMPARISON_PARTS = Table(
             "A station; a class; `winter` to `autumn`; `wet` or `dry`; `lowest tenth`, `middle` or "
             "`highest tenth` of the station's observations",
         ),
-        Column("n", "bigint", "Shared steps; past a million, `weather` and `extremes` use a sample of them"),
+        Column("n", "bigint", "Shared steps; past 500,000, `weather` and `extremes` use a sample of them"),
         N_SITES,
         *_CHANGES,
         *estimate("rmse_change", "Change in root-mean-square error"),
@@ -133,9 +133,9 @@ SKILL_LOSSES = Table(
         MODEL,
         TARGET,
         Column("baseline", "text", "The version that it lost ground to; null if judged by its own history"),
-        Column("score", "text", "`reference_nats` or `reference_anomaly_nats`"),
+        Column("score", "text", "`reference_nats`, `reference_anomaly_nats` or `rmse`"),
         Column("onset", "date", "The month that the loss began"),
-        *estimate("loss_nats", "The adjusted score before that month, less the score since"),
+        *estimate("loss", "Nats lost since then; for `rmse`, its rise as a fraction"),
     ),
     is_result=True,
 )
@@ -165,13 +165,14 @@ RUN_TRENDS = View(
         Column("is_revised", "boolean", "Data behind it was revised since the result before"),
         Column("is_retrained", "boolean", "Regressions or histograms were fitted again since then"),
     ),
-    f"""with stations as (select result_id, list(site order by site) as names from skill_history group by all),
+    f"""with stations as (
+        select result_id, list(site order by site) as names from skill_history group by all),
     marked as (
         select e.*, started, provenance, lag(run_id) over earlier as run_before,
             coalesce(names <> lag(names) over earlier, false) as is_network_changed,
             coalesce(fit <> lag(fit) over earlier, false) as is_retrained
         from efficiencies_history e join runs using (run_id) join stations using (result_id)
-        join (select result_id, provenance, regexp_extract(provenance, '"key": "(\\w+)"', 1) as fit
+        join (select result_id, provenance ->> '/training/key' as fit, provenance
             from results where stage = 'benchmark') using (result_id)
         where method = 'held-out' window earlier as (partition by model, target order by run_id)),
     revisions as (select distinct run_id, dataset, variable from changes where n_revised > 0)

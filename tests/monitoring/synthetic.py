@@ -1,0 +1,55 @@
+"""Synthetic scores for the tests of verdicts and alerts."""
+
+import numpy as np
+from scipy.signal import lfilter
+
+from landaudit.lib.benchmark.intervals import independent_units
+from landaudit.lib.monitoring.adjustment import Panel
+from landaudit.lib.monitoring.rescoring import anomalies, row_information
+from landaudit.lib.monitoring.verdict import Paired, gross_error, judge, measure
+
+JANUARY_2010 = 480
+
+
+def score_pair(site, times, observed, old, new, bin_width, step_seconds=86_400):
+    """Score two versions from scratch. The rows are sorted by `site`."""
+    month = times.astype("datetime64[M]").astype(int)
+    unit = independent_units(site, month)
+    series = {"observed": observed, "old": old, "new": new}
+    departures = anomalies(series, site, times.astype("datetime64[s]").astype(int), step_seconds)
+    keys, block = np.unique(site * 10_000 + month, return_inverse=True)
+    n, sides = np.bincount(block), []
+    for side in ("old", "new"):
+        rows = {}
+        for kind, score, values in (("", "model_nats", series), ("_anomaly", "anomaly_nats", departures)):
+            z, y = values["observed"], values[side]
+            rows |= {f"observed{kind}": z, f"simulated{kind}": y, f"cross{kind}": z * y}
+            rows |= {f"observed{kind}_squared": z * z, f"simulated{kind}_squared": y * y}
+            rows[score] = row_information(z, y, unit, bin_width)
+        sides.append({name: np.bincount(block, values) / n for name, values in rows.items()})
+    return Paired(keys // 10_000, keys % 10_000, n * step_seconds / 86_400, *sides)
+
+
+def verdicts(pairs, bin_widths):
+    """The verdict on each target of one comparison, with the default margins."""
+    margins = [np.array([0.01, 0.01, width / 5, width / 5, 0.01]) for width in bin_widths]
+    tests = judge([measure(paired) for paired in pairs], margins, 0.05)
+    return [(gross_error(paired) or [its.verdict])[0] for paired, its in zip(pairs, tests, strict=True)]
+
+
+def wandering(rng, shape, memory):
+    """Noise of unit variance that persists along the last axis."""
+    longer = rng.normal(size=(*shape[:-1], shape[-1] + 200))
+    return lfilter([np.sqrt(1 - memory**2)], [1, -memory], longer)[..., 200:]
+
+
+def steady_panel(rng, n_sites=20, n_months=72, noise=0.1, shared=0.03):
+    """Monthly scores of a model that never changes: station levels, seasons, and weather that lingers."""
+    months = JANUARY_2010 + np.arange(n_months)
+    season = np.sin(2 * np.pi * months / 12) * rng.uniform(0.2, 0.6, (n_sites, 1))
+    weather = noise * wandering(rng, (n_sites, n_months), 0.5) + shared * wandering(rng, (n_months,), 0.5)
+    return Panel(months, rng.normal(0.5, 0.4, (n_sites, 1)) + season + weather, np.ones((n_sites, n_months)))
+
+
+def until(panel, n_months):
+    return Panel(panel.months[:n_months], panel.values[:, :n_months], panel.weights[:, :n_months])

@@ -1,0 +1,66 @@
+import polars as pl
+import pytest
+
+from landaudit.analysis.causes import Lineage
+from landaudit.warehouse.project import load_project
+from landaudit.warehouse.tables.inputs import PARAMETERS
+from landaudit.warehouse.writer import open_writer
+
+VERSIONS = {
+    "old": ("f1", "p1", "s1"),
+    "rerun": ("f1", "p1-copy", "s1"),
+    "forced": ("f2", "p1", "s1"),
+    "tuned": ("f2", "p2", "s1"),
+    "new": ("f2", "p2", "s2"),
+    "plain": ("f1", "p1", None),
+    "plain-forced": ("f2", "p1", None),
+}
+
+
+@pytest.fixture(scope="module")
+def lineage(tmp_path_factory):
+    folder, values = tmp_path_factory.mktemp("lineage"), {"p1": 1.0, "p1-copy": 1.0, "p2": 2.0}
+    sections = [f'[forcing.{name}]\npath = "x"' for name in ("f1", "f2")]
+    sections += [f'[parameters.{name}]\npath = "x"' for name in values]
+    for name, (forcing, parameters, structure) in VERSIONS.items():
+        sections.append(f'[models.{name}]\npath = "x"\nforcing = "{forcing}"\nparameters = "{parameters}"')
+        sections += [f'structure = "{structure}"'] * bool(structure)
+    (folder / "landaudit.toml").write_text("\n".join(sections))
+    project = load_project(folder)
+    with open_writer(project) as writer:
+        rows = {"dataset": list(values), "site": "A", "parameter": "b", "value": list(values.values())}
+        writer.append(PARAMETERS, pl.DataFrame(rows))
+        return Lineage(writer, project)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "cause"),
+    [
+        ("old", "forced", "forcing"),
+        ("rerun", "forced", "forcing"),
+        ("forced", "tuned", "parameters"),
+        ("tuned", "new", "structure"),
+        ("old", "plain", "structure"),
+        ("plain", "plain-forced", "not separable"),
+        ("old", "rerun", "not separable"),
+    ],
+)
+def test_the_cause_is_what_differs(lineage, old, new, cause):
+    assert lineage.cause(old, new, [old, new]).cause == cause
+
+
+def test_several_causes_are_separated_through_other_versions(lineage):
+    cause = lineage.cause("old", "new", VERSIONS)
+    assert cause.cause == "several"
+    assert cause.steps == (
+        ("forcing", "old", "forced"),
+        ("parameters", "forced", "tuned"),
+        ("structure", "tuned", "new"),
+    )
+
+
+def test_without_a_step_the_missing_run_is_named(lineage):
+    cause = lineage.cause("old", "new", VERSIONS.keys() - {"tuned", "plain-forced"})
+    assert cause.cause == "not separable"
+    assert cause.note.endswith("run the code of 'forced' with parameters 'p2'.")
+    assert "give both one label" in lineage.cause("plain", "plain-forced", ()).note

@@ -1,0 +1,209 @@
+"""How often verdicts and loss-of-skill alerts are wrong. Run with `-m long -s` to see the figures."""
+
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import polars as pl
+import pytest
+from monitoring.synthetic import score_pair, steady_panel, until, verdicts, wandering
+from projects import copy_study, run_stages
+
+from landaudit.analysis.comparison import compare
+from landaudit.analysis.shared_steps import SharedSteps, month_numbers, site_numbers
+from landaudit.lib.monitoring.loss import find_loss
+from landaudit.lib.monitoring.trends import Record, strongest_loss
+from landaudit.lib.twin import VERSIONS, generate
+from landaudit.warehouse import Warehouse
+from landaudit.warehouse.variables import BIN_WIDTHS
+
+pytestmark = pytest.mark.long
+
+NO_CHANGE = "no detectable change"
+ONSET = date(2013, 7, 1)
+MARGINS = {"reference_nats": 0.03, "reference_anomaly_nats": 0.03, "rmse": np.log(1.05)}
+
+
+def add_version(folder, name, rows):
+    rows.write_parquet(folder / f"{name}.parquet")
+    with (folder / "landaudit.toml").open("a") as file:
+        file.write(f'\n[models.{name}]\npath = "{name}.parquet"\nforcing = "station-weather"\n')
+
+
+@pytest.fixture(scope="module")
+def studies(real_data, tmp_path_factory):
+    """Each real study, run on first use. `scan` gains three versions with a fault from `ONSET` on."""
+    root = tmp_path_factory.mktemp("studies")
+
+    def study(name):
+        if (folder := root / name).exists():
+            return Warehouse(folder)
+        copy_study(real_data, name, folder)
+        if name == "scan":
+            rows, y = pl.read_parquet(folder / "noah-mp.parquet").sort("site", "date"), pl.col("^soil.*$")
+            noise = pl.Series(np.random.default_rng(0).normal(0, 0.04, len(rows)))
+            faults = {"wetter": y + 0.05, "late": y.shift(30).over("site"), "noisy": (y + noise).clip(0, 1)}
+            for version, faulty in faults.items():
+                planted = pl.when(pl.col("date") >= ONSET).then(faulty).otherwise(y)
+                add_version(folder, version, rows.with_columns(planted))
+        assert not run_stages(folder, "ingest", "benchmark", "monitor").problems
+        return Warehouse(folder)
+
+    return study
+
+
+def twin_pairs(twin, old, new):
+    """Both targets scored, where `old` and `new` map each to its output."""
+    pairs = []
+    for target, observed in twin.observed.items():
+        site, day = np.nonzero(np.isfinite(observed))
+        series = (values[site, day] for values in (observed, old[target], new[target]))
+        pairs.append(score_pair(site, twin.days[day], *series, BIN_WIDTHS[target]))
+    return pairs, [BIN_WIDTHS[target] for target in twin.observed]
+
+
+@pytest.mark.parametrize(("n_sites", "n_years"), [(30, 2), (10, 2), (5, 2), (1, 2)])
+def test_equally_good_twins_seldom_get_a_verdict(n_sites, n_years):
+    """Each side has its own lingering errors, and at each station a coin gives one side the worse inputs."""
+    false = []
+    for seed in range(20):
+        twin, rng = generate(seed, max(n_sites, 2), n_years), np.random.default_rng(seed)
+        twin = replace(twin, observed={target: z[:n_sites] for target, z in twin.observed.items()})
+        for other in ["baseline", "worse-parameters", "noisy-forcing", "worse-structure", "biased-rain"] * 2:
+            heads, sides = rng.random((len(twin.sites["latitude"]), 1)) < 0.5, [{}, {}]
+            for target, good in twin.simulated["baseline"].items():
+                bad = twin.simulated[other][target] if n_sites > 1 else good
+                for side, is_bad in zip(sides, (heads, ~heads), strict=True):
+                    errors = 0.15 * wandering(rng, good.shape, 0.95)
+                    side[target] = np.where(is_bad, bad, good) * np.exp(errors)
+            false.append(set(verdicts(*twin_pairs(twin, *sides))) != {NO_CHANGE})
+    print(f"\ntwin, {n_sites} stations: {sum(false)} false of {len(false)}")
+    assert np.mean(false) <= 0.05
+
+
+def test_every_planted_difference_is_found_in_every_twin():
+    for seed in range(10):
+        twin = generate(seed, 30, 3)
+        for name, version in VERSIONS.items():
+            if version.expected:
+                found = verdicts(*twin_pairs(twin, twin.simulated["baseline"], twin.simulated[name]))
+                assert found == [version.expected[0]] * 2, (seed, name)
+
+
+def shared_steps(warehouse, old, new):
+    snapshot, step = warehouse.snapshot(), warehouse.project.benchmark.step_seconds
+    targets = snapshot.sql("select distinct target from monthly_scores order by 1")["target"]
+    return [SharedSteps(snapshot.connect(), old, new, target, step) for target in targets]
+
+
+@pytest.mark.parametrize(
+    ("study", "old", "new"),
+    [
+        ("scan", "noah-2.8", "noah-mp"),
+        ("towers", "noah-2.8", "noah-mp"),
+        ("towers", "noah-mp", "noah-mp-jarvis"),
+    ],
+)
+def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study, old, new):
+    warehouse, rng = studies(study), np.random.default_rng(0)
+    shared, names = (
+        shared_steps(warehouse, old, new),
+        warehouse.sql("select site from sites order by 1")["site"],
+    )
+    widths = [BIN_WIDTHS[its.target] for its in shared]
+    query = "select site, time, old_observed, old_simulated, new_simulated from ({0}) order by site, time"
+    rows = [its.over_sample(query) for its in shared]
+
+    def with_scores_swapped(swapped):
+        for its in shared:
+            paired, turn = its.paired, its.blocks["site"].is_in(swapped).to_numpy()
+            a = {name: np.where(turn, paired.new[name], values) for name, values in paired.old.items()}
+            b = {name: np.where(turn, paired.old[name], values) for name, values in paired.new.items()}
+            yield replace(paired, old=a, new=b)
+
+    def with_output_swapped(swapped):
+        for its, width in zip(rows, widths, strict=True):
+            z, a, b = (its[name].to_numpy() for name in its.columns[2:])
+            turn, step = its["site"].is_in(swapped).to_numpy(), warehouse.project.benchmark.step_seconds
+            places = site_numbers(its["site"]), its["time"].to_numpy()
+            yield score_pair(*places, z, np.where(turn, b, a), np.where(turn, a, b), width, step)
+
+    for swap, count in ((with_scores_swapped, 2000), (with_output_swapped, 60)):
+        draws = (names.filter(rng.random(len(names)) < 0.5).to_list() for _ in range(count))
+        false = sum(set(verdicts(list(swap(swapped)), widths)) != {NO_CHANGE} for swapped in draws)
+        print(f"\n{study}, {old} and {new}, {swap.__name__}: {false} false of {count}")
+        assert false <= 0.05 * count
+
+
+def test_bondville_finds_the_faulty_version_and_wrong_scales(real_data, tmp_path):
+    folder = copy_study(real_data, "bondville", tmp_path)
+    rows = pl.read_csv(folder / "noah-2.7.1.csv.gz", infer_schema_length=None)
+    factors = {"negated": -1, "tenth": 0.1, "halved": 0.5, "raised": 1.5, "doubled": 2}
+    for name, factor in factors.items():
+        add_version(folder, name, rows.select("site", "time", pl.col("latent_heat") * factor))
+    run_stages(folder, "ingest", "benchmark")
+    warehouse = Warehouse(folder)
+    for name in ("noah-gfs", *factors):
+        for old, new, expected in (("noah-2.7.1", name, "worse"), (name, "noah-2.7.1", "better")):
+            found = compare(warehouse.snapshot(), warehouse.project, old, new).verdicts
+            assert found.filter(target="latent_heat")["verdict"].item() == expected, (old, new)
+
+
+def replay(warehouse, model, baseline):
+    """Each loss that would have been raised, had the stored scores ended in each month in turn."""
+    step = warehouse.project.benchmark.step_seconds
+    for shared in shared_steps(warehouse, baseline or model, model):
+        for last in shared.stored["month"].unique().sort():
+            blocks = shared.stored.filter(pl.col("month") <= last)
+            keys = (
+                site_numbers(blocks["site"]),
+                month_numbers(blocks["month"]),
+                blocks["n"].to_numpy() * step / 86_400,
+            )
+            old, new = (
+                Record(
+                    *keys, {name[4:]: blocks[name].to_numpy() for name in blocks.columns if name[:4] == side}
+                )
+                for side in ("old_", "new_")
+            )
+            if found := strongest_loss(new, old if baseline else None, BIN_WIDTHS[shared.target], MARGINS, 3):
+                yield shared.target, np.datetime64(last, "M"), np.datetime64(found[1].onset, "M")
+
+
+@pytest.mark.parametrize("study", ["scan", "towers"])
+def test_replaying_real_versions_raises_no_loss(studies, study):
+    for model, baseline in (("noah-2.8", None), ("noah-mp", None), ("noah-mp", "noah-2.8")):
+        assert list(replay(studies(study), model, baseline)) == []
+
+
+@pytest.mark.parametrize("model", ["wetter", "late", "noisy"])
+@pytest.mark.parametrize("baseline", ["noah-2.8", None])
+def test_replaying_scan_finds_a_planted_fault(studies, model, baseline):
+    first = {}
+    for target, month, onset in replay(studies("scan"), model, baseline):
+        first.setdefault(target, (str(month), str(onset)))
+    print(f"\n{model} against {baseline}: first raised, and onset named: {first}")
+    raised, onset = map(np.datetime64, first["soil_moisture_10cm"])
+    assert raised >= np.datetime64(ONSET, "M")
+    assert abs(onset - np.datetime64(ONSET, "M")) <= 2
+
+
+def test_scan_raises_no_loss_as_it_arrives(real_data, tmp_path):
+    """Whole runs, which know only the past: a few early states, then each month of the last year."""
+    folder = copy_study(real_data, "scan", tmp_path)
+    observed = pl.read_parquet(folder / "observations.parquet")
+    ends = [date(2011, 4, 1), date(2012, 11, 1), date(2014, 10, 1), *(date(2018, m, 1) for m in range(1, 13))]
+    for end in ends:
+        observed.filter(pl.col("date") < end).write_parquet(folder / "observations.parquet")
+        assert not run_stages(folder, "ingest", "benchmark", "monitor").problems
+    warehouse = Warehouse(folder)
+    assert warehouse.sql("select max(month) from trends").item() == date(2018, 11, 1)
+    assert warehouse.sql("select message from alerts where kind = 'loss of skill'").rows() == []
+
+
+@pytest.mark.parametrize("n_sites", [1, 5, 20])
+def test_steady_synthetic_series_seldom_raise_a_loss_in_six_years_of_looks(n_sites):
+    panels = (steady_panel(np.random.default_rng(seed), n_sites) for seed in range(200))
+    false = sum(any(find_loss(until(panel, n), 0.03, 3) for n in range(15, 73)) for panel in panels)
+    print(f"\n{n_sites} stations: {false} of 200 series ever raised a loss")
+    assert false <= 10
