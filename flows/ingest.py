@@ -59,7 +59,7 @@ def _in_order(project: Project) -> list[tuple[str, str, Dataset]]:
         module = service_for(section.service) if section.service else reader_for(section.format)
         return 2 if getattr(module, "IS_GRIDDED", False) else 0
 
-    sections = [(role, *item) for role in _ROLES for item in getattr(project, role).items()]
+    sections = [(role, name, keys) for role in _ROLES for name, keys in getattr(project, role).items()]
     return sorted((item for item in sections if not item[2].is_computed), key=lambda item: rank(item[2]))
 
 

@@ -193,4 +193,6 @@ def _decoded(codes: np.ndarray) -> pa.Array:
     lookup = np.zeros(highest + 1, np.int32)
     lookup[used] = np.arange(len(used))
     indices = pa.array(lookup[codes], mask=None if lowest else codes == 0)
-    return pa.DictionaryArray.from_arrays(indices, pa.array([label_of(code) for code in used]), safe=False)
+    return pa.DictionaryArray.from_arrays(
+        indices, pa.array([label_of(code) for code in used.tolist()]), safe=False
+    )

@@ -137,8 +137,10 @@ def _split(rows: pl.DataFrame, pieces: dict[Key, list[Track]]) -> None:
     if len(starts) > max(len(rows) // 200, 100):
         rows = rows.sort([pl.col(name).to_physical() for name in names], maintain_order=True)
         starts = _run_starts(rows[names])
-    arrays = (rows[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value"))
-    whole = Track(*arrays, _encode(rows["flag"]), _encode(rows["source"]))
+    time, interval, value = (
+        rows[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value")
+    )
+    whole = Track(time, interval, value, _encode(rows["flag"]), _encode(rows["source"]))
     bounds = pairwise([*starts, len(rows)])
     for (site, variable, sensor, depth), (low, high) in zip(
         rows[names][starts].iter_rows(), bounds, strict=True

@@ -14,7 +14,7 @@ _MOST_ROWS = 10
 _HEADINGS = ["values", "first", "last", "age", "gaps", "flagged"]
 _COVERAGE = """
     with flags as (
-        select dataset, site, string_agg(format('{} {:,}', flag, n), ', ' order by n desc, flag) as why
+        select dataset, site, string_agg(format('{:,} {}', n, flag), ', ' order by n desc, flag) as why
         from (select dataset, site, flag, sum(n)::bigint as n
             from sensors where flag is not null
             group by grouping sets ((dataset, flag), (dataset, site, flag)))

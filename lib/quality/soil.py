@@ -38,7 +38,7 @@ def soil_faults(
     change = np.diff(x, prepend=np.nan)
     change[1:][np.diff(seconds) > 1.5 * step] = np.nan
     # Nearly all values change by too little to be suspect, which leaves few to look at closely.
-    for t in np.flatnonzero((np.abs(change) > 1) & (np.abs(change) > 0.1 * np.fmin(x, x - change))):
+    for t in np.flatnonzero((np.abs(change) > 1) & (np.abs(change) > 0.1 * np.fmin(x, x - change))).tolist():
         day = slice(*np.searchsorted(seconds, [seconds[t] - 12 * HOUR, seconds[t] + 12 * HOUR + 1]))
         around = [change[i] if 0 <= i < len(x) else np.nan for i in range(t - 1, t + 4)]
         if _is_spike(x, t, day, around):
@@ -84,6 +84,11 @@ def _has_rained(rain_seconds: np.ndarray | None, when: int) -> bool:
     return bool(stop > first)
 
 
+def _is_held_daily(seconds: np.ndarray, first: int, stop: int) -> bool:
+    """A flat stretch of exactly one or two days is a daily value that was repeated for each hour."""
+    return stop < len(seconds) and seconds[stop] - seconds[first] in (24 * HOUR, 48 * HOUR)
+
+
 def _low_plateau_end(seconds: np.ndarray, x: np.ndarray, drop: int) -> int:
     """D09: where 12 h or more after a drop, with variance over mean below 0.001, come to an end."""
     after = x[drop : np.searchsorted(seconds, seconds[drop] + _LONGEST_PLATEAU)]
@@ -95,7 +100,7 @@ def _low_plateau_end(seconds: np.ndarray, x: np.ndarray, drop: int) -> int:
     has_left = (np.cumsum(offsets**2) / n - mean**2 > limit) | ((offsets - mean) ** 2 > 9 * limit)
     length = int(has_left.argmax()) if has_left.any() else len(after)
     is_long = length > 12 and seconds[drop + length - 1] - seconds[drop] >= 12 * HOUR
-    return drop + length if is_long else drop
+    return drop + length if is_long and not _is_held_daily(seconds, drop, drop + length) else drop
 
 
 def _high_plateaus(
@@ -112,7 +117,7 @@ def _high_plateaus(
         reach = np.searchsorted(seconds, seconds[t] + _LONGEST_PLATEAU)
         has_left = np.abs(x[t:reach] - x[t]) > _CEILING
         stop = t + int(has_left.argmax())
-        if (stop - t) * step < 12 * HOUR or not change[stop] < 0:
+        if (stop - t) * step < 12 * HOUR or not change[stop] < 0 or _is_held_daily(seconds, t, stop):
             continue
         month = x[np.searchsorted(seconds, seconds[stop] - _LONGEST_PLATEAU) : stop]
         # Values that were rounded to half or whole percents are flat most of the time.

@@ -146,9 +146,9 @@ class Intake:
         unchanged, changed = [], []
         for name, path in files.items():
             entry, now = self.entries.get(name), path.stat()
-            is_same = entry and entry.bytes == now.st_size
+            is_same = entry is not None and entry.bytes == now.st_size
             if entry and is_same and entry.modified_ns != now.st_mtime_ns:
-                is_same = entry.checksum and entry.checksum == checksum(path)
+                is_same = entry.checksum is not None and entry.checksum == checksum(path)
             if entry and is_same:
                 entry.modified_ns = now.st_mtime_ns
                 entry.status = "ingested" if entry.status == "archived" else entry.status

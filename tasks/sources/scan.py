@@ -169,7 +169,7 @@ def _json_element(sensor: _Sensor, values: list[_Value]) -> Element:
     rows = {
         "local": local + timedelta(days=step == DAY),
         "value": numbers(
-            pl.Series([v.value if v.qcFlag != "M" else None for v in values], dtype=float), [-99.9]
+            pl.Series([v.value if v.qcFlag != "M" else None for v in values], dtype=pl.Float64), [-99.9]
         ),
         "flag": pl.Series([_FLAGS.get(value.qcFlag or "") for value in values], dtype=pl.String),
     }

@@ -141,8 +141,8 @@ def _intervals(cells: pl.DataFrame, sites: pl.Series, context: Context) -> pl.Da
     if hours.has_nulls():
         if keys.clock is None:
             raise InputError(
-                f"the time {str(stamps.filter(hours.is_null())[0])!r} has no zone. Add Z or an offset, or set "
-                'clock = "utc" or "local-standard"; for daily values name the column \'date\''
+                f"the time {str(stamps.filter(hours.is_null())[0])!r} has no zone. Add Z or an offset, "
+                'or set clock = "utc" or "local-standard"; for daily values name the column \'date\''
             )
         bare = sites.filter(hours.is_null()).unique()
         known = {site: 0 if keys.clock == "utc" else context.utc_offset(site) for site in bare}

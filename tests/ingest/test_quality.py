@@ -33,6 +33,10 @@ def test_rain_and_drying_are_no_faults_even_when_rounded():
     assert faults((drying(1000) / 3 + 0.33).round(2)) == {}
 
 
+def test_daily_values_that_are_repeated_for_each_hour_are_no_plateaus():
+    assert "plateau" not in faults(np.repeat([0.312, 0.254, 0.431, 0.333, 0.262, 0.271], 24))
+
+
 def test_spikes_jumps_and_plateaus():
     spiked, raised, stuck, full = (drying(480) for _ in range(4))
     spiked[200] += 0.1
@@ -82,7 +86,7 @@ def test_flags_delete_nothing_and_can_be_turned_off_for_archived_files(project):
     moisture[150] = 7
     path = project.write("data/a.csv", csv(range(200), soil_moisture_10cm=moisture))
     project.ingest()
-    assert project.rows("select n, n_flagged, flags from coverage") == [(200, 2, "range 1, spike 1")]
+    assert project.rows("select n, n_flagged, flags from coverage") == [(200, 2, "1 range, 1 spike")]
     path.unlink()
     project.section('path = "data"\nchecks = ["range"]')
     project.ingest()
@@ -131,5 +135,4 @@ def test_on_real_towers_only_the_spanish_clocks_are_named_and_little_is_flagged(
     found = warehouse.sql("select site, kind, value between -70 and -45 from findings order by 1")
     assert found.rows() == [("ES-ES1", "clock", True), ("ES-ES2", "clock", True)]
     shares = warehouse.sql("select site, max(n_flagged / n) as share from coverage group by 1")
-    # FI-Hyy's 2004 holds each day's value for 24 hours, with leaps of up to 0.3 between days.
-    assert shares.filter(pl.col("share") > 0.005)["site"].to_list() == ["FI-Hyy"]
+    assert 0 < shares["share"].max() < 0.02

@@ -185,7 +185,7 @@ def test_status_shows_gaps_flags_and_refusals_without_prefect_or_torch(project):
     command = [sys.executable, "-c", script, "status", "--project", project.path]
     *lines, modules = subprocess.run(command, capture_output=True, text=True, check=True).stdout.splitlines()
     text = " ".join(" ".join(lines).split())
-    assert "obs 1 4 2020-01-02 2020-01-06 06:00" in text and "20.0% 25.0% (range 1)" in text
+    assert "obs 1 4 2020-01-02 2020-01-06 06:00" in text and "20.0% 25.0% (1 range)" in text
     assert "data/b.csv (obs): column 'latent_heat' has '[bold]x'" in text and "failed" in text
     assert not {"prefect", "torch"} & set(modules.split())
 

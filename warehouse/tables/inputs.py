@@ -121,7 +121,7 @@ COVERAGE = View(
         from by_series group by all)
     select dataset, site, variable, min(first) as first, max(last) as last, sum(n)::bigint as n,
         coalesce(sum(n) filter (flag is not null), 0)::bigint as n_flagged,
-        string_agg(flag || ' ' || n, ', ' order by n desc, flag) as flags,
+        string_agg(n || ' ' || flag, ', ' order by n desc, flag) as flags,
         any_value(gap_fraction) as gap_fraction
     from by_flag left join gaps using (dataset, site, variable) group by dataset, site, variable""",
 )
