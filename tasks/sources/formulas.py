@@ -14,6 +14,7 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from ...warehouse.project.datasets import Series
+from ...warehouse.tracks import ROW_TYPES, as_delivered
 from ...warehouse.variables import VARIABLES
 from .layers import LAYERS, layer_weights
 from .units import convert
@@ -165,41 +166,37 @@ def _tiling(layers: np.ndarray, depth: float) -> list[int]:
     return used if reached <= depth * (3 if len(used) > 1 else 1.5) + 1e-4 else []
 
 
-def as_rows(
-    columns: Sequence[Column], sites: Sequence[str], offsets: np.ndarray | None = None
-) -> pl.DataFrame:
+def as_rows(columns: Sequence[Column], sites: Sequence[str], offsets: np.ndarray | int = 0) -> pl.DataFrame:
     """The series of a `Delivery`. `offsets` are the seconds by which each station's clock is ahead of UTC."""
     levels = [(column, level) for column in columns for level in range(len(column.values))]
-    which = np.repeat(np.arange(len(levels), dtype=np.uint32), [c.values[0].size for c, _ in levels])
-    station = np.tile(np.arange(len(sites), dtype=np.uint32), len(which) // len(sites))
-    seconds = np.concatenate([c.ends for c, _ in levels]).repeat(len(sites))
-    if offsets is not None:
-        seconds -= offsets[station]
-    rows = {
-        "site": _labels(tuple(sites)).gather(station),
-        "variable": _labels(tuple(c.name for c, _ in levels)).gather(which),
-        "time": pl.Series(seconds * 1_000_000).cast(pl.Datetime("us", "UTC")),
-        "interval_seconds": np.concatenate([c.intervals for c, _ in levels])
-        .astype(np.int32)
-        .repeat(len(sites)),
-        "value": np.concatenate([c.values[level].ravel() for c, level in levels]),
-    }
     depths = [None if c.layers is None else round(float(c.layers[level].mean()), 4) for c, level in levels]
-    if any(depth is not None for depth in depths):
-        names = [None if depth is None else f"{depth * 100:g}cm" for depth in depths]
-        rows["sensor"] = pl.Series(names, dtype=pl.Categorical).gather(which)
-        rows["depth_m"] = pl.Series(depths, dtype=pl.Float64).gather(which)
+    series = tuple((c.name, depth, len(c.ends)) for (c, _), depth in zip(levels, depths, strict=True))
+    seconds = np.concatenate([c.ends for c, _ in levels])[:, None] - np.broadcast_to(offsets, len(sites))
+    # Granules are small and alike, so building their labels anew would cost more than all the rest.
+    rows = dict((_recent_labels if seconds.size < 100_000 else _labels)(tuple(sites), series))
+    rows["time"] = pl.Series("time", seconds.ravel() * 1_000_000).cast(ROW_TYPES["time"])
+    intervals = np.concatenate([c.intervals for c, _ in levels]).astype(np.int32)
+    rows["interval_seconds"] = pl.Series("interval_seconds", intervals.repeat(len(sites)))
+    rows["value"] = pl.Series("value", np.concatenate([c.values[level].ravel() for c, level in levels]))
     if any(column.flags is not None for column in columns):
-        unflagged = pl.Series(dtype=pl.String)
-        rows["flag"] = pl.concat(
-            [unflagged.clear(c.values[0].size) if c.flags is None else c.flags for c, _ in levels]
-        )
-    return pl.DataFrame(rows)
+        flags = (rows["flag"][: c.values[0].size] if c.flags is None else c.flags for c, _ in levels)
+        rows["flag"] = pl.concat(each.cast(pl.Categorical).alias("flag") for each in flags)
+    return pl.DataFrame(list(rows.values()))
 
 
-@lru_cache(maxsize=32)
-def _labels(names: tuple[str, ...]) -> pl.Series:
-    return pl.Series(names, dtype=pl.Categorical)
+def _labels(
+    sites: tuple[str, ...], series: tuple[tuple[str, float | None, int], ...]
+) -> dict[str, pl.Series]:
+    """The columns that say whose value a row is. `series` are variables, depths and numbers of times."""
+    variables, depths, lengths = zip(*series, strict=True)
+    sensors = [None if depth is None else f"{depth * 100:g}cm" for depth in depths]
+    which = np.arange(len(series), dtype=np.uint32).repeat(np.multiply(lengths, len(sites)))
+    each = as_delivered(pl.DataFrame({"variable": variables, "sensor": sensors, "depth_m": depths}))[which]
+    station = np.tile(np.arange(len(sites), dtype=np.uint32), sum(lengths))
+    return each.to_dict() | {"site": pl.Series("site", sites, pl.Categorical).gather(station)}
+
+
+_recent_labels = lru_cache(maxsize=4)(_labels)
 
 
 def flags_where(is_flagged: np.ndarray, flag: str | pl.Series) -> pl.Series:

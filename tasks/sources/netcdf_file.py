@@ -11,17 +11,18 @@ from pathlib import Path
 from typing import Any
 
 import deflate
-import h5py
 import netCDF4
 import numpy as np
 
 from ...warehouse.errors import InputError, suggest
+from .netcdf_chunks import Chunks
 
 MOST_VALUES = 200_000_000
 """Per variable and file: 40 years of hours in 4 layers at 100 stations are 140 million."""
 
 _HDF5, _CLASSIC = b"\x89HDF", b"CDF"
-_SMALLEST_DIRECT_CHUNK = 2048
+_CELLS_PER_CALL = 4000
+"""A call to the library costs about as much as reading this many more cells."""
 _BLOCK_VALUES = 4_000_000
 
 # The C library keeps global state, and its Python wrapper lets go of the interpreter's lock.
@@ -67,11 +68,15 @@ class NetCDF:
     """Values come unpacked, as floats with NaN for missing."""
 
     def __init__(self, content: Path | bytes, closing: ExitStack) -> None:
-        self._content, self._closing = content, closing
+        self._content = content
         with self._stream() as stream:
             head = stream.read(4)
         if not is_netcdf(head):
             raise InputError("not a NetCDF file" if head else "the file is empty")
+        self._chunks = Chunks(content) if head == _HDF5 else None
+        if self._chunks:
+            closing.callback(self._chunks.close)
+            self._chunks.read_ahead()
         with LIBRARY_LOCK:
             in_memory = isinstance(content, bytes)
             self._dataset = netCDF4.Dataset("-", memory=content) if in_memory else netCDF4.Dataset(content)
@@ -80,7 +85,6 @@ class NetCDF:
         self.names = list(self._dataset.variables)
         self._spellings = {name.lower(): name for name in self.names} | {name: name for name in self.names}
         self._fields: dict[str, Field] = {}
-        self._hdf5: h5py.File | None = None
         if head.startswith(_CLASSIC):
             self._require_whole(version=head[3])
 
@@ -128,7 +132,8 @@ class NetCDF:
         others = [size for axis, size in enumerate(field.shape) if axis not in picked]
         shape = (*others, len(next(iter(picked.values()))))
         _require_modest(name, math.prod(shape))
-        stored = self._from_chunks(field, picked, shape)
+        indices = tuple((axis, tuple(along.tolist())) for axis, along in picked.items())
+        stored = self._chunks.gather(name, field.shape, indices) if self._chunks else None
         if stored is None:
             stored = self._from_library(field, picked, shape)
         return self._unpack(field, stored, keep_invalid)
@@ -136,66 +141,40 @@ class NetCDF:
     def _from_library(
         self, field: Field, picked: dict[int, np.ndarray], shape: tuple[int, ...]
     ) -> np.ndarray:
-        """Read each station's column, in stretches short enough for the chunk cache to serve them all."""
-        variable = self._variable(field.name)
-        stored = np.empty(shape, variable.dtype)
+        """Read the box round the stations if they are dense, else each one's column, a stretch at a time."""
+        stored = np.empty(shape, field.dtype)
+        box = math.prod(int(np.ptp(along)) + 1 for along in picked.values())
+        is_dense = box <= min(_CELLS_PER_CALL * shape[-1], _BLOCK_VALUES // 4)
+        groups = [np.arange(shape[-1])] if is_dense else np.arange(shape[-1])[:, None]
         index: list[Any] = [slice(None)] * len(field.shape)
         outer = next((axis for axis in range(len(index)) if axis not in picked), None)
-        stretches: list[Any] = [...]
-        if outer is not None:
-            with LIBRARY_LOCK:
-                chunk = variable.chunking()
-            length = max(shape[0], 1)
-            if isinstance(chunk, list):
-                steps_per_block = _BLOCK_VALUES * shape[0] // max(math.prod(field.shape), 1)
-                length = max(steps_per_block // chunk[outer], 1) * chunk[outer]
-            stretches = [slice(start, start + length) for start in range(0, shape[0], length)]
-        for stretch, station in itertools.product(stretches, range(shape[-1])):
+        for stretch, stations in itertools.product(self._stretches(field, outer, box * is_dense), groups):
             if outer is not None:
                 index[outer] = stretch
-            for axis, indices in picked.items():
-                index[axis] = indices[station]
-            stored[..., station][stretch] = self.stored(field.name, tuple(index))
+            inside = []
+            for axis, along in picked.items():
+                low = along[stations].min()
+                index[axis] = slice(low, along[stations].max() + 1)
+                inside.append(along[stations] - low)
+            block = np.moveaxis(self.stored(field.name, tuple(index)), list(picked), range(-len(picked), 0))
+            stored[stretch][..., stations] = block[(..., *inside)]
         return stored
 
-    def _from_chunks(
-        self, field: Field, picked: dict[int, np.ndarray], shape: tuple[int, ...]
-    ) -> np.ndarray | None:
-        """Inflate only the chunks that hold a station, and gather only the stations' bytes from them.
-
-        This is three times as fast as the library, and runs outside its lock. None where it does not apply.
-        """
-        variable = self._variable(field.name)
+    def _stretches(self, field: Field, axis: int | None, cells: int) -> list[Any]:
+        """Short enough to bound memory, and for the library's cache of chunks to serve every station."""
+        if axis is None:
+            return [...]
         with LIBRARY_LOCK:
-            chunk = variable.chunking()
-        if not isinstance(chunk, list) or math.prod(chunk) < _SMALLEST_DIRECT_CHUNK:
-            return None
-        _require_modest(field.name, math.prod(chunk))
-        with LIBRARY_LOCK:
-            if self._hdf5 is None:
-                source = self._content if isinstance(self._content, Path) else io.BytesIO(self._content)
-                self._hdf5 = self._closing.enter_context(h5py.File(source, "r", locking=False))
-        dataset = h5py.h5d.open(self._hdf5.id, field.name.encode())
-        layout = dataset.get_create_plist()
-        filters = [layout.get_filter(number)[0] for number in range(layout.get_nfilters())]
-        is_shuffled = filters == [h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_DEFLATE]
-        if not (is_shuffled or filters == [h5py.h5z.FILTER_DEFLATE]) or dataset.shape != field.shape:
-            return None
-        dtype = dataset.dtype
-        stored = np.empty(shape, dtype)
-        for origin, target, positions in _chunks(field.shape, chunk, picked):
-            try:
-                skipped_filters, packed = dataset.read_direct_chunk(origin)
-            except (OSError, RuntimeError):  # never written: the library supplies the fill value
-                return None
-            if skipped_filters:
-                return None
-            raw = np.frombuffer(deflate.zlib_decompress(packed, math.prod(chunk) * dtype.itemsize), np.uint8)
-            if is_shuffled:
-                stored[target] = raw.reshape(dtype.itemsize, -1).T[positions].copy().view(dtype)[..., 0]
-            else:
-                stored[target] = raw.view(dtype)[positions]
-        return stored
+            chunk = self._variable(field.name).chunking()
+        size = field.shape[axis]
+        if isinstance(chunk, list):
+            length = (
+                max(_BLOCK_VALUES * size // max(math.prod(field.shape), 1) // chunk[axis], 1) * chunk[axis]
+            )
+        else:
+            length = max(size, 1)
+        length = min(length, _BLOCK_VALUES // max(cells, 1))
+        return [slice(start, start + length) for start in range(0, size, length)]
 
     def _unpack(self, field: Field, stored: np.ndarray, keep_invalid: bool) -> np.ndarray:
         if stored.dtype.kind not in "iuf":
@@ -203,14 +182,13 @@ class NetCDF:
         attributes = field.attributes
         default = netCDF4.default_fillvals.get(stored.dtype.str[1:]) if stored.itemsize > 1 else None
         fills = (attributes.get("_FillValue", default), attributes.get("missing_value"))
-        is_missing = np.zeros(stored.shape, bool)
+        low, high = attributes.get("valid_min"), attributes.get("valid_max")
+        values = stored.astype(np.float64)
         try:
-            for fill in (fill for given in fills if given is not None for fill in np.ravel(given).tolist()):
+            low, high = attributes.get("valid_range", (low, high))
+            is_missing = np.isinf(values)
+            for fill in {fill for given in fills if given is not None for fill in np.ravel(given).tolist()}:
                 is_missing |= stored == float(fill)
-            low, high = attributes.get(
-                "valid_range", (attributes.get("valid_min"), attributes.get("valid_max"))
-            )
-            values = stored.astype(np.float64)
             if field.text("_Unsigned").lower() == "true":
                 wrap = 2.0 ** (8 * stored.itemsize)
                 values, high = values % wrap, high and float(high) % wrap
@@ -218,14 +196,10 @@ class NetCDF:
                 is_missing |= values < float(low)
             if high is not None and not keep_invalid:
                 is_missing |= values > float(high)
-            values = values * float(attributes.get("scale_factor", 1)) + float(
-                attributes.get("add_offset", 0)
-            )
+            scale, shift = float(attributes.get("scale_factor", 1)), float(attributes.get("add_offset", 0))
         except (TypeError, ValueError):
-            raise InputError(
-                f"the fill value, valid range or scale of {field.name} is not a number"
-            ) from None
-        return np.where(is_missing | np.isinf(values), np.nan, values)
+            raise InputError(f"the fill value, range or scale of {field.name} is not a number") from None
+        return np.where(is_missing, np.nan, values if (scale, shift) == (1, 0) else values * scale + shift)
 
     def _variable(self, name: str) -> netCDF4.Variable:
         if name not in self._dataset.variables:
@@ -254,30 +228,6 @@ class NetCDF:
     def _close(self) -> None:
         with LIBRARY_LOCK:
             self._dataset.close()
-
-
-def _chunks(
-    shape: tuple[int, ...], chunk: list[int], picked: dict[int, np.ndarray]
-) -> Iterator[tuple[tuple[int, ...], tuple[Any, ...], np.ndarray]]:
-    """Each chunk with a station in it: its origin, its place in the result, and the values' places in it."""
-    strides = [math.prod(chunk[axis + 1 :]) for axis in range(len(chunk))]
-    others = [axis for axis in range(len(shape)) if axis not in picked]
-    within = sum(indices % chunk[axis] * strides[axis] for axis, indices in picked.items())
-    tiles = sum(indices // chunk[axis] * math.prod(shape[axis + 1 :]) for axis, indices in picked.items())
-    for tile in set(np.ravel(tiles).tolist()):
-        stations = np.flatnonzero(tiles == tile)
-        origin = {
-            axis: int(indices[stations[0]]) // chunk[axis] * chunk[axis] for axis, indices in picked.items()
-        }
-        for starts in itertools.product(*(range(0, shape[axis], chunk[axis]) for axis in others)):
-            positions, target = np.zeros((), np.int64), []
-            for axis, start in zip(others, starts, strict=True):
-                length = min(chunk[axis], shape[axis] - start)
-                origin[axis] = start
-                target.append(slice(start, start + length))
-                positions = positions[..., None] + np.arange(length) * strides[axis]
-            positions = positions[..., None] + np.ravel(within)[stations]
-            yield tuple(origin[axis] for axis in range(len(shape))), (*target, stations), positions
 
 
 def _require_modest(name: str, count: int) -> None:

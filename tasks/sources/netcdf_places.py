@@ -149,7 +149,8 @@ def _cell_along(centres: np.ndarray, degrees: np.ndarray, width: float) -> tuple
     sixteenths = np.round(centres * 16) / 16
     if np.abs(centres - sixteenths).max() < 1e-3:
         centres = sixteenths  # GRIB-1 rounds 25.0625 to 25.063, which would move the edges
-    centres = np.unwrap(centres, period=360)
+    if np.ptp(centres) > 180:
+        centres = np.unwrap(centres, period=360)
     order = np.argsort(centres)
     ascending = centres[order]
     gaps = np.diff(ascending) if len(centres) > 1 else np.array([width])

@@ -1,7 +1,6 @@
 """What the NetCDF formats share: read the planned variables at the stations, and deliver them."""
 
 from collections.abc import Callable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -23,7 +22,6 @@ Timing = Callable[[Field, str], tuple[np.ndarray, np.ndarray]]
 """The ends and lengths of a field's intervals, given the registry variable that it feeds."""
 
 _METRES = {"m": 1, "meter": 1, "metre": 1, "cm": 0.01, "centimeter": 0.01, "centimetre": 0.01, "mm": 0.001}
-_INFLATERS = ThreadPoolExecutor(4, "inflate")
 
 
 def for_role(formulas: Formulas, context: Context) -> Formulas:
@@ -77,14 +75,13 @@ class Reading:
 
     def columns(self, plan: Mapping[str, Terms], timing: Timing) -> dict[str, Column]:
         feeds = {name: variable for variable, terms in plan.items() for _, name in terms}
-        tasks = [_INFLATERS.submit(self.values, name) for name in feeds]
-        for task in tasks:
-            task.exception()  # all must finish before an error closes the file
         columns = {}
-        for (name, variable), task in zip(feeds.items(), tasks, strict=True):
+        for name, variable in feeds.items():
             field = self.nc.field(name)
             layers = self._layers(field) if variable in ("soil_moisture", "soil_temperature") else None
-            columns[name] = Column(name, field.text("units"), task.result(), *timing(field, variable), layers)
+            columns[name] = Column(
+                name, field.text("units"), self.values(name), *timing(field, variable), layers
+            )
         return columns
 
     def values(self, name: str) -> np.ndarray:
@@ -104,12 +101,13 @@ class Reading:
                 f"{name} has the dimensions {field.dimensions}: more or other than time, depth and place"
             )
         values = self.nc.at(name, self.places.cells, keep_invalid=self.keep_invalid)
-        if time in others:
+        if time in others and len(self.times.stamps) > 1:
             values = np.moveaxis(values, list(others).index(time), -2)
         values = values.reshape(-1, len(self.times.stamps), values.shape[-1])
         if codes := [code for code in self.context.keys.missing if not isinstance(code, str)]:
             values = np.where(np.isin(values.astype(np.float32), np.float32(codes)), np.nan, values)
-        return np.broadcast_to(values, (*values.shape[:2], len(self.places.sites)))
+        # Several sites may share a file's one point.
+        return values if self.places.cells else values.repeat(len(self.places.sites), axis=-1)
 
     def deliver(
         self, plan: Mapping[str, Terms], columns: Mapping[str, Column], clock: str = "utc"
@@ -151,7 +149,7 @@ def deliver(columns: list[Column], places: Places, context: Context, clock: str 
     elif places.is_grid and all(np.isnan(column.values).all() for column in columns):
         # Clouds are no fault of the file.
         return Delivery(sites=pl.DataFrame({"site": places.sites}), notes=notes)
-    offsets = None
+    offsets: np.ndarray | int = 0
     if (context.keys.clock or clock) == "local-standard":
         offsets = np.array([round(context.utc_offset(site) * 3600) for site in places.sites])
     sites = pl.DataFrame({"site": places.sites, **places.details}).fill_nan(None) if places.details else None

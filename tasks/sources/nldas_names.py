@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import lru_cache
 
 from ...warehouse.variables import VARIABLES
 from .formulas import Formulas
@@ -57,20 +58,22 @@ FIELDS = {
     "SOILM": ("SOILM", "kg/m2"),
 }
 
-_OLD_NAME = re.compile(r"([A-Z]+?)(?:sfc|2m|10m)?")
-_OLD_LAYER = re.compile(r"SOILM(\d+)[-_](\d+)cm")
+_CURRENT = {name.lower(): new for old, (new, _) in FIELDS.items() for name in (old, new)} | {
+    "soilmlayer1": "SoilM_layer1",
+    "soilm_layer1": "SoilM_layer1",
+}
+_LEVEL = re.compile(r"(sfc|2m|10m)$")
+_LAYER = re.compile(r"soilm_?(\d+)[-_](\d+)cm")
 _MODEL_PRODUCT = re.compile(r"(noah|mos|vic|sac)0125|\.(noah|mosaic|vic|sac)\.", re.IGNORECASE)
 _MODEL_NAME = re.compile(r"SoilM_.*|SOILM|Qle|Qh|Qg|Evap|Snowf|AvgSurfT|GVEG")
 
 
+@lru_cache(maxsize=1024)
 def current_name(name: str) -> str:
     """`SOILM0-10cm` as `SoilM_0_10cm`, and `APCPsfc` as `Rainf`."""
-    if layer := _OLD_LAYER.fullmatch(name):
+    if layer := _LAYER.fullmatch(name.lower()):
         return f"SoilM_{layer[1]}_{layer[2]}cm"
-    if name == "SOILMlayer1":
-        return "SoilM_layer1"
-    old = _OLD_NAME.fullmatch(name)
-    return FIELDS[old[1]][0] if old and old[1] in FIELDS else name
+    return _CURRENT.get(_LEVEL.sub("", name.lower()), name)
 
 
 def speller(names: Iterable[str]) -> Callable[[str], str | None]:
