@@ -9,9 +9,13 @@ from polars.testing import assert_frame_equal
 from projects import landaudit, run_stages
 
 from landaudit.cli.commands.sensitivity import design
+from landaudit.flows.run import execute
 from landaudit.tasks.sensitivity import outside
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import LandauditError
+from landaudit.warehouse.project import load_project
+from landaudit.warehouse.results import Result
+from landaudit.warehouse.tables.attribution import INPUT_INFORMATION
 
 DAYS = np.datetime64("2001-01-01") + np.arange(100)
 FLOW = 1 + np.arange(100) % 25 / 5
@@ -80,6 +84,25 @@ def test_an_outside_model_s_effects_are_those_worked_out_by_hand(analysed):
         "select distinct verdict, large from sensitivity_multipliers where location = 'slope'"
     )
     assert verdicts.rows() == [("calibrate the large", ["hill"])]
+
+
+def test_each_member_of_a_constrained_set_stands_beside_its_own_information(tmp_path):
+    def carry_information(run):
+        carried = {"kind": ["parameter"] * 2 + ["forcing"], "name": ["gain", "idle", "hill"]}
+        rows = pl.DataFrame(
+            {"model": "basin", "target": "streamflow", **carried, "added_nats": [0.1, 0.3, 9]}
+        )
+        run.warehouse.publish("attribution", [Result(("basin",), {}, {INPUT_INFORMATION: rows})], keep=[])
+
+    delivered(tmp_path, keys='ordered = [["idle", "gain"]]')
+    execute(load_project(tmp_path), "test", [carry_information])
+    query = """select parameter, screened_as, added_nats, information_rank from sensitivity_information
+        order by parameter"""
+    assert Warehouse(tmp_path).sql(query).rows() == [
+        ("gain", "gain+idle", 0.1, 2),
+        ("hill", "hill", None, None),
+        ("idle", "gain+idle", 0.3, 1),
+    ]
 
 
 def test_a_file_per_run_and_a_batched_parquet_give_the_same(analysed, tmp_path, monkeypatch):
@@ -291,11 +314,15 @@ def test_the_built_in_model_is_screened_until_its_inputs_stop_changing(tmp_path)
 
 
 @pytest.mark.long
-def test_analyze_prints_the_selection(tmp_path):
-    built_in(tmp_path, 200)
-    done = landaudit("sensitivity", "analyze", "flow", "--project", tmp_path)
+def test_analyze_runs_the_command_and_prints_the_selection(tmp_path):
+    command = [sys.executable, "-S", "model.py", "{run}", "{gain}", "{parameters}", "{output}"]
+    basin(tmp_path, f"command = {command}\nsobol_samples = 16")
+    (tmp_path / "model.py").write_text(MODEL)
+    (tmp_path / "calls").mkdir()
+    done = landaudit("sensitivity", "analyze", "basin", "--project", tmp_path)
     assert done.returncode == 0, done.stderr
-    assert "pxadj" in done.stdout
+    assert "12 runs, 0 failed; 2 locations, 1 gauged" in done.stdout
+    assert set(Warehouse(tmp_path).sql("from sobol_indices")["parameter"]) == {"gain", "hill"}
 
 
 EMULATED = """
