@@ -8,7 +8,6 @@ import json
 import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -69,7 +68,9 @@ def read_tracks(
 
 def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone: Mapping[Key, Track]) -> None:
     """Take out the stored rows at the times of `gone`, and add `fresh`, in one commit."""
-    with _transaction(writer) as delta:
+    with writer.changing(SERIES) as delta:
+        if not _PROPERTIES.items() <= delta.metadata().configuration.items():
+            delta.alter.set_table_properties(_PROPERTIES)
         root = writer.root / SERIES.name
         variables = sorted({key.variable for key in [*fresh, *gone]})
         touched = {variable: _touched(delta, dataset, variable, gone) for variable in variables}
@@ -94,18 +95,6 @@ def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone:
         with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
             actions = [action for its in pool.map(write, variables) for action in its]
         delta.create_write_transaction(actions, "append", delta.schema(), list(SERIES.partition_by))
-
-
-@contextmanager
-def _transaction(writer: Writer) -> Iterator[DeltaTable]:
-    """The table as the writer knows it, for a commit that then counts as one of the writer's own."""
-    delta = writer._open(SERIES)
-    if not _PROPERTIES.items() <= delta.metadata().configuration.items():
-        delta.alter.set_table_properties(_PROPERTIES)
-    yield delta
-    delta.update_incremental()
-    writer.versions[SERIES.name] = delta.version()
-    writer._written.add(SERIES)
 
 
 def _listed(names: Collection[str]) -> str:

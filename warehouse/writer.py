@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import polars as pl
 from deltalake import DeltaTable, WriterProperties, write_deltalake
@@ -49,9 +49,8 @@ class Writer(Snapshot):
             return
         if table.name in self.versions:
             # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
-            delta = self._open(table)
-            delta.delete(where, writer_properties=_PARQUET)
-            self._keep(table, delta)
+            with self.changing(table) as delta:
+                delta.delete(where, writer_properties=_PARQUET)
         if rows is not None:
             self.append(table, rows)
 
@@ -104,12 +103,11 @@ class Writer(Snapshot):
         """Merge the small files that daily runs leave, and delete what has outlived the retention."""
         self.commit()  # from here on, no reader is sent to a state that this may expire
         for table in [table for table in self._written if table.name in self.versions]:
-            delta = self._open(table)
             folders = [Path(file).parent for file in self.files(table)]
-            self._expire(delta)
-            if len(folders) > _FILES_PER_PARTITION * len(set(folders)):
-                delta.optimize.compact(writer_properties=_PARQUET)
-            self.versions[table.name] = delta.version()
+            with self.changing(table) as delta:
+                self._expire(delta)
+                if len(folders) > _FILES_PER_PARTITION * len(set(folders)):
+                    delta.optimize.compact(writer_properties=_PARQUET)
         manifest = DeltaTable(self.root / MANIFEST.name)
         self._expire(manifest)
         self.number = manifest.version()
@@ -120,14 +118,18 @@ class Writer(Snapshot):
         delta.cleanup_metadata()
         delta.vacuum(24 * self._retention_days, dry_run=False, enforce_retention_duration=False, full=True)
 
-    def _write(self, table: Table, rows: pl.DataFrame | None, **options: Any) -> None:
+    @contextmanager
+    def changing(self, table: Table) -> Iterator[DeltaTable]:
+        """The Delta table itself, for a commit that then counts as one of this writer's."""
         delta = self._open(table)
-        write_deltalake(delta, table.conform(rows).to_arrow(), writer_properties=_PARQUET, **options)
-        self._keep(table, delta)
-
-    def _keep(self, table: Table, delta: DeltaTable) -> None:
+        yield delta
+        delta.update_incremental()
         self.versions[table.name] = delta.version()
         self._written.add(table)
+
+    def _write(self, table: Table, rows: pl.DataFrame | None, mode: Literal["append", "overwrite"]) -> None:
+        with self.changing(table) as delta:
+            write_deltalake(delta, table.conform(rows).to_arrow(), mode=mode, writer_properties=_PARQUET)
 
     def _open(self, table: Table) -> DeltaTable:
         """The table as this writer knows it, without what a failed or killed run added."""
