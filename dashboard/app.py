@@ -17,7 +17,7 @@ from .live import LiveCanvas
 from .pages import sql
 from .store import Memory, Store
 
-_MENU = [*PAGES[:-1], sql.PAGE, PAGES[-1]]
+MENU = [*PAGES[:-1], sql.PAGE, PAGES[-1]]
 _CARRIED = ("target", "version")
 """Filters that follow the reader from page to page."""
 
@@ -29,9 +29,9 @@ def show(folder: Path) -> None:
         store = _open(folder)
         links = [
             st.Page(
-                partial(_draw, page, store), title=page.title, url_path=page.path, default=page is _MENU[0]
+                partial(_draw, page, store), title=page.title, url_path=page.path, default=page is MENU[0]
             )
-            for page in _MENU
+            for page in MENU
         ]
         current = st.navigation(links, position="hidden")
         st.set_page_config(page_title=f"{current.title} · landaudit")
@@ -39,7 +39,7 @@ def show(folder: Path) -> None:
         with st.sidebar:
             st.html(markup.brand(folder.name))
             with st.container(gap="xxsmall"):
-                for page, link in zip(_MENU, links, strict=True):
+                for page, link in zip(MENU, links, strict=True):
                     st.page_link(link, icon=f":material/{page.icon}:", query_params=carried, width="stretch")
             st.html(markup.note(store.stamp))
         current.run()

@@ -27,8 +27,8 @@ class Canvas(ABC):
         """Draw a figure. A click on a point sets the filter `click` to the point's `customdata`."""
 
     @abstractmethod
-    def card(self, title: str, meaning: str = "") -> AbstractContextManager[None]:
-        """A framed group, under a sentence that says what it shows."""
+    def card(self, title: str, meaning: str = "", *, is_wide: bool = False) -> AbstractContextManager[None]:
+        """A framed group, under a sentence that says what it shows. A wide one takes more of its row."""
 
     @abstractmethod
     def row(self) -> AbstractContextManager[None]:

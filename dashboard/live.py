@@ -1,5 +1,6 @@
 """The dashboard's canvas. The address is its only state, so any view can be shared."""
 
+import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -7,6 +8,7 @@ from itertools import count
 from typing import Any
 from urllib.parse import urlencode
 
+import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 import streamlit as st
@@ -14,9 +16,10 @@ from markupsafe import Markup
 
 from ..warehouse.export import to_csv
 from ..warehouse.results import fingerprint
-from . import markup, words
+from . import markup
 from .canvas import Canvas, Options
 from .figures.style import PLOTLY_CONFIG
+from .store import named
 
 
 class LiveCanvas(Canvas):
@@ -45,10 +48,11 @@ class LiveCanvas(Canvas):
         )
 
     @contextmanager
-    def card(self, title: str, meaning: str = "") -> Iterator[None]:
-        outer, self._bar = self._bar, None
-        with st.container(border=True, key=f"card-{next(self._numbers)}", gap="xsmall"):
-            self.html(markup.card_heading(title, meaning))
+    def card(self, title: str, meaning: str = "", *, is_wide: bool = False) -> Iterator[None]:
+        outer, number = self._bar, next(self._numbers)
+        with st.container(border=True, key=f"card-{'wide-' * is_wide}{number}", gap="xsmall"):
+            self._bar = st.container(horizontal=True, key=f"filters-{number}", gap="xsmall")
+            self._bar.html(str(markup.card_heading(title, meaning)))
             yield
         self._bar = outer
 
@@ -60,7 +64,7 @@ class LiveCanvas(Canvas):
     def choose(self, key: str, label: str, options: Options, default: str | None = None) -> str:
         chosen = _from_address(key, options, default)
         bound = _bind(key, chosen, options)
-        self._filters().selectbox(label, list(options), format_func=options.__getitem__, width=250, **bound)
+        self._filters().selectbox(label, list(options), format_func=options.__getitem__, width=240, **bound)
         return chosen
 
     def each(
@@ -85,10 +89,12 @@ class LiveCanvas(Canvas):
         return chosen or list(options)
 
     def slide(self, key: str, label: str, values: Sequence[float], default: float) -> float:
-        spelt = {f"{value:.6g}": words.number(value) for value in values}
-        chosen = _from_address(key, spelt, f"{default:.6g}")
-        st.select_slider(label, list(spelt), **_bind(key, chosen, spelt))
-        return float(chosen)
+        digits = max(math.ceil(-math.log10(np.diff(values).min())), 0)  # enough to tell neighbours apart
+        spelt = {f"{value:z.{digits}f}": value for value in values}
+        options = named(spelt)
+        chosen = _from_address(key, options, f"{default:z.{digits}f}")
+        st.select_slider(label, list(options), **_bind(key, chosen, options))
+        return spelt[chosen]
 
     def download(self, rows: pl.DataFrame, name: str) -> None:
         st.download_button(

@@ -135,8 +135,14 @@ def folded(summary: str, content: Markup) -> Markup:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
-    """Numbers, and cells made by `figures`, are aligned to the right."""
-    cells = [[_cell(value) for value in row] for row in rows]
+    """A column's numbers get the same decimals. They, and cells made by `figures`, go to the right."""
+    values = [list(row) for row in rows]
+    sizes = (
+        max((abs(v) for v in column if isinstance(v, float)), default=0)
+        for column in zip(*values, strict=True)
+    )
+    decimals = [words.decimals_for(size) for size in sizes]
+    cells = [list(map(_cell, row, decimals)) for row in values]
     sides = [
         "right" if any(row[column].startswith('<span class="figures">') for row in cells) else "left"
         for column in range(len(headings))
@@ -153,9 +159,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
     ).format(line("th", headings), join(line("td", row) for row in cells))
 
 
-def _cell(value: Any) -> Markup:
+def _cell(value: Any, decimals: int) -> Markup:
     if isinstance(value, bool):
         return Markup("yes" if value else "no")
     if isinstance(value, int | float):
-        return figures(words.number(value, 0 if isinstance(value, int) else None))
+        return figures(words.number(value, 0 if isinstance(value, int) else decimals))
     return Markup.escape(words.MISSING if value is None else value)

@@ -42,8 +42,8 @@ class ReportCanvas(Canvas):
         self.html(block.format(figure.layout.height, data))
 
     @contextmanager
-    def card(self, title: str, meaning: str = "") -> Iterator[None]:
-        with self._within("card"):
+    def card(self, title: str, meaning: str = "", *, is_wide: bool = False) -> Iterator[None]:
+        with self._within("card wide" if is_wide else "card"):
             self.html(markup.card_heading(title, meaning))
             yield
 

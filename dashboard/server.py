@@ -2,13 +2,18 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
+from importlib.resources import files
 from pathlib import Path
 
 import streamlit as st
 from starlette.middleware import Middleware
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+from starlette.routing import Route
 
-from .app import show
+from .app import MENU, show
 from .gate import Gate
+from .markup import asset
 
 _SETTINGS = {
     "browser.gatherUsageStats": False,
@@ -16,6 +21,7 @@ _SETTINGS = {
     "client.showErrorDetails": "type",
     "client.showErrorLinks": False,
     "client.toolbarMode": "viewer",
+    "logger.enableRich": False,
     "logger.hideWelcomeMessage": True,
     "logger.level": "warning",
     "server.enableAgentApi": False,
@@ -29,7 +35,7 @@ _SETTINGS = {
     "theme.light.backgroundColor": "#ffffff",
     "theme.light.secondaryBackgroundColor": "#f4f6f8",
     "theme.light.textColor": "#1c2530",
-    "theme.dark.primaryColor": "#2b83bd",
+    "theme.dark.primaryColor": "#3a97d4",
     "theme.dark.backgroundColor": "#11161d",
     "theme.dark.secondaryBackgroundColor": "#1a212b",
     "theme.dark.textColor": "#e4e9ef",
@@ -47,6 +53,13 @@ def serve(folder: Path, host: str, port: int, login: str | None, announce: Calla
         announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
         yield
 
-    app = st.App(page, lifespan=lifespan, middleware=[Middleware(Gate, login=login)])
+    index = (files("streamlit") / "static" / "index.html").read_text(encoding="utf-8")
+    index = index.replace("</head>", f"<script>{asset('links.js')}</script></head>")
+
+    def front_page(_: Request) -> HTMLResponse:
+        return HTMLResponse(index, headers={"Cache-Control": "no-cache"})
+
+    routes = [Route(f"/{path}", front_page) for path in ("", *(its.path for its in MENU))]
+    app = st.App(page, lifespan=lifespan, routes=routes, middleware=[Middleware(Gate, login=login)])
     with suppress(KeyboardInterrupt):
         app.run(config={**_SETTINGS, "server.address": host, "server.port": port})

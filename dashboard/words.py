@@ -1,7 +1,8 @@
 """How quantities, numbers and times are spelt."""
 
 import math
-from collections.abc import Mapping
+import re
+from collections.abc import Mapping, Sequence
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
@@ -17,6 +18,9 @@ class Quantity(NamedTuple):
 
     def axis(self, target: str) -> str:
         return f"{self.label} ({self.unit or unit(target)})"
+
+    def heading(self, target: str) -> str:
+        return self.label if self.unit == _PURE else self.axis(target)
 
 
 _PURE = "unitless"
@@ -43,8 +47,8 @@ QUANTITIES = {
     "kge": Quantity("Kling-Gupta efficiency", _PURE),
     "information": Quantity("Information", "nats"),
     "anomaly_information": Quantity("Anomaly information", "nats"),
-    "gap_fraction": Quantity("Gaps", "share of the record"),
-    "flagged_fraction": Quantity("Flagged", "share of values"),
+    "gap_fraction": Quantity("Gaps", "fraction"),
+    "flagged_fraction": Quantity("Flagged", "fraction"),
 }
 
 
@@ -60,6 +64,20 @@ def title(variable: str) -> str:
     return VARIABLES[variable].description if variable in VARIABLES else variable
 
 
+def in_prose(target: str) -> str:
+    """A target's name within a sentence."""
+    return title(target).lower().replace(", ", " at ")
+
+
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def typeset(sentence: str) -> str:
+    """A stored sentence, which is plain text for terminals, with proper units and minus signs."""
+    return re.sub(r" -(?=\d)", " −", sentence).replace(" m3/m3", "\xa0m³/m³").replace(" W/m2", "\xa0W/m²")
+
+
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
@@ -68,12 +86,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def decimals_for(size: float) -> int:
+    """Enough decimals for three significant figures, up to four."""
+    return min(max(2 - math.floor(math.log10(abs(size))), 0), 4) if 0 < abs(size) < math.inf else 0
+
+
 def number(value: float | None, digits: int | None = None, *, signed: bool = False) -> str:
     """With `digits` decimals, or else about three significant figures."""
     if value is None or not math.isfinite(value):
         return MISSING
     if digits is None:
-        digits = min(max(2 - math.floor(math.log10(abs(value))), 0), 4) if value else 0
+        digits = decimals_for(value)
     return f"{value:{'+' * signed}z,.{digits}f}".replace("-", "−")
 
 
@@ -92,7 +115,7 @@ def day(time: date | None) -> str:
 
 
 def moment(time: datetime | None) -> str:
-    return MISSING if time is None else f"{day(time)}, {time:%H:%M}\xa0UTC"
+    return MISSING if time is None else f"{day(time)},\xa0{time:%H:%M}\xa0UTC"
 
 
 def duration(seconds: float) -> str:

@@ -6,7 +6,7 @@ function draw(element) {
   if (!source) return;
   const { data, layout } = JSON.parse(source.textContent);
   source.remove();
-  layout.font.family = getComputedStyle(document.body).fontFamily;
+  layout.font.size = 12; // system fonts are wider than the dashboard's
   Plotly.newPlot(element, data, layout, config);
 }
 

@@ -56,13 +56,13 @@ def grid(
 ) -> go.Figure:
     """A heat map. `cells` holds its `z`, with the colours and hover text that go with it."""
     trace = {"type": "heatmap", "xgap": 1.5, "ygap": 1.5, "hoverongaps": False, "hoverinfo": "text"} | cells
-    shown = range(0, len(columns), len(columns) // 32 + 1)
+    shown = range(0, len(columns), len(columns) // 17 + 1)
     ticks = {"tickvals": list(shown), "ticktext": [text(columns[i]) for i in shown], "tickfont": {"size": 10}}
     drawn = _rows(
         rows,
         [trace | {"colorbar": colour_bar(scale_title, **scale)}],
         x_title,
-        22,
+        24,
         shapes=[],
         xaxis=ticks | {"showgrid": False},
     )
@@ -102,7 +102,7 @@ def _rows(
     labels: Sequence[str], traces: list[Trace], title: str, row_height: int, **layout: Any
 ) -> go.Figure:
     # Rows are numbered, since Plotly would take a name such as 2024 for a number and merge equal ones.
-    lines = [textwrap.wrap(label, _LABEL_WIDTH, max_lines=2, placeholder="…") for label in labels]
+    lines = [textwrap.wrap(label, _LABEL_WIDTH, max_lines=3, placeholder="…") for label in labels]
     axis = {
         "tickvals": list(range(len(labels))),
         "ticktext": ["<br>".join(map(text, wrapped)) for wrapped in lines],

@@ -45,16 +45,15 @@ def joint(
 ) -> go.Figure:
     """A mixture of (observed, given), its regression curve and envelope, and a sample of the pairs."""
     x, y, density = _on_grid(mixture, spans)
-    shades = [(0, faded(GREY, 0)), (0.04, faded(GREY, 0.12)), (1, faded(GREY, 0.85))]
+    shades = [(0, faded(GREY, 0)), (1, faded(GREY, 0.9))]
     traces = [
-        {"type": "contour", "x": x, "y": y, "z": np.sqrt(density), "colorscale": shades, "line": {"width": 0}}
-        | {"ncontours": 12, "showscale": False, "showlegend": False, "hoverinfo": "skip"},
-        {"type": "scatter", "mode": "markers", "name": "Sample of pairs", "hoverinfo": "skip"}
+        {"type": "heatmap", "x": x, "y": y, "z": np.sqrt(density), "colorscale": shades, "zsmooth": "best"}
+        | {"showscale": False, "showlegend": False, "hoverinfo": "skip"},
+        {"type": "scatter", "mode": "markers", "name": "Pairs", "hoverinfo": "skip"}
         | {"x": points["given"].to_numpy(), "y": points["observed"].to_numpy()}
-        | {"marker": {"size": 3, "color": INK, "opacity": 0.35}},
+        | {"marker": {"size": 2.5, "color": INK, "opacity": 0.3}},
         _diagonal(spans[0]),
-        band(curve, "given", 0.25)
-        | {"name": "± 1 standard deviation", "showlegend": True, "legendgroup": ""},
+        band(curve, "given", 0.25) | {"name": "± 1 s.d.", "showlegend": True, "legendgroup": ""},
         trace(curve, "given"),
     ]
     axes = {"xaxis": {"range": spans[0], "showgrid": False}, "yaxis": {"range": spans[1], "showgrid": False}}

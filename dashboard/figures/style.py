@@ -8,15 +8,15 @@ import plotly.graph_objects as go
 
 Trace = dict[str, Any]
 
-# Okabe and Ito's colours for colour-blind readers, less black and yellow, and two of Paul Tol's.
+# Okabe and Ito's colours for colour-blind readers, less black and yellow, then a purple and an olive.
 BLUE, ORANGE, GREEN, PINK, SKY, VERMILION = "#1f7fc0", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-_VERSION_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, "#8570d0", "#999933")
-_DASHES = ("solid", "dash", "dot", "dashdot")
+_VERSION_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, "#b04aa8", "#999933")
+_DASHES = ("solid", "7px,2px", "dot", "dashdot")
 
 GREY = "#7c8796"
 GAIN, LOSS = "#2a7f9e", "#c8502f"
-INK = "#000001"
-"""Stands for the theme's text colour, which `assets/content.css` puts in its place."""
+INK = "#1c2531"
+"""The light theme's text colour. In the dark one, `assets/content.css` puts a pale colour in its place."""
 CLEAR = "rgba(0,0,0,0)"
 
 PLOTLY_CONFIG = {
@@ -32,8 +32,8 @@ class Look(NamedTuple):
 
 
 def version_look(place: int) -> Look:
-    turn, colour = divmod(place, len(_VERSION_COLOURS))
-    return Look(_VERSION_COLOURS[colour], _DASHES[turn % len(_DASHES)])
+    """Past six, colours are too alike for some readers, so the lines differ as well."""
+    return Look(_VERSION_COLOURS[place % len(_VERSION_COLOURS)], _DASHES[place // 6 % len(_DASHES)])
 
 
 def faded(colour: str, opacity: float) -> str:
@@ -59,7 +59,12 @@ def rule(*, x: Any = None, y: Any = None, dash: str = "solid") -> dict[str, Any]
 
 
 def colour_bar(title: str, **options: Any) -> dict[str, Any]:
-    return {"title": {"text": title, "side": "right"}, "thickness": 10, "outlinewidth": 0, **options}
+    return {
+        "title": {"text": title, "side": "right", "font": {"size": 13}},
+        "thickness": 10,
+        "outlinewidth": 0,
+        **options,
+    }
 
 
 def figure(
@@ -70,13 +75,14 @@ def figure(
         "gridcolor": faded(GREY, 0.16),
         "linecolor": faded(GREY, 0.5),
         "zeroline": False,
+        "ticks": "",
         "ticklabelstandoff": 4,
         "exponentformat": "SI",
         "minexponent": 5,
     }
     for name, title in (("xaxis", x_title), ("yaxis", y_title)):
         layout[name] = (
-            axis | {"title": {"text": title, "standoff": 8, "font": {"size": 12}}} | layout.get(name, {})
+            axis | {"title": {"text": title, "standoff": 8, "font": {"size": 13}}} | layout.get(name, {})
         )
     defaults = {
         "template": {"layout": {"hoverlabel": {"namelength": -1}}},
@@ -84,11 +90,17 @@ def figure(
         "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
         "paper_bgcolor": CLEAR,
         "plot_bgcolor": CLEAR,
-        "font": {"size": 12},
+        "font": {"size": 13, "family": '"Source Sans", system-ui, sans-serif'},
         "modebar": {"bgcolor": CLEAR, "color": faded(GREY, 0.6), "activecolor": GREY, "orientation": "v"},
         "hovermode": "closest",
         "barcornerradius": 2,
         "showlegend": sum(trace.get("showlegend", True) for trace in traces) > 1,
-        "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom", "traceorder": "normal"},
+        "legend": {
+            "orientation": "h",
+            "x": 0,
+            "y": 1.02,
+            "yanchor": "bottom",
+            "traceorder": "normal",
+        },
     }
     return go.Figure(list(traces), defaults | layout)

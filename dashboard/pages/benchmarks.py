@@ -16,7 +16,7 @@ from ..store import Store
 
 _MOST_ROWS = 600_000
 _PREDICTORS = {
-    "model": ("simulated", "Simulated", "The model. A narrow cloud is informative, on the diagonal or not."),
+    "model": ("simulated", "Simulated", "The model; a narrow cloud is informative."),
     "forcing": ("site_prediction", "Per-station regression", "From the forcing, at a station that it knows."),
     "parameter": (
         "pooled_prediction",

@@ -12,7 +12,7 @@ from ..figures.bars import Estimates
 from ..figures.maps import station_map
 from ..figures.style import GAIN, GREY, LOSS
 from ..store import Store, named, target_options
-from .hotspots import draw_hotspots, month_changes
+from .hotspots import draw_hotspots
 from .overview import verdict_sentence
 
 Row = dict[str, Any]
@@ -22,6 +22,13 @@ _DIMENSIONS = {
     "land_cover": ("By land cover", "Stations are pooled by their class."),
     "season": ("By season", "Seasons follow each station's hemisphere."),
     "conditions": ("By conditions", "Wet and dry steps, and the station's extremes."),
+}
+_MONTHLY_SCORES = {
+    "information": "model_nats",
+    "anomaly_information": "anomaly_nats",
+    "absolute_bias": "rmse",
+    "ubrmse": "rmse",
+    "anomaly_correlation": "anomaly_nats",
 }
 _CHANGE = "Change in information (nats)"
 
@@ -45,11 +52,13 @@ def draw(canvas: Canvas, store: Store) -> None:
 def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: str) -> None:
     row = comparison.verdicts.filter(target=target).row(0, named=True)
     canvas.html(
-        markup.banner(_TONES.get(row["verdict"], "plain"), verdict_sentence(row), row["reason"] or "")
+        markup.banner(
+            _TONES.get(row["verdict"], "plain"), verdict_sentence(row), words.typeset(row["reason"] or "")
+        )
     )
     metrics, parts = comparison.metrics.filter(target=target), comparison.parts.filter(target=target)
     if len(parts):
-        _stations(canvas, store, row, parts.filter(dimension="site"))
+        _stations(canvas, store, row, metrics, parts.filter(dimension="site"))
     with canvas.row():
         if len(metrics):
             _metrics(canvas, row, metrics)
@@ -73,9 +82,8 @@ def _metrics(canvas: Canvas, verdict: Row, metrics: pl.DataFrame) -> None:
     meaning = f"On the {shared} that both have. A change counts if it is significant and passes its margin."
     rows = [
         [
-            words.QUANTITIES[row["metric"]].axis(row["target"]).removesuffix(" (unitless)"),
-            row["baseline_value"],
-            row["model_value"],
+            words.QUANTITIES[row["metric"]].heading(row["target"]),
+            *(markup.figures(words.number(row[f"{side}_value"])) for side in ("baseline", "model")),
             markup.estimate(row, "change", signed=True),
             markup.state(row["outcome"]) if row["outcome"] else None,
         ]
@@ -107,15 +115,21 @@ def _cause(canvas: Canvas, verdict: Row, steps: pl.DataFrame) -> None:
         )
 
 
-def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame) -> None:
+def _deciding_score(metrics: pl.DataFrame) -> str:
+    """A score by month that follows what decided the verdict; a loss comes before a gain."""
+    for outcome in ("loss", "gain"):
+        if len(counted := metrics.filter(outcome=outcome)):
+            return _MONTHLY_SCORES[counted["metric"][0]]
+    return "model_nats"
+
+
+def _stations(canvas: Canvas, store: Store, verdict: Row, metrics: pl.DataFrame, parts: pl.DataFrame) -> None:
     new, old, target = verdict["model"], verdict["baseline"], verdict["target"]
     is_better = verdict["verdict"] == "better"
     with canvas.row():
-        meaning = f"The stations that {'gain' if is_better else 'lose'} most, and the month that weighs most at each."
+        meaning = f"The stations that {'gain' if is_better else 'lose'} most, each with its month."
         with canvas.card("Where it lies", meaning):
-            changes = month_changes(store, new, old, target, "model_nats")
-            filters = {"target": target, "version": new, "against": old}
-            draw_hotspots(canvas, store, changes, filters, of_gains=is_better)
+            draw_hotspots(canvas, store, new, old, target, _deciding_score(metrics), of_gains=is_better)
         values = parts.select(site="part", value="anomaly_change_nats")
         if len(stations := store.placed().join(values, on="site")):
             with canvas.card("By station", "The change in what the model tells of each station's anomalies."):

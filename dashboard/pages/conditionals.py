@@ -60,7 +60,9 @@ def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) 
         else ""
     )
     values = curve["given"].to_list()
-    given = canvas.slide("given", f"Given value ({unit})", values, values[len(values) // 2])
+    given = canvas.slide(
+        "given", f"Given value ({unit})", values, min(values, key=lambda value: abs(value - mixture.mean[1]))
+    )
     with canvas.row():
         pairs = f"{words.count(fit['n'], 'pair')} at {words.count(fit['n_sites'], 'station')}"
         with canvas.card(
@@ -69,7 +71,7 @@ def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) 
             points = store.sql(
                 f"select given, observed from conditional_points {_WHERE} and region = ?", *key
             )
-            line = Curve("Expected observation", curve, "mean", look, 2.2)
+            line = Curve("Expected", curve, "mean", look, 2.2)
             canvas.figure(densities.joint(mixture, line, points, spans, given, titles))
         at = curve.sort((pl.col("given") - given).abs()).row(0, named=True)
         meaning = (

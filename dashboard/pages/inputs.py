@@ -33,24 +33,27 @@ def draw_inputs(canvas: Canvas, store: Store, model: str, target: str) -> None:
     if inputs.is_empty():
         canvas.empty("The information of each input has not been worked out.")
     else:
+        colour = store.look(model).colour
+        canvas.note("Held out, with 95% intervals. An input whose interval includes zero is not resolved.")
         with canvas.row():
-            for kind in _KINDS:
-                if len(rows := inputs.filter(kind=kind)):
-                    _draw_kind(canvas, rows, store.look(model).colour)
-        canvas.note(
-            "Held out, with 95% intervals. Where an interval includes zero, the input's worth is not resolved."
-        )
-        if len(rows := inputs.drop_nulls("efficiency")):
-            meaning = "The share of each parameter's information that the model uses, with the others drawn at random."
-            with canvas.card("Use of each parameter", meaning):
-                used = Estimates("Efficiency", rows, "efficiency", store.look(model).colour)
-                canvas.figure(bars.dots(rows["name"].to_list(), [used], "Efficiency (fraction)"))
-        canvas.download(inputs, f"inputs-{model}-{target}")
+            _draw_kind(canvas, inputs, "parameter", colour)
+            _draw_kind(canvas, inputs, "forcing", colour)
+        with canvas.row():
+            _draw_kind(canvas, inputs, "group", colour)
+            if len(rows := inputs.drop_nulls("efficiency")):
+                meaning = "The share of its information that the model uses, with the others drawn at random."
+                with canvas.card("Use of each parameter", meaning):
+                    used = Estimates("Efficiency", rows, "efficiency", colour)
+                    canvas.figure(bars.dots(rows["name"].to_list(), [used], "Efficiency (fraction)"))
     _draw_lags(canvas, store, model, target)
+    if len(inputs):
+        canvas.download(inputs, f"inputs-{model}-{target}")
 
 
-def _draw_kind(canvas: Canvas, rows: pl.DataFrame, colour: str) -> None:
-    kind, shown = rows["kind"][0], rows.head(_MOST_ROWS)
+def _draw_kind(canvas: Canvas, inputs: pl.DataFrame, kind: str, colour: str) -> None:
+    if (rows := inputs.filter(kind=kind)).is_empty():
+        return
+    shown = rows.head(_MOST_ROWS)
     with canvas.card(*_KINDS[kind]):
         labels = [words.title(name) if kind == "forcing" else name for name in shown["name"]]
         groups = [

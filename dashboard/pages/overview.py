@@ -14,6 +14,7 @@ Row = dict[str, Any]
 
 NO_BENCHMARK = "once the project file names observations, forcing and a model version"
 
+_STEPS = {"1h": "hourly", "3h": "3-hourly", "1d": "daily"}
 _SEVERITY = ("worse", "mixed", "better", "no detectable change", "too little data")
 _VERDICT_WORDS = {
     "worse": "is worse than",
@@ -36,12 +37,12 @@ def draw(canvas: Canvas, store: Store) -> None:
         canvas.empty("No run has finished yet.")
         return
     verdicts = store.in_order(store.sql("from comparisons order by target desc"))
-    alerts = store.sql("from alerts where cleared is null order by raised desc, alert_id")
+    alerts = store.sql("from alerts where cleared is null order by kind = 'worse version', alert_id desc")
     canvas.html(_headline(canvas, store, verdicts, alerts))
     canvas.html(_tiles(store, store.last_run))
     meaning = (
-        "The bar is the share of the observations' information that a version supplies, held out. "
-        "The verdict sets it against the baseline, and leads to the stations and months behind it."
+        "The share of the observations' information that each version supplies, and its verdict."
+        + canvas.hint(" Click a verdict to see where it arises.")
     )
     with canvas.card("Scorecard", meaning):
         if store.held_out.is_empty():
@@ -51,8 +52,8 @@ def draw(canvas: Canvas, store: Store) -> None:
     with canvas.row():
         if len(verdicts):
             with canvas.card("Latest verdicts"):
-                rows = sorted(verdicts.to_dicts(), key=lambda row: _SEVERITY.index(row["verdict"]))
-                canvas.html(markup.entries(_verdict_entry(canvas, store, row) for row in rows))
+                by_version = verdicts.partition_by("model")
+                canvas.html(markup.entries(_verdict_entry(canvas, store, its) for its in by_version))
         with canvas.card(f"Open alerts ({len(alerts)})"):
             if alerts.is_empty():
                 canvas.note("None is open.")
@@ -64,9 +65,13 @@ def draw(canvas: Canvas, store: Store) -> None:
 
 def verdict_sentence(row: Row) -> str:
     """A row of `comparisons` in plain words."""
-    verdict = f"{row['model']} {_VERDICT_WORDS[row['verdict']]} {row['baseline']}."
-    has_changed = row["verdict"] in ("worse", "mixed", "better")
-    return f"{verdict} {_CAUSE_WORDS.get(row['cause'], '') if has_changed else ''}".strip()
+    return (
+        f"{row['model']} {_VERDICT_WORDS[row['verdict']]} {row['baseline']}. {_cause_sentence(row)}".strip()
+    )
+
+
+def _cause_sentence(row: Row) -> str:
+    return _CAUSE_WORDS.get(row["cause"], "") if row["verdict"] in ("worse", "mixed", "better") else ""
 
 
 def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.DataFrame) -> Markup:
@@ -117,12 +122,12 @@ def _tiles(store: Store, run: Row) -> Markup:
     query = "select max(last) from sensors where dataset in ?::text[]"
     newest = store.sql(query, tuple(store.project.observations)).item()
     scored, step = store.held_out["n_sites"].max() or 0, store.project.benchmark.step
-    baseline = f"baseline: {store.project.baseline}" if store.project.baseline else ""
+    baseline = f"judged against {store.project.baseline}" if store.project.baseline else ""
     status = "this report's run" if run["status"] == "running" else run["status"]
     return markup.tiles(
         [
             ("Versions", str(store.held_out["model"].n_unique()), baseline),
-            ("Stations", f"{n_sites:,}", f"{scored!s} scored, at a step of {step}"),
+            ("Stations", f"{n_sites:,}", f"{scored!s} scored, {_STEPS[step]}"),
             ("Newest observation", words.day(newest), words.age(newest) if newest else ""),
             ("Last run", words.day(run["started"]), f"run {run['run_id']}, {status}"),
         ]
@@ -158,28 +163,36 @@ def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
     return markup.table(["Version", *targets.values()], rows)
 
 
-def _verdict_entry(canvas: Canvas, store: Store, row: Row) -> tuple[str, str, str]:
-    heading = [markup.chip(row["model"], store.look(row["model"])), markup.state(row["verdict"])]
+def _verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tuple[str, str, str]:
+    """One version's verdicts, the gravest first."""
+    rows = sorted(verdicts.to_dicts(), key=lambda row: _SEVERITY.index(row["verdict"]))
+    targets: dict[str, list[str]] = {}
+    for row in rows:
+        targets.setdefault(row["verdict"], []).append(words.in_prose(row["target"]))
+    model, baseline = rows[0]["model"], rows[0]["baseline"]
+    sentences = [
+        f"It {_VERDICT_WORDS[v]} {baseline} for {words.listed(names)}." for v, names in targets.items()
+    ]
+    sentences += dict.fromkeys(map(_cause_sentence, rows))
     return (
-        markup.join([*heading, words.title(row["target"])]),
-        f"{verdict_sentence(row)} {row['reason'] or ''}",
-        canvas.action("Where", "compare", version=row["model"], target=row["target"]),
+        markup.join([markup.chip(model, store.look(model)), *map(markup.state, targets)]),
+        markup.join(sentences, " "),
+        canvas.action("Where", "compare", version=model, target=rows[0]["target"]),
     )
 
 
 def _alert_entry(canvas: Canvas, store: Store, alert: Row) -> tuple[str, str, str]:
-    subjects = {
-        f"{model}, {target}": (model, target) for model, target in store.held_out["model", "target"].rows()
-    }
-    link, subject = canvas.action("Details", "operations"), Markup.escape(alert["subject"])
-    if alert["subject"] in subjects:
-        model, target = subjects[alert["subject"]]
-        page = "trends" if alert["kind"] == "loss of skill" else "compare"
-        link = canvas.action("Where", page, version=model, target=target)
+    kind, subject, message = alert["kind"], alert["subject"], alert["message"]
+    link = canvas.action("Details", "operations") if kind != "stale feed" else ""
+    model, _, target = subject.rpartition(", ")
+    if kind in ("worse version", "loss of skill"):
         subject = markup.join([markup.chip(model, store.look(model)), words.title(target)])
-    kind = markup.pill(words.capital(alert["kind"]), "bad")
-    message = markup.join([alert["message"], markup.lesser(f"Raised {words.day(alert['raised'])}")], " ")
-    return markup.join([kind, subject]), message, link
+        link = canvas.action("Where", "trends" if alert["onset"] else "compare", version=model, target=target)
+        # A worse version's message only repeats its verdict, which stands beside it.
+        message = words.typeset(message.replace(f" for {target}", "")) if alert["onset"] else ""
+    raised = markup.lesser(f"Raised {words.day(alert['raised'])}")
+    heading = markup.join([markup.pill(words.capital(kind), "bad"), subject])
+    return heading, markup.join([message, raised], " "), link
 
 
 def _freshness(store: Store, stale: set[str]) -> Markup:

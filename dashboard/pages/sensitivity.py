@@ -48,7 +48,8 @@ def draw(canvas: Canvas, store: Store) -> None:
     )
     name = canvas.choose("experiment", "Experiment", named(experiments["experiment"]))
     its = experiments.filter(experiment=name)
-    for target in canvas.each("target", "Target", target_options(its["target"]), its["target"][0]):
+    complete = target_options(its.filter(status="complete")["target"])
+    for target in canvas.each("target", "Target", target_options(its["target"]), next(iter(complete), None)):
         about = its.filter(target=target).row(0, named=True)
         if about["status"] == "waiting":
             canvas.empty(
@@ -79,7 +80,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
             location = canvas.choose("location", "Location", named(effects["location"].unique().sort()))
             canvas.figure(_effects(effects.filter(location=location).head(_MOST_PARAMETERS), colour))
         meaning = "Each parameter's rank at each location; a dot marks where it is selected."
-        with canvas.card("Rank map", meaning + canvas.hint(" Hover for the values.")):
+        with canvas.card("Rank map", meaning):
             canvas.figure(_rank_map(effects, leading["parameter"].to_list(), colour))
     with canvas.row():
         meaning = "How many parameters the top-X% rule selects, over all metrics and locations. The vertical line is the X in use."
@@ -104,6 +105,10 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
         )
         with canvas.card("Decision against calibration metrics", meaning):
             canvas.html(_selection_table(selection, colour))
+            if selection["is_selected_by_calibration"].is_null().all():
+                canvas.note(
+                    "No location is scored against observations, so there are no calibration metrics."
+                )
     with canvas.row():
         meaning = "Low on the right: the model leans on a parameter whose mapped values tell little. High on the left: it ignores one that tells much."
         with canvas.card("Sensitivity against information", meaning):

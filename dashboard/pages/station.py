@@ -44,7 +44,7 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str
             [markup.chip(m, store.look(m)), *values] for m, *values in skill.select("model", *columns).rows()
         ]
         if rows:
-            headings = [words.QUANTITIES[name].axis(target).removesuffix(" (unitless)") for name in columns]
+            headings = [words.QUANTITIES[name].heading(target) for name in columns]
             canvas.html(markup.table(["Version", *headings], rows))
         query = "from coverage where site = ? and variable = ? and list_contains(?::text[], dataset) order by dataset"
         for row in store.sql(query, site, target, tuple(store.project.observations)).to_dicts():
@@ -56,8 +56,8 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str
 def _coverage_sentence(row: dict[str, Any]) -> str:
     gaps = "" if row["gap_fraction"] is None else f", with {words.percent(row['gap_fraction'], 1)} gaps"
     flags = f"Flagged: {row['flags']}." if row["flags"] else "None is flagged."
-    span = f"from {words.day(row['first'])} to {words.day(row['last'])}"
-    return f"{row['dataset']} has {words.count(row['n'], 'value')} {span}{gaps}. {flags}"
+    span = f"stamped {words.day(row['first'])} to {words.day(row['last'])}"
+    return f"Dataset {row['dataset']}: {words.count(row['n'], 'value')} {span}{gaps}. {flags}"
 
 
 def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str | None) -> None:
@@ -78,13 +78,13 @@ def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str
             canvas.note("This station has no usable value.")
             return
         period = canvas.choose("period", "Period", _periods(times))
-        lines = [Curve("Observed", steps, "observed", Look(INK), 1.2)]
+        lines = [Curve("Observed", steps, "observed", Look(INK), 1.1)]
         if model:
             others = {model: "Nothing"} | named(
                 m for m in store.held_out.filter(target=target)["model"] if m != model
             )
             against = canvas.choose("against", "Compare with", others, store.project.baseline)
-            lines = [*_modelled(store, steps, target, site, list(dict.fromkeys([against, model]))), *lines]
+            lines = _with_models(store, lines[0], target, site, list(dict.fromkeys([against, model])))
         canvas.figure(_series(lines, flagged, period, target, store.project.benchmark.step_seconds))
         if len(steps):
             canvas.figure(_coverage(steps), click="period")
@@ -122,8 +122,9 @@ def _flagged(store: Store, dataset: str, target: str, site: str, offset: int) ->
     return rows.sort("seconds").with_columns(time=_as_time(pl.col("seconds") + offset)).drop_nulls("value")
 
 
-def _modelled(store: Store, steps: pl.DataFrame, target: str, site: str, models: list[str]) -> list[Curve]:
-    """Each version's series, after the benchmarks of the last."""
+def _with_models(store: Store, observed: Curve, target: str, site: str, models: list[str]) -> list[Curve]:
+    """From back to front: the last version's benchmarks, the observations, and each version."""
+    steps = observed.rows
     rows = [
         steps.join(store.sql(_PAIRS, m, target, site), "seconds", "left", maintain_order="left")
         for m in models
@@ -133,8 +134,8 @@ def _modelled(store: Store, steps: pl.DataFrame, target: str, site: str, models:
         for column, (name, look) in _BENCHMARKS.items()
         if rows[-1][column].is_not_null().any()
     ]
-    return benchmarks + [
-        Curve(m, its, "simulated", store.look(m), 1.4) for m, its in zip(models, rows, strict=True)
+    return [*benchmarks, observed] + [
+        Curve(m, its, "simulated", store.look(m), 1.3) for m, its in zip(models, rows, strict=True)
     ]
 
 
@@ -191,13 +192,15 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
             }
             | {"marker": {"symbol": "x-thin", "size": 6, "line": {"color": LOSS, "width": 1.3}}}
         )
-    axis = {
+    axis: dict[str, Any] = {
         "type": "date",
         "showgrid": False,
         "showline": True,
         "hoverformat": "%e %b %Y" + ", %H:%M" * (step < DAY),
     }
     title = f"{words.title(target)} ({words.unit(target)})"
+    if len(times := pl.concat([lines[0].rows["time"], flagged["time"]]).to_frame().filter(shown)["time"]) > 1:
+        axis["range"] = [times.min(), times.max()]
     return figure(
         traces, "Station's standard time", title, 360, hovermode="x unified", xaxis=axis, shapes=shapes
     )

@@ -51,7 +51,7 @@ def draw(canvas: Canvas, store: Store) -> None:
         site = canvas.choose("site", "Station", names, stations["site"][0])
         filters = {"target": target, "version": model or "", "score": score}
         # Someone who followed a verdict here has come for the series, not for the map.
-        if is_summoned := canvas.is_set("against"):
+        if is_summoned := canvas.is_set("focus"):
             draw_series(canvas, store, target, site, model)
         with canvas.row():
             _network(canvas, stations, store, score, filters, site)
@@ -83,7 +83,7 @@ def _list(
         [canvas.link(names[site], "stations", site=site, **filters), *values]
         for site, *values in stations.select("site", *columns).rows()
     )
-    headings = ["Station", *(words.QUANTITIES[name].axis(filters["target"]) for name in columns)]
+    headings = ["Station", *(words.QUANTITIES[name].heading(filters["target"]) for name in columns)]
     with canvas.card("All stations", "The weakest come first."):
         canvas.html(markup.table(headings, rows))
         canvas.download(stations, f"stations-{filters['target']}")

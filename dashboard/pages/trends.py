@@ -10,9 +10,9 @@ from scipy.special import stdtrit
 from .. import words
 from ..canvas import Canvas, Page
 from ..figures.lines import Curve, curves
-from ..figures.style import GREY, INK, Trace, faded, rule, text
+from ..figures.style import GREY, INK, Trace, faded, rule
 from ..store import Store, named, target_options
-from .hotspots import draw_hotspots, month_changes
+from .hotspots import draw_hotspots
 from .overview import NO_BENCHMARK
 
 _INPUTS = ("forcing_nats", "parameter_nats", "climatology_nats", "entropy_nats")
@@ -20,7 +20,7 @@ _EFFICIENCIES = ("structure_efficiency", "parameter_efficiency", "forcing_effici
 _SKILL = ("rmse", "ubrmse", "bias", "correlation", "anomaly_correlation")
 _ADJUSTED = ("adjusted_nats", "adjusted_anomaly_nats", "change_nats")
 _MARKS = {
-    "is_network_changed": ("Stations joined or left", "triangle-up"),
+    "is_network_changed": ("Stations changed", "triangle-up"),
     "is_revised": ("Data revised", "diamond-open"),
     "is_retrained": ("Retrained", "square-open"),
 }
@@ -67,17 +67,16 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
         canvas.figure(_with_events(figure, store, trends, losses))
 
     meaning = (
-        "What each version tells of the observations, with 95% intervals. Adjusted series have the effects of "
-        "station and season taken out, so a step in one is a change in the model or its data."
+        "What each version tells of the observations, with 95% intervals. "
+        "Adjusted series have the effects of station and season taken out."
     )
-    with canvas.card("Information by month", meaning):
-        chart("information", (*_ADJUSTED, "model_nats", "anomaly_nats", *_INPUTS), 380)
-    for loss in losses.to_dicts():
-        _loss(canvas, store, loss)
     with canvas.row():
-        meaning = (
-            "The share of the information that each stage passes on, over the 12 months up to each point."
-        )
+        with canvas.card("Information by month", meaning, is_wide=True):
+            chart("information", (*_ADJUSTED, "model_nats", "anomaly_nats", *_INPUTS), 400)
+        for loss in losses.to_dicts():
+            _loss(canvas, store, loss)
+    with canvas.row():
+        meaning = "The share of information that each stage passes on, over 12 months."
         with canvas.card("Efficiencies by month", meaning):
             chart("efficiency", _EFFICIENCIES, 360)
         with canvas.card(
@@ -88,16 +87,14 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
 
 
 def _loss(canvas: Canvas, store: Store, loss: dict[str, Any]) -> None:
-    model, target, onset = loss["model"], loss["target"], loss["onset"]
-    against = loss["baseline"] or "its own history"
-    meaning = (
-        f"It has lost {words.number(loss['loss_nats'], 2)} nats ({words.interval(loss, 'loss_nats', 2)}) against "
-        f"{against}. These stations have weighed most since then."
-    )
+    model, onset, old = loss["model"], loss["onset"], loss["baseline"]
+    if loss["score"] == "rmse":
+        amount = f"Its RMSE is up by {words.percent(loss['loss'])}"
+    else:
+        amount = f"It is down by {words.number(loss['loss'], 2)} nats"
+    meaning = f"{amount} against {old or 'its own history'}. These stations have lost most since then."
     with canvas.card(f"{model} has lost skill since {onset:%B %Y}", meaning):
-        changes = month_changes(store, model, loss["baseline"], target, loss["score"])
-        filters = {"target": target, "version": model, "against": loss["baseline"] or model}
-        draw_hotspots(canvas, store, changes.filter(pl.col("month") >= onset), filters)
+        draw_hotspots(canvas, store, model, old, loss["target"], loss["score"], since=onset)
 
 
 def _by_run(canvas: Canvas, store: Store, target: str, models: list[str]) -> None:
@@ -178,12 +175,12 @@ def _with_events(figure: go.Figure, store: Store, trends: pl.DataFrame, losses: 
                 "fillcolor": faded(GREY, 0.14),
                 "line": {"width": 1, "color": faded(GREY, 0.3)},
             }
-            | {"layer": "below", "showlegend": True, "name": "Scored after training, so lower"}
+            | {"layer": "below", "showlegend": True, "name": "After training (scores lower)"}
         )
-    for model, onset in losses["model", "onset"].rows():
+    for place, (model, onset) in enumerate(losses["model", "onset"].rows()):
         line = {"color": store.look(model).colour, "dash": "dash", "width": 1.5}
         shapes.append(
-            rule(x=onset) | {"line": line, "showlegend": True, "name": f"{text(model)} loses skill"}
+            rule(x=onset) | {"line": line, "showlegend": place == 0, "name": "Loss of skill begins"}
         )
     return figure.update_layout(shapes=shapes)
 

@@ -22,7 +22,7 @@ _VIEWS = {"split": "The split", "benchmarks": "Benchmarks", "inputs": "Inputs"}
 _LEVELS = {
     "forcing": ("Forcing", "What even the best use of the weather misses, sensor error included."),
     "parameter": ("Parameters", "What is lost by knowing a place only through its parameters."),
-    "structure": ("Structure", "What the inputs hold and the model does not use."),
+    "structure": ("Structure", "What the forcing and parameters hold, and the model does not use."),
 }
 _QUANTITIES = {
     "entropy_nats": "Observations, H(z)",
@@ -99,10 +99,24 @@ def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
                     continue
                 hatched = unresolved if level == "structure" else False
                 shares = Estimates(f"{title} share", rows, f"{level}_share", colours, hatched)
-                canvas.figure(bars.bars(models, [shares], "Share of what is missing", xaxis=axis))
+                notes = [
+                    {
+                        "x": max(high or 0, 0),
+                        "y": place,
+                        "text": "not resolved",
+                        "xanchor": "left",
+                        "xshift": 4,
+                        "showarrow": False,
+                    }
+                    for place, high in enumerate(rows["structure_share_high"])
+                    if level == "structure" and unresolved[place]
+                ]
+                canvas.figure(
+                    bars.bars(models, [shares], "Share of what is missing", xaxis=axis, annotations=notes)
+                )
     if names := [model for model, is_unresolved in zip(models, unresolved, strict=True) if is_unresolved]:
         canvas.note(
-            f"Structure is not resolved for {', '.join(names)} (hatched): no regression beats the model by more "
+            f"Structure is not resolved for {', '.join(names)}: no regression beats the model by more "
             "than its interval. The bound is too loose to tell, which does not make the structure perfect."
         )
 
