@@ -119,9 +119,7 @@ class _Bench:
         if not shared.has_days(days):
             return f"The versions share fewer than {days} days."
         if changes.n_units < units:
-            return (
-                f"A verdict needs five stations, or {units} two-month periods; there are {changes.n_units}."
-            )
+            return f"A verdict needs five stations, or {units} two-month parts of the year; there are {changes.n_units}."
         return None
 
     def _conclude(

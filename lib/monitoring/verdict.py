@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-from ..benchmark.folds import FEWEST_SITES
+from ..benchmark.folds import FEWEST_SITES, period_months
 from ..benchmark.intervals import Estimate, independent_units, jackknife
 from ..benchmark.skill import MOMENTS, implausibility, skill_scores
 
@@ -18,6 +18,10 @@ TESTED = ("model_nats", "anomaly_nats", *MOMENTS)
 """What the metrics are made from."""
 
 _GOOD_DIRECTION = np.array([1, 1, -1, -1, 1])
+# Each unit is scored by histograms made of the others, which the jackknife does not see. On equally good
+# twins, the changes in information spread this much wider than it says.
+_HELD_OUT_WIDENING = np.array([1.2, 1.2, 1, 1, 1])
+_FEELS_LINGERING = np.array([1, 1, 0, 1, 1])
 _FULL_WEIGHT_DAYS = 90
 
 
@@ -34,8 +38,17 @@ class Paired:
     new: Means
 
     @property
+    def is_by_season(self) -> bool:
+        """Whether both stations and years are too few to serve as independent units."""
+        return self.site.max() + 1 < FEWEST_SITES and period_months(self.month, FEWEST_SITES) < 12
+
+    @property
     def unit(self) -> np.ndarray:
-        return independent_units(self.site, self.month)
+        """Stations; with few of them, years; with few of those too, the six two-month parts of the year.
+
+        One season's blocks in different years are not independent: the seasonal cycle is fitted to them all.
+        """
+        return independent_units(self.site, self.month % 12 if self.is_by_season else self.month)
 
 
 class Changes(NamedTuple):
@@ -76,6 +89,9 @@ def measure(paired: Paired) -> Changes:
             return _metrics(_station_terms(totals).sum(1))
 
     old, new, change = (Estimate(*part) for part in np.split(np.array(jackknife(statistic, sums)), 3, axis=1))
+    widening = _HELD_OUT_WIDENING * (1 + _FEELS_LINGERING * _lingering(paired))
+    value, reach = change.value, widening * (change.high - change.value)
+    change = Estimate(value, value - reach, value + reach, widening * change.standard_error)
     return Changes(old.value, new.value, change, len(sums))
 
 
@@ -143,6 +159,23 @@ def mean_change(change: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> Est
 
 def sum_by(group: np.ndarray, rows: np.ndarray, n_groups: int = 0) -> np.ndarray:
     return np.column_stack([np.bincount(group, column, n_groups) for column in rows.T])
+
+
+def _lingering(paired: Paired) -> float:
+    """Where the units are parts of the year, the share of the anomalies' squared error that lasts a month.
+
+    Errors that last run on into the next unit, and leave the histograms few independent steps to learn from.
+    """
+    if not paired.is_by_season:
+        return 0
+    shares = []
+    for side in (paired.old, paired.new):
+        lasting = (side["simulated_anomaly"] - side["observed_anomaly"]) ** 2
+        total = (
+            side["simulated_anomaly_squared"] + side["observed_anomaly_squared"] - 2 * side["cross_anomaly"]
+        )
+        shares.append(paired.days @ lasting / max(paired.days @ total, 1e-30))
+    return float(np.clip(np.mean(shares), 0, 1))
 
 
 def _station_terms(totals: np.ndarray) -> np.ndarray:

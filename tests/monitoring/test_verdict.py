@@ -53,14 +53,15 @@ def test_station_metrics_give_the_paired_t_test():
 def test_below_five_stations_periods_are_left_out_in_turn():
     observed, version = world(2)
     old, new = version(10), version(12)
-    changes, block = measure(paired(observed, old, new)), DAYS.astype("datetime64[M]").astype(int) // 2
+    changes, block = measure(paired(observed, old, new)), DAYS.astype("datetime64[M]").astype(int) % 12 // 2
     without_each = [
         ((new - observed)[:, block != b].std(1) - (old - observed)[:, block != b].std(1)).mean()
         for b in set(block)
     ]
-    assert changes.n_units == 12
+    assert changes.n_units == 6
     assert changes.change.standard_error[METRICS.index("ubrmse")] == pytest.approx(
-        np.sqrt(11 * np.var(without_each))
+        np.sqrt(5 * np.var(without_each)),
+        rel=0.05,  # daily noise hardly lingers
     )
 
 
