@@ -109,7 +109,7 @@ def _across_stations(
     """Predictions by each subset: one ridge for the stations' means, and one for the departures from them.
 
     In the second, a parameter may follow the season, and may scale the response to the weather. Predictions
-    leave out the training mean, for the reason that `Ladder` gives.
+    omit the training mean: it is low just where a wet station was left out, and a histogram would learn that.
     """
     weather = panel.gather(lambda station, rows: transferable_inputs(station, {}, rows)[0])
     weather = _standardised(Bounds.of(weather)(weather))

@@ -38,44 +38,54 @@ class Contest(NamedTuple):
 
 
 class Ladder:
-    """Held-out predictions of each rung that the forcing allows.
-
-    A pooled prediction's information is counted without its training mean. That mean is low just where a
-    wet station was left out, and information is blind to sign: at ten towers, it let shortwave alone earn
-    0.14 nats of soil moisture.
-    """
+    """Held-out predictions of each rung that the forcing allows."""
 
     def __init__(self, panel: Panel, seed: int = 0) -> None:
         self.panel = panel
         self.predictions = {0: panel.gather(_climatology)}
+        self._by_fold: dict[int, np.ndarray] = {}
         drivers = panel.gather(_drivers)
         for rung in (1, 2, 3):
-            self.predictions[rung] = _pooled(panel, drivers[:, :rung], _N_CLUSTERS if rung == 3 else 1, seed)
-        self._training_mean = np.zeros(len(drivers))
-        for training, held_out in panel.pooled_folds():
-            self._training_mean[held_out] = panel.observed[training].mean()
+            self._by_fold[rung] = _pooled(panel, drivers[:, :rung], _N_CLUSTERS if rung == 3 else 1, seed)
+            self.predictions[rung] = self._by_fold[rung][panel.fold, np.arange(len(drivers))]
         self._scores: dict[tuple[int, bytes], np.ndarray] = {}
 
     def against(self, simulated: np.ndarray) -> Iterator[Contest]:
         panel, model_scores = self.panel, {}
         for rung, predicted in self.predictions.items():
-            rows = np.isfinite(predicted) & np.isfinite(simulated)
+            predicts = np.isfinite(predicted)
+            rows = predicts & np.isfinite(simulated)
             if len(np.unique(panel.fold[rows])) < 2:
                 continue
-            # Versions, and rungs, mostly cover the same steps.
-            coverage = rows.tobytes()
-            if (rung, coverage) not in self._scores:
-                signal = predicted - self._training_mean if rung else predicted
-                self._scores[rung, coverage] = panel.score(signal[rows], rows)
-            if coverage not in model_scores:
+            if (coverage := rows.tobytes()) not in model_scores:
                 model_scores[coverage] = panel.score(simulated[rows], rows)
+            # Versions that cover nearly every step share the rung's histograms.
+            nats = self._score(rung, predicts if rows.sum() > 0.95 * predicts.sum() else rows)
             squares = ((values - panel.observed)[rows] ** 2 for values in (predicted, simulated))
             yield Contest(
                 rung,
                 rows,
-                panel.estimate(_paired, self._scores[rung, coverage], model_scores[coverage], rows=rows),
+                panel.estimate(_paired, nats[rows], model_scores[coverage], rows=rows),
                 panel.estimate(lambda *means: _paired(*np.sqrt(means)), *squares, rows=rows),
             )
+
+    def _score(self, rung: int, rows: np.ndarray) -> np.ndarray:
+        """Row scores over the panel, by histograms of `rows`.
+
+        A fold's histogram counts the predictions of that fold's own regression. A regression runs low
+        just where a wet station was left out, and information is blind to sign: one histogram of all folds'
+        held-out predictions let shortwave alone earn 0.14 nats of soil moisture at ten towers.
+        """
+        if (key := (rung, rows.tobytes())) not in self._scores:
+            panel = self.panel
+            nats = self._scores[key] = np.zeros(len(rows))
+            if rung not in self._by_fold:
+                nats[rows] = panel.score(self.predictions[rung][rows], rows)
+                return nats
+            for k in np.unique(panel.fold[rows]):
+                scores = panel.score(self._by_fold[rung][k, rows], rows)
+                nats[rows & (panel.fold == k)] = scores[panel.fold[rows] == k]
+        return self._scores[key]
 
 
 def _paired(benchmark: np.ndarray, model: np.ndarray) -> np.ndarray:
@@ -102,18 +112,18 @@ def _drivers(station: Station, rows: np.ndarray) -> np.ndarray:
 
 
 def _pooled(panel: Panel, x: np.ndarray, n_clusters: int, seed: int) -> np.ndarray:
-    """A linear regression in each k-means cluster of `x`, trained on the other folds."""
-    known, predicted = np.isfinite(x).all(1), np.full(len(x), np.nan)
-    for fold in panel.pooled_folds():
-        training, held_out = (np.flatnonzero(rows & known) for rows in fold)
-        if not len(held_out) or len(training) < _FEWEST_ROWS_A_CLUSTER:
+    """Folds × rows: a linear regression in each k-means cluster of `x`, trained without the fold."""
+    known = np.isfinite(x).all(1)
+    predicted = np.full((panel.fold.max() + 1, len(x)), np.nan)
+    for is_training, is_held_out in panel.pooled_folds():
+        training = np.flatnonzero(is_training & known)
+        if len(training) < _FEWEST_ROWS_A_CLUSTER:
             continue
         cluster = _clusters(x, training, min(n_clusters, len(training) // _FEWEST_ROWS_A_CLUSTER), seed)
-        of_training, of_held_out = cluster[training], cluster[held_out]
-        for k in np.unique(of_held_out):
-            taught, asked = training[of_training == k], held_out[of_held_out == k]
-            if len(taught):
-                predicted[asked] = Ridge.fit(x[taught], panel.observed[taught], 1e-6).predict(x[asked])
+        of_training, of_fold = cluster[training], predicted[panel.fold[is_held_out.argmax()]]
+        for k in np.unique(of_training):
+            taught, members = training[of_training == k], np.flatnonzero(cluster == k)
+            of_fold[members] = Ridge.fit(x[taught], panel.observed[taught], 1e-6).predict(x[members])
     return predicted
 
 

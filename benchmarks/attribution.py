@@ -1,0 +1,65 @@
+"""Add-one and drop-one information of each parameter at SCAN stations, beside a scikit-learn loop."""
+
+import os
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.linear_model import Ridge
+from sklearn.metrics import mutual_info_score
+from sklearn.model_selection import PredefinedSplit, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from landaudit.lib.benchmark.attribution import parameter_contributions
+from landaudit.lib.benchmark.inputs import transferable_inputs
+from landaudit.lib.benchmark.panel import Panel
+from landaudit.lib.benchmark.station import DAY, Station
+
+STUDY = Path(os.environ["LANDAUDIT_TEST_DATA"]) / "studies" / "scan"
+TARGET = "soil_moisture_10cm"
+
+
+def read_stations():
+    forcing = pl.read_parquet(STUDY / "forcing.parquet")
+    observed = pl.read_parquet(STUDY / "observations.parquet").select("site", "date", TARGET)
+    stations = []
+    for (site,), rows in forcing.join(observed, ["site", "date"], how="left").group_by("site"):
+        days = rows.sort("date").upsample("date", every="1d")
+        seconds = days["date"].dt.epoch("s").to_numpy() + DAY // 2
+        weather = {name: days[name].cast(pl.Float32).to_numpy() for name in forcing.columns[2:]}
+        stations.append(Station(site, DAY, seconds, weather, days[TARGET].to_numpy()))
+    return sorted(stations, key=lambda station: station.name)
+
+
+def peer(panel, values):
+    """One cross-validated ridge and one plug-in histogram for each subset, with no intervals."""
+    weather = np.nan_to_num(panel.gather(lambda station, rows: transferable_inputs(station, {}, rows)[0]))
+    ridge, folds = make_pipeline(StandardScaler(), Ridge(0.5 * len(values))), PredefinedSplit(panel.fold)
+    alone = np.vstack([np.eye(values.shape[1], dtype=bool), np.zeros(values.shape[1], bool)])
+    for kept in (*alone, *~alone):
+        predicted = cross_val_predict(ridge, np.hstack([weather, values[:, kept]]), panel.observed, cv=folds)
+        mutual_info_score((panel.observed // 0.01).astype(int), (predicted // 0.01).astype(int))
+
+
+def seconds_of(function, *arguments):
+    began = time.perf_counter()
+    function(*arguments)
+    return time.perf_counter() - began
+
+
+def main():
+    stations = read_stations()
+    panel = Panel.draw(stations, {station.name: station.name for station in stations}, 0.01, 16_000)
+    table = pl.read_csv(STUDY / "parameters-noah.csv").sort("site").drop("site", r"^greenness_\d+$")
+    values = table.to_numpy().astype(np.float32)[panel.site]
+    arguments = panel, table.columns, values, [[name] for name in table.columns]
+    parameter_contributions(*arguments)  # loads the compiled code
+    ours, theirs = seconds_of(parameter_contributions, *arguments), seconds_of(peer, panel, values)
+    print(f"{table.width} parameters, {len(stations)} stations, {len(values):,} rows")
+    print(f"scikit-learn {theirs:.2f} s, landaudit {ours:.2f} s: {theirs / ours:.1f} times as fast")
+
+
+if __name__ == "__main__":
+    main()
