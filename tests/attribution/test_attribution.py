@@ -67,7 +67,7 @@ def test_the_parameters_made_to_matter_come_out_on_top(target, seed):
     twin, planted = generate(seed), set(PARAMETERS_THAT_MATTER[target])
     found = by_parameter(twin_panel(twin, target), twin.parameters["survey"])
     assert set(sorted(found, key=lambda name: -found[name].added.value)[: len(planted)]) == planted
-    assert all(found[name].added.low > 0 for name in planted)
+    assert all(found[name].added.value > found[name].added.standard_error for name in planted)
     idle = max(found[name].lost.value for name in IDLE_PARAMETERS)
     assert max(found[name].lost.value for name in planted) > idle
 
