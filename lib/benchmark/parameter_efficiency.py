@@ -63,4 +63,5 @@ def efficiency(panel: Panel, model_nats: np.ndarray, regression_nats: np.ndarray
         regression_nats[rows],
         rows=rows,
     )
-    return Estimate(*np.clip(ratio[:3], 0, 1), ratio.standard_error)
+    value, low, high = np.clip(ratio[:3], 0, 1)
+    return Estimate(value, low, high, ratio.standard_error)
