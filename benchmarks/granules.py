@@ -1,7 +1,7 @@
 """A month of hourly granules at 100 stations: ingest against xarray, and memory against the number of files.
 
-The granules are synthetic, with the grid, variables, storage and size of NLDAS-2's forcing. They take 1.3 GB of
-temporary space. xarray only selects; ingest also converts, checks and stores. It needs dask.
+The granules are synthetic, with the grid, variables, storage and size of NLDAS-2's forcing. They take
+1.3 GB of temporary space. xarray only selects; ingest also converts, checks and stores. It needs dask.
 
     python benchmarks/granules.py [HOURS]
 """

@@ -142,7 +142,8 @@ def _soil_moisture(result: Column, parts: list[Column], keys: Series) -> list[Co
     means = []
     for target, depth in LAYERS.items():
         used = _tiling(layers, depth)
-        if used and (weights := layer_weights(*layers[used].T, depth)) is not None:
+        tops, bottoms = layers[used].T
+        if used and (weights := layer_weights(tops, bottoms, depth)) is not None:
             mean = np.tensordot(weights, values[used], 1)
             means.append(replace(result, name=target, values=mean[None], layers=None))
     if not means:

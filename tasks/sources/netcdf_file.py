@@ -78,8 +78,10 @@ class NetCDF:
             closing.callback(self._chunks.close)
             self._chunks.read_ahead()
         with LIBRARY_LOCK:
-            in_memory = isinstance(content, bytes)
-            self._dataset = netCDF4.Dataset("-", memory=content) if in_memory else netCDF4.Dataset(content)
+            if isinstance(content, bytes):
+                self._dataset = netCDF4.Dataset("-", memory=content)
+            else:
+                self._dataset = netCDF4.Dataset(content)
             closing.callback(self._close)
             self.attributes: dict[str, Any] = self._dataset.__dict__
         self.names = list(self._dataset.variables)

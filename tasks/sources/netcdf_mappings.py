@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from ...warehouse.variables import VARIABLES
 from .formulas import Formulas
+from .nldas_names import FORCING
 
 STANDARD_NAMES = {
     "surface_upward_latent_heat_flux": "latent_heat",
@@ -62,15 +63,7 @@ _LIS = {
     "precipitation": _lis("TotalPrecip*", "Rainf_f* + Snowf_f*", "Rainf_f*", "Rainf* + Snowf*"),
 }
 _LIS_STAMPS = {"*_inst": "instant", "*": "end"}
-_NLDAS_3_FORCING = {
-    "air_temperature": ("Tair",),
-    "specific_humidity": ("Qair",),
-    "pressure": ("PSurf",),
-    "wind_speed": ("Wind_E, Wind_N",),
-    "shortwave_down": ("SWdown",),
-    "longwave_down": ("LWdown",),
-    "precipitation": ("Rainf + Snowf", "Rainf"),
-}
+_NLDAS_3_FORCING = FORCING | {"precipitation": ("Rainf + Snowf", "Rainf")}
 _GLDAS_SOIL = (
     "SoilMoi0_10cm_inst, SoilMoi10_40cm_inst, SoilMoi40_100cm_inst",
     "SoilMoi0_10cm_inst",

@@ -105,7 +105,7 @@ class Reading:
             values = np.moveaxis(values, list(others).index(time), -2)
         values = values.reshape(-1, len(self.times.stamps), values.shape[-1])
         if codes := [code for code in self.context.keys.missing if not isinstance(code, str)]:
-            values = np.where(np.isin(values.astype(np.float32), np.float32(codes)), np.nan, values)
+            values = np.where(np.isin(values.astype(np.float32), np.array(codes, np.float32)), np.nan, values)
         # Several sites may share a file's one point.
         return values if self.places.cells else values.repeat(len(self.places.sites), axis=-1)
 

@@ -47,7 +47,7 @@ class Times:
         """The step that the times show or the file declares."""
         if len(self.stamps) > 2 and np.isin(np.diff(self.stamps) // DAY, range(28, 32)).all():
             return MONTH
-        gaps = np.unique(np.diff(self.stamps)) if len(self.stamps) > 1 else ()
+        gaps = np.unique(np.diff(self.stamps))
         return int(abs(gaps[0])) if len(gaps) == 1 else usual_interval(self.stamps) or self.increment
 
     def intervals(self, stamp: str | None, step: int | None) -> tuple[np.ndarray, np.ndarray]:

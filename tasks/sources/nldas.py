@@ -21,8 +21,13 @@ from .tabular import refuse_web_page
 PATTERNS = (*NETCDF_PATTERNS, "*.grb", "*.grb2", "*.grib", "*.grib2", "*.grb2f??", "*.csv", "*.txt", "*.asc2")
 IS_GRIDDED = True
 
-_HOURLY = re.compile(r"0125_H|hourly|one hour|(?<!\d)\d{8}(\d\d){0,2}(?!\d)", re.IGNORECASE)
-_MONTHLY = re.compile(r"0125_M|monthly|(?<!\d)(19|20)\d\d(0[1-9]|1[0-2])(?!\d)", re.IGNORECASE)
+# What a file's attributes or name may say of its step, the surest first. The last two are dates.
+_STEP_HINTS = {
+    r"0125_H|hourly": HOUR,
+    r"0125_M|monthly": MONTH,
+    r"(?<!\d)\d{8}(\d\d){0,2}(?!\d)": HOUR,
+    r"(?<!\d)(19|20)\d\d(0[1-9]|1[0-2])(?!\d)": MONTH,
+}
 
 
 def read(file: File, context: Context) -> Delivery:
@@ -42,11 +47,11 @@ def read(file: File, context: Context) -> Delivery:
     if not is_netcdf(head) and not file.matches(NETCDF_PATTERNS):
         return read_saved_reply(file, context)
     with open_netcdf(content) as nc:
-        said = f"{nc.attributes.get('shortname', '')} {nc.attributes.get('time_definition', '')}"
-        formulas = for_role(formulas_for(f"{said} {file.name}", nc.names), context)
+        said = f"{nc.attributes.get('shortname', '')} {file.name}"
+        formulas = for_role(formulas_for(said, nc.names), context)
         plan = plan_for(nc, formulas, context, speller(nc.names))
         reading = Reading(nc, context, locate(nc, context, CELL_DEGREES), read_times(nc))
-        timing = _timing(reading.times, context, said, file.name)
+        timing = _timing(reading.times, context, said)
         return reading.deliver(plan, reading.columns(plan, lambda _, variable: timing(variable)))
 
 
@@ -63,30 +68,28 @@ def _read_grib(file: File, context: Context) -> Delivery:
 
 
 def _timing(
-    times: Times, context: Context, *descriptions: str
+    times: Times, context: Context, description: str
 ) -> Callable[[str], tuple[np.ndarray, np.ndarray]]:
     """Each variable's intervals. A subset says little, and a month's sum must not pass for an hour's."""
     keys = context.keys
     if times.bounds is not None and not keys.step:
         step = int(times.bounds[0, 1] - times.bounds[0, 0])
     else:
-        step = keys.step_seconds or _step(times.stamps, descriptions)
+        step = keys.step_seconds or _step(times, description)
     if step == HOUR:
         return lambda variable: times.intervals(keys.stamp or stamp_of(variable), HOUR)
-    if step == MONTH or step >= 28 * DAY:
+    if step == MONTH or 28 * DAY <= step <= 31 * DAY:
         return lambda _: times.intervals("start", MONTH)
     return lambda _: times.intervals(keys.stamp, step)
 
 
-def _step(stamps: np.ndarray, descriptions: tuple[str, ...]) -> int:
-    moments = stamps.astype("datetime64[s]")
-    if (moments != moments.astype("datetime64[M]")).any():
+def _step(times: Times, description: str) -> int:
+    hinted = next((step for hint, step in _STEP_HINTS.items() if re.search(hint, description, re.I)), None)
+    moments = times.stamps.astype("datetime64[s]")
+    if (moments == moments.astype("datetime64[M]")).all():
+        if hinted or len(moments) > 1:
+            return hinted or MONTH
+        raise InputError('it may hold an hour or a month. Set step = "1h", or "31d" for calendar months')
+    if (times.step or HOUR) == HOUR or re.search("0125_H", description):
         return HOUR
-    for text in descriptions:
-        if _HOURLY.search(text):
-            return HOUR
-        if _MONTHLY.search(text):
-            return MONTH
-    if len(stamps) > 1:
-        return MONTH
-    raise InputError('it may hold an hour or a month. Set step = "1h", or step = "31d" for calendar months')
+    raise InputError('its times are not hourly. Set step = "1h" for picked hours, else `step` and `stamp`')

@@ -20,7 +20,8 @@ from .nldas_names import CELL_DEGREES, FIELDS, HOUR, formulas_for, speller
 try:
     import eccodes
 except (ImportError, RuntimeError):
-    raise InputError("reading GRIB needs ecCodes: pip install 'landaudit[grib]'") from None
+    # Not an InputError: the files are sound, and must be tried again once it is installed.
+    raise OSError("reading GRIB needs ecCodes: pip install 'landaudit[grib]'") from None
 
 # GRIB 1's parameter, or GRIB 2's discipline, category and number.
 _NUMBERS: dict[str, tuple[Any, ...]] = {

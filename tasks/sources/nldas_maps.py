@@ -28,7 +28,7 @@ def read_maps(content: Path | bytes, context: Context) -> Delivery:
         if not names:
             raise InputError(f"it has none of the maps {', '.join(_MAPS.values())}")
         places = locate(nc, context, CELL_DEGREES)
-        maps = {}
+        maps: dict[str, np.ndarray] = {}
         for parameter, name in names.items():
             values = nc.at(name, places.cells).reshape(-1, len(places.sites))
             if len(values) != (12 if parameter == "greenness" else 1):

@@ -119,9 +119,10 @@ def parse_reply(content: bytes, keys: Series) -> Reply:
     else:
         table = text[heading.start() :]
     cells = read_cells(File.of("reply.csv", table.encode()), ["timestamp (utc)", "time", "data"])
-    if cells.width < 2:
-        raise InputError("it has no column of values")
-    stamps, values = cells[:, 0], cells[:, 1]
+    names = [name for name in cells.columns if name == "data" or _WEB_COLUMN.search(name)]
+    if len(names) != 1:
+        raise InputError(f"it has {len(names)} columns of data, where a reply has one, named 'Data'")
+    stamps, values = cells[:, 0], cells[names[0]]
     is_whole_line = text.rstrip(" \t").endswith("\n") or "MEAN" in text[-40:]
     if cells.is_empty():
         return Reply(header, np.empty(0, np.int64), np.empty(0), is_whole_line)

@@ -46,10 +46,12 @@ def counts(folder):
 
 def test_forcing_and_a_model_arrive_in_the_registrys_units(tmp_path, server):
     days = "start = 2011-06-01\nend = 2011-06-02"
-    vic = f'[models.vic]\nservice = "giovanni"\nproduct = "vic"\nforcing = "nldas"\nbase_url = "{server.url}"\n{days}'
+    vic = '[models.vic]\nservice = "giovanni"\nproduct = "vic"\nforcing = "nldas"\n'
+    vic += f'base_url = "{server.url}"\n{days}'
     sites = {"a": (36.6, -97.49), "twin": (36.51, -97.4), "gulf": WATER, "rome": (42, 12)}
     assert not ingest(project(tmp_path, server, days, sites, vic))
-    query = "select variable, value, interval_seconds from series where site = 'twin' and time = '2011-06-01 18:00Z'"
+    query = """select variable, value, interval_seconds from series
+        where site = 'twin' and time = '2011-06-01 18:00Z'"""
     rows = {variable: rest for variable, *rest in Warehouse(tmp_path).sql(query).iter_rows()}
     truth = {
         name: v[(np.datetime64("2011-06-01T18") - FIRST) // HOUR] for name, v in world(36.6, -97.49).items()

@@ -76,6 +76,14 @@ def test_a_subset_stamped_on_the_first_of_a_month_must_say_its_period():
     assert stamps(month, "latent_heat") == [("2010-08-01 00:00", 744 * 3600)]
 
 
+def test_daily_sums_do_not_pass_for_hours():
+    content = netcdf({**AXES, "time": hours([0, 24, 48]), "EVP": field(2.4, "kg/m^2", 3)})
+    with pytest.raises(InputError, match="not hourly"):
+        deliver(content, "nldas")
+    daily = deliver(content, "nldas", step="1d", stamp="start")
+    assert at(daily)["latent_heat"] == pytest.approx(2.4 * 2.501e6 / 86400)
+
+
 def test_bad_files_are_refused_while_the_rest_is_stored_without_water_cells(tmp_path):
     folder = project(tmp_path)
     kelvin = np.full((4, 5), 290.0)

@@ -50,7 +50,7 @@ def _catch_up(request: Any, name: str, context: Context, held: pl.DataFrame) -> 
     is_its &= pl.col("sensor") == stream.platform if stream.has_fluxes else pl.lit(True)
     span = span_of(held.filter(is_its, site=stream.site(context)))
     last_day = f"{period(context.keys)[1] - DAY / 24:%Y%m%d}"
-    wanted, done = Wanted.of(context.keys, span), set()
+    wanted, done = Wanted.of(context.keys, span), set[str]()
     for stretch, is_backwards in ((wanted.earlier, True), (wanted.later, False)):
         if stretch is None:
             continue
