@@ -120,7 +120,7 @@ def _attempt(run: Run, stage: Stage) -> dict[str, Any]:
 
 def _record(writer: Writer, **row: Any) -> None:
     # We hold the lock, so any other run that is still marked as running was killed.
-    others = writer.sql("from runs where run_id <> ?", [writer.run_id])
+    others = writer.sql("from runs where run_id <> ? order by run_id", [writer.run_id])
     others = others.with_columns(pl.col("status").replace("running", "interrupted"))
     this = RUNS.conform(pl.DataFrame([{"run_id": writer.run_id, **row}]))
     writer.replace(RUNS, pl.concat([RUNS.conform(others), this]))

@@ -53,6 +53,7 @@ def serve(
             _require_free(prefect_port, "--prefect-port")
             os.environ.update(_server_settings(state, prefect_port))
         os.environ.setdefault("PREFECT_LOGGING_LEVEL", "INFO")
+        os.environ.setdefault("PREFECT_LOGGING_LOGGERS_PREFECT_TASK_RUNS_LEVEL", "WARNING")
         prepare_environment()
         children = {}
         if has_own_server:

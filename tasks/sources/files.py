@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-from charset_normalizer import from_bytes
+from bs4 import UnicodeDammit
 
 from ...warehouse.errors import InputError
 
@@ -22,7 +22,7 @@ MOST_BYTES = 2 * 1024**3
 MOST_MEMBERS = 100_000
 MOST_PACKING = 500
 """Unpacked over packed size. Station files that are nearly all fill values reach about 100."""
-_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # after any byte-order mark
 _ALWAYS_ALLOWED = 64 * 1024**2
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError, RuntimeError)
 
@@ -52,10 +52,8 @@ class File:
 
 
 def decode(content: bytes) -> str:
-    """The text of a file, in the first of `_ENCODINGS` that it is valid in."""
-    matches = from_bytes(content, cp_isolation=_ENCODINGS, threshold=1e9, preemptive_behaviour=False)
-    text = str(min(matches, key=lambda match: _ENCODINGS.index(match.encoding), default=""))
-    return unicodedata.normalize("NFC", text)
+    text = UnicodeDammit(content, user_encodings=_ENCODINGS).unicode_markup
+    return unicodedata.normalize("NFC", text or "")
 
 
 def is_litter(name: str) -> bool:

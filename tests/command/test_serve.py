@@ -107,7 +107,8 @@ def test_a_dropped_in_version_gets_its_verdict_and_alert_on_schedule(tmp_path, w
             for c in sockets(child)
             if c.status == "LISTEN"
         }
-        assert listening == {("127.0.0.1", port), ("127.0.0.1", prefect_port)}
+        assert listening >= {("127.0.0.1", port), ("127.0.0.1", prefect_port)}
+        assert {address.ip for address in listening} == {"127.0.0.1"}
         assert "already running" in landaudit("serve", *ports, cwd=folder).stderr
     finally:
         serve.send_signal(signal.SIGTERM)

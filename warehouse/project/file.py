@@ -77,6 +77,11 @@ class Project(Section):
         for name, model in self.models.items():
             _require(f"models.{name}.forcing", model.forcing, self.forcing, "forcing")
             _require(f"models.{name}.parameters", model.parameters, self.parameters, "parameters")
+        for name, experiment in self.sensitivity.items():
+            try:
+                experiment.kind_in(self.models)
+            except UsageError as error:
+                raise ValueError(f"sensitivity.{name}: {error}") from None
         return self
 
 

@@ -1,0 +1,133 @@
+"""After any fault, nothing is lost and the next run equals an undisturbed one."""
+
+import os
+import resource
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from polars.testing import assert_frame_equal
+from projects import run_stages
+
+from landaudit.flows.run import execute
+from landaudit.tasks.demo import write_demo
+from landaudit.warehouse import Warehouse
+from landaudit.warehouse.errors import LandauditError
+from landaudit.warehouse.project import load_project
+from landaudit.warehouse.tables.bookkeeping import RUNS
+from landaudit.warehouse.writer import open_writer
+
+STAGES = ("ingest", "benchmark", "monitor")
+CHILD = f"""
+import sys
+import landaudit.flows.benchmark_update, landaudit.lib.regression.fit, landaudit.warehouse.writer as writer
+from projects import run_stages
+writer._FILES_PER_PARTITION = 1  # so that this run compacts
+print(flush=True)
+sys.exit(bool(run_stages(sys.argv[1], *{STAGES}).problems))
+"""
+CONTENT = {
+    "series": "from series order by all",
+    "pairs": "from pairs order by model, target, site, time",
+    "efficiencies": "select * exclude (run_id, result_id) from efficiencies order by all",
+    "comparisons": "select model, target, verdict, change_nats from comparisons order by all",
+}
+
+
+def start(folder, **options):
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    child = subprocess.Popen([sys.executable, "-P", "-c", CHILD, folder], env=environment, **pipes, **options)
+    child.stdout.readline()
+    return child
+
+
+def content(folder):
+    snapshot = Warehouse(folder).snapshot()
+    return {name: snapshot.sql(query) for name, query in CONTENT.items()}
+
+
+@pytest.fixture(scope="module")
+def scene(tmp_path_factory):
+    """A project with results and with a year of new data waiting; the states before and after; the run's length."""
+    folder = tmp_path_factory.mktemp("faults") / "project"
+    write_demo(folder, n_sites=5, n_years=1, versions=["improved"])
+    run_stages(folder, *STAGES)
+    write_demo(folder, n_sites=5, n_years=2, versions=["improved"])
+    child = start(undisturbed := shutil.copytree(folder, folder.with_name("undisturbed")))
+    began = time.monotonic()
+    assert child.wait() == 0
+    return folder, content(folder), content(undisturbed), time.monotonic() - began
+
+
+def assert_recovers(folder, before, after):
+    found = content(folder)
+    assert all(found[n].equals(before[n]) for n in CONTENT) or len(found["series"]) == len(after["series"])
+    assert run_stages(folder, *STAGES).problems == []
+    for name, rows in content(folder).items():
+        assert_frame_equal(rows, after[name])
+    assert "running" not in Warehouse(folder).sql("from runs")["status"]
+
+
+FRACTIONS = np.random.default_rng(0).random(50).round(3)
+
+
+@pytest.mark.parametrize(
+    "fraction", [0.1, 0.6, *(pytest.param(f, marks=pytest.mark.long) for f in FRACTIONS)]
+)
+def test_a_killed_run(scene, tmp_path, fraction):
+    original, before, after, seconds = scene
+    child = start(folder := shutil.copytree(original, tmp_path / "copy"))
+    time.sleep(fraction * seconds)
+    child.send_signal(signal.SIGKILL)
+    child.wait()
+    assert_recovers(folder, before, after)
+
+
+@pytest.mark.parametrize(
+    "most_bytes", [60_000, *(pytest.param(n, marks=pytest.mark.long) for n in (0, 3000, 9000))]
+)
+def test_a_disk_that_takes_no_more(scene, tmp_path, most_bytes):
+    original, before, after, _ = scene
+    folder = shutil.copytree(original, tmp_path / "copy")
+    child = start(folder)
+    resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
+    assert child.wait() == 1
+    assert_recovers(folder, before, after)
+
+
+def test_readers_never_see_half_a_run_and_a_second_writer_is_refused(scene, tmp_path):
+    original, before, after, _ = scene
+    child = start(folder := shutil.copytree(original, tmp_path / "copy"))
+    query = "select (select count(*) from series), (select count(*) from pairs), (select sum(n) from skill)"
+    whole = {(len(state["series"]), len(state["pairs"]), len(state["pairs"])) for state in (before, after)}
+    was_refused = False
+    while child.poll() is None:
+        assert Warehouse(folder).sql(query).row(0) in whole
+        if not was_refused and "running" in Warehouse(folder).sql("from runs")["status"]:
+            with pytest.raises(LandauditError, match="Another run"):
+                run_stages(folder, *STAGES)
+            was_refused = True
+        time.sleep(0.05)
+    assert was_refused and child.returncode == 0
+
+
+def test_a_run_past_the_retention_says_that_it_has_expired(tmp_path):
+    (tmp_path / "landaudit.toml").write_text("retention_days = 2")
+    project = load_project(tmp_path)
+    for _ in range(2):
+        execute(project, "test", [])
+    with open_writer(project) as writer:
+        writer.replace(
+            RUNS,
+            writer.sql("select * replace (finished - to_days(5 - 2 * run_id::int) as finished) from runs"),
+        )
+        writer.commit()
+    assert Warehouse(tmp_path).sql("from runs", run_id=2).height == 2
+    with pytest.raises(LandauditError, match="Run 1 has expired"):
+        Warehouse(tmp_path).snapshot(1)
