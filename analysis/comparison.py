@@ -8,6 +8,7 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from ..lib.benchmark.folds import FEWEST_SITES
 from ..lib.monitoring.verdict import METRICS, Changes, Tests, gross_error, judge, mean_change, measure
 from ..warehouse import Snapshot
 from ..warehouse.errors import LandauditError, UsageError, suggest
@@ -119,7 +120,8 @@ class _Bench:
         if not shared.has_days(days):
             return f"The versions share fewer than {days} days."
         if changes.n_units < units:
-            return f"A verdict needs five stations, or {units} two-month parts of the year; there are {changes.n_units}."
+            needed = f"{max(units, FEWEST_SITES)} stations, or {units} years or two-month parts of the year"
+            return f"A verdict needs {needed}; there are {changes.n_units}."
         return None
 
     def _conclude(

@@ -12,6 +12,9 @@ from ..verdicts import show_comparison
 
 WORSE, TOO_LITTLE_DATA = 3, 4
 
+_UNSHARED = """select target, min(model) from monthly_scores where model in ($old, $new) and $old <> $new
+    group by target having min(model) = max(model) order by target"""
+
 
 def register(app: typer.Typer) -> None:
     app.command()(compare)
@@ -33,7 +36,8 @@ def compare(
     from ...analysis import comparison
 
     warehouse = Warehouse(project)
-    result = comparison.compare(warehouse.snapshot(), warehouse.project, old, new, where=where)
+    snapshot = warehouse.snapshot()
+    result = comparison.compare(snapshot, warehouse.project, old, new, where=where)
     if output_format == "json":
         print(json.dumps({part.name: getattr(result, part.name).to_dicts() for part in fields(result)}))
     else:
@@ -41,8 +45,8 @@ def compare(
             say("These results come from synthetic data.\n", "bold")
         show_comparison(result)
     verdicts = set(result.verdicts["verdict"])
-    if not verdicts:
-        complain(f"Versions {old!r} and {new!r} have no target in common.")
+    for target, version in snapshot.sql(_UNSHARED, {"old": old, "new": new}).iter_rows():
+        complain(f"{target} was not compared: only {version} has it.")
     if verdicts & {"worse", "mixed"}:
         raise typer.Exit(WORSE)
     if "too little data" in verdicts or not verdicts:

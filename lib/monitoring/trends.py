@@ -14,7 +14,7 @@ from .loss import Loss, find_loss, has_fallen
 Means = Mapping[str, np.ndarray]
 
 WATCHED = ("reference_nats", "reference_anomaly_nats", "rmse")
-"""The scores that a loss of skill is looked for in. No retraining moves them."""
+"""The scores that a loss of skill is looked for in. None depends on a regression."""
 
 _LEVELS = ("entropy_nats", "forcing_nats", "parameter_nats", "model_nats")
 _DENOMINATORS = {
@@ -45,7 +45,9 @@ class Record:
         month in which the model happens to cross the observations from standing out.
         """
         error = np.hypot(skill_scores(self.means)["rmse"], 2 * bin_width)
-        return {name: -np.log(error) if name == "rmse" else self.means[name] for name in WATCHED}
+        # Steps scored forward had no part in the seasonal cycles, so their anomalies are of another kind.
+        anomaly = np.where(self.means["is_forward"] > 0.5, np.nan, self.means["reference_anomaly_nats"])
+        return dict(zip(WATCHED, (self.means["reference_nats"], anomaly, -np.log(error)), strict=True))
 
 
 def strongest_loss(
@@ -67,14 +69,14 @@ def strongest_loss(
     return max(found.items(), key=lambda item: item[1].strength, default=None)
 
 
-def yearly_efficiencies(record: Record, is_forward: np.ndarray, last_month: int) -> dict[str, float]:
+def yearly_efficiencies(record: Record, last_month: int) -> dict[str, float]:
     """Ratios of sums over the 12 months that end with `last_month`, each with `_low` and `_high`.
 
     Steps scored forward run lower than the others, so they are left out, and a year with many has no ratios.
     Nor has a ratio whose denominator may be zero.
     """
     year = (record.month > last_month - 12) & (record.month <= last_month)
-    kept = year & ~is_forward
+    kept = year & (record.means["is_forward"] == 0)
     if (
         record.month.min() > last_month - 11
         or len(np.unique(record.month[kept])) < _FEWEST_MONTHS_IN_A_YEAR

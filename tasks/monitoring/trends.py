@@ -19,7 +19,7 @@ from ...warehouse.tables.monitoring import SKILL_LOSSES, TRENDS
 from ...warehouse.variables import BIN_WIDTHS, WEATHER
 from ..runtime import task
 
-_MEANS = (*SCORES, *MOMENTS)
+_MEANS = (*SCORES, *MOMENTS, "is_forward")
 _ADJUSTED = {
     "adjusted_nats": "reference_nats",
     "adjusted_anomaly_nats": "reference_anomaly_nats",
@@ -99,7 +99,9 @@ def _counts(monthly: pl.DataFrame) -> pl.DataFrame:
 def _series(record: Record) -> pl.DataFrame:
     scores = {**record.means, **skill_scores(record.means)}
     columns = {"month": _dates(np.arange(record.month.min(), record.month.max() + 1))}
-    for name in (column.name for column in TRENDS.columns if column.name in scores):
+    for name in (
+        column.name for column in TRENDS.columns if column.type == "double" and column.name in scores
+    ):
         columns |= estimate_columns(name, record.panel(scores[name]).mean())
     for name, score in _ADJUSTED.items():
         columns |= estimate_columns(name, adjust(record.panel(scores[score])))
@@ -107,10 +109,10 @@ def _series(record: Record) -> pl.DataFrame:
 
 
 def _efficiencies(monthly: pl.DataFrame, step_seconds: int) -> pl.DataFrame:
-    record, is_forward = _record(monthly, step_seconds), monthly["is_forward"].to_numpy()
+    record = _record(monthly, step_seconds)
     months = np.unique(record.month)
     rows = [
-        {"month": day, **yearly_efficiencies(record, is_forward, month)}
+        {"month": day, **yearly_efficiencies(record, month)}
         for month, day in zip(months, _dates(months).tolist(), strict=True)
     ]
     return pl.DataFrame(rows, infer_schema_length=None)

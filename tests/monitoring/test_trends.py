@@ -132,7 +132,7 @@ def test_a_month_that_is_waiting_for_data_neither_raises_nor_clears():
 def record(series, **means):
     site, month = np.nonzero(series.weights)
     values = {"reference_nats": series.values, **means}
-    blocks = dict.fromkeys((*MOMENTS, "reference_anomaly_nats"), np.zeros(len(site)))
+    blocks = dict.fromkeys((*MOMENTS, "reference_anomaly_nats", "is_forward"), np.zeros(len(site)))
     blocks |= {name: np.broadcast_to(its, series.values.shape)[site, month] for name, its in values.items()}
     return Record(site, series.months[month], np.full(len(site), 30.0), blocks)
 
@@ -144,18 +144,30 @@ def test_a_baseline_that_improves_is_no_loss_for_the_others():
     assert (score, found.onset) == ("reference_nats", JANUARY_2010 + 50)
 
 
+def test_anomalies_scored_forward_are_not_set_against_the_others():
+    steady, margins = panel(), dict.fromkeys(WATCHED, 0.03)
+    lower = lowered(steady, 66).values
+    assert strongest_loss(record(steady, reference_anomaly_nats=lower), None, 1, margins, 3)
+    forward = record(steady, reference_anomaly_nats=lower, is_forward=np.arange(72) >= 66)
+    assert strongest_loss(forward, None, 1, margins, 3) is None
+
+
 def test_yearly_efficiencies_are_ratios_of_sums_or_absent():
     series = panel(n_months=24)
     forcing, vague = 1 + series.values, series.values - series.values[:, 12:].mean() + 0.01
     levels = record(
         series, entropy_nats=4.0, forcing_nats=forcing, parameter_nats=vague, model_nats=vague / 2
     )
-    last, none = JANUARY_2010 + 23, np.zeros(len(levels.site), bool)
-    ratios = yearly_efficiencies(levels, none, last)
+    last = JANUARY_2010 + 23
+
+    def forward_after(month):
+        return replace(levels, means={**levels.means, "is_forward": levels.month > month})
+
+    ratios = yearly_efficiencies(levels, last)
     assert ratios["forcing_efficiency"] == pytest.approx(forcing[:, 12:].mean() / 4)
     assert ratios["parameter_efficiency"] == pytest.approx(0.01 / forcing[:, 12:].mean())
     assert "structure_efficiency" not in ratios
-    assert yearly_efficiencies(levels, none, JANUARY_2010 + 10) == {}
-    assert yearly_efficiencies(levels, levels.month > last - 2, last) == {}
-    crossfitted = yearly_efficiencies(levels, levels.month == last, last)
+    assert yearly_efficiencies(levels, JANUARY_2010 + 10) == {}
+    assert yearly_efficiencies(forward_after(last - 2), last) == {}
+    crossfitted = yearly_efficiencies(forward_after(last - 1), last)
     assert crossfitted["forcing_efficiency"] == pytest.approx(forcing[:, 12:23].mean() / 4)
