@@ -99,9 +99,9 @@ def meter(fraction: float | None, colour: str) -> Markup:
     )
 
 
-def score(*pieces: str) -> Markup:
-    """A meter and what goes with it, on one line."""
-    return Markup('<div class="score">{}</div>').format(join(pieces))
+def score(*pieces: str, may_wrap: bool = False) -> Markup:
+    """A meter and what goes with it."""
+    return Markup('<div class="score{}">{}</div>').format(" wraps" * may_wrap, join(pieces))
 
 
 def figures(main: str, small: str = "") -> Markup:

@@ -25,7 +25,7 @@ class Quantity(NamedTuple):
 
 _PURE = "unitless"
 QUANTITIES = {
-    "model_nats": Quantity("Information from the model", "nats"),
+    "model_nats": Quantity("Model information", "nats"),
     "anomaly_nats": Quantity("Anomaly information", "nats"),
     "adjusted_nats": Quantity("Adjusted information", "nats"),
     "adjusted_anomaly_nats": Quantity("Adjusted anomaly information", "nats"),
@@ -58,6 +58,18 @@ def quantity_options(*names: str) -> dict[str, str]:
 
 def unit(variable: str) -> str:
     return VARIABLES[variable].unit.replace("m3", "m³").replace("m2", "m²")
+
+
+def unit_of(quantity: str, target: str) -> str:
+    """A quantity's unit as it follows a number."""
+    return (QUANTITIES[quantity].unit or unit(target)).replace(_PURE, "")
+
+
+def change_in(score: str, target: str) -> str:
+    """The axis title for a change in `rmse`, or in a column of nats."""
+    if score == "rmse":
+        return f"Change in RMSE ({unit(target)})"
+    return f"Change in {'anomaly ' * ('anomaly' in score)}information (nats)"
 
 
 def title(variable: str) -> str:

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 import polars as pl
 
 from .. import words
-from .style import GREY, INK, Trace, colour_bar, faded, figure, rule, text
+from .style import GREY, INK, Trace, colour_bar, faded, figure, rule, text, whiskers
 
 _LABEL_WIDTH = 24
 
@@ -29,7 +29,8 @@ def bars(labels: Sequence[str], groups: Sequence[Estimates], title: str, **layou
 
 
 def stacked(labels: Sequence[str], parts: Sequence[Estimates], title: str, **layout: Any) -> go.Figure:
-    traces = [_bar(labels, part) for part in parts]
+    # A legend has one swatch for a part, so it cannot show one whose colour changes by row.
+    traces = [_bar(labels, part) | {"showlegend": isinstance(part.colour, str)} for part in parts]
     return _rows(labels, traces, title, 34, barmode="relative", bargap=0.3, barcornerradius=0, **layout)
 
 
@@ -91,11 +92,7 @@ def _bar(labels: Sequence[str], group: Estimates) -> Trace:
 
 
 def _whiskers(group: Estimates, colour: str) -> Trace:
-    if f"{group.column}_low" not in group.rows.columns:
-        return {}
-    value, low, high = (group.rows[group.column + end] for end in ("", "_low", "_high"))
-    reach = {"array": (high - value).to_list(), "arrayminus": (value - low).to_list()}
-    return {"error_x": reach | {"color": colour, "thickness": 1.2, "width": 3}}
+    return {"error_x": whiskers(group.rows, group.column, colour)}
 
 
 def _rows(
@@ -111,5 +108,5 @@ def _rows(
         "fixedrange": True,
     }
     row_height = max(row_height, 17 * max(map(len, lines), default=1))
-    height = 70 + 30 * (len(traces) > 1) + row_height * max(len(labels), 2)
+    height = 70 + 16 * len(traces) * (len(traces) > 1) + row_height * max(len(labels), 2)
     return figure(traces, title, "", height, yaxis=axis, **{"shapes": [rule(x=0)]} | layout)

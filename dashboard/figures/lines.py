@@ -7,9 +7,11 @@ import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 
-from .style import Look, Trace, faded, figure, text
+from .style import Look, Trace, faded, figure, text, whiskers
 
-MOST_POINTS = 3000
+MOST_POINTS = 2000
+
+_FEW = 15
 
 
 class Curve(NamedTuple):
@@ -25,15 +27,21 @@ class Curve(NamedTuple):
 def curves(
     lines: Sequence[Curve], x: str, x_title: str, y_title: str, extra: Sequence[Trace] = (), **layout: Any
 ) -> go.Figure:
-    bands = [band(line, x) for line in lines if f"{line.column}_low" in line.rows.columns]
-    return figure([*bands, *(trace(line, x) for line in lines), *extra], x_title, y_title, **layout)
+    bands, traces = [], []
+    for line in lines:
+        traces.append(trace(line, x))
+        if len(line.rows) <= _FEW:  # a band of one point has no width
+            traces[-1]["error_y"] = whiskers(line.rows, line.column, line.look.colour)
+        elif f"{line.column}_low" in line.rows.columns:
+            bands.append(band(line, x))
+    return figure([*bands, *traces, *extra], x_title, y_title, **layout)
 
 
 def trace(line: Curve, x: str) -> Trace:
     values = line.rows[line.column].cast(pl.Float64).to_numpy()
     known = np.pad(np.isfinite(values), 1)
     is_lone = known[1:-1] & ~known[:-2] & ~known[2:]  # a line cannot show these
-    sizes = 6 if len(values) <= 15 else 4 * is_lone.astype(np.int8)
+    sizes = 6 if len(values) <= _FEW else 4 * is_lone.astype(np.int8)
     return {
         "type": "scatter",
         "name": text(line.name),
@@ -68,6 +76,18 @@ def band(line: Curve, x: str, opacity: float = 0.13) -> Trace:
         "showlegend": False,
         "hoverinfo": "skip",
     }
+
+
+def value_range(lines: Sequence[Curve]) -> list[float] | None:
+    """An axis that holds every value and most intervals: a month with two stations would flatten the rest."""
+    values, lows, highs = (
+        np.concatenate([line.rows[line.column + end].drop_nulls().to_numpy() for line in lines])
+        for end in ("", "_low", "_high")
+    )
+    if min(len(values), len(lows), len(highs)) <= _FEW * len(lines):
+        return None
+    low, high = min(values.min(), np.quantile(lows, 0.15)), max(values.max(), np.quantile(highs, 0.85))
+    return [low - 0.08 * (high - low), high + 0.08 * (high - low)] if high > low else None
 
 
 def thin(values: np.ndarray, most: int = MOST_POINTS) -> np.ndarray:

@@ -12,30 +12,37 @@ from .. import markup, words
 from .style import CLEAR, GAIN, GREY, INK, LOSS, Trace, colour_bar, faded, figure, text
 
 _DIVERGING = [(0, LOSS), (0.5, "#e9e6df"), (1, GAIN)]
+_SCALES: dict[str, dict[str, Any]] = {
+    "amounts": {"colorscale": "Viridis"},
+    "gains": {"colorscale": _DIVERGING, "cmid": 0},
+    "losses": {"colorscale": _DIVERGING, "cmid": 0, "reversescale": True},
+}
 _LEAST_MARGIN_DEGREES = 3
 
 
 def station_map(
-    stations: pl.DataFrame, title: str, selected: str = "", *, is_signed: bool = False, height: int = 330
+    stations: pl.DataFrame, title: str, scale: str, selected: str = "", height: int = 380
 ) -> go.Figure:
-    """`stations` has `site`, `label`, `longitude`, `latitude` and the `value` that colours it."""
+    """`stations` has `site`, `label`, `longitude`, `latitude` and the `value` that colours it.
+
+    On the scale of `gains` a positive value is blue, and on that of `losses` red.
+    """
     west, east = _span(stations["longitude"])
     south, north = _span(stations["latitude"])
     near = (2 * west - east - 30, 2 * east - west + 30, 2 * south - north, 2 * north - south)
     land = {"mode": "lines", "fill": "toself", "fillcolor": faded(GREY, 0.12)}
     scored = stations.drop_nulls("value")
-    scale: dict[str, Any] = {"colorscale": _DIVERGING, "cmid": 0} if is_signed else {"colorscale": "Viridis"}
-    colours = scale | {"color": scored["value"].to_list(), "colorbar": colour_bar(title, len=0.9)}
+    colours = _SCALES[scale] | {"color": scored["value"].to_list(), "colorbar": colour_bar(title, len=0.9)}
     traces = [
         _outline("land", near) | land,
         _outline("borders", near) | {"mode": "lines"},
         _points(
-            stations.filter(site=selected), {"size": 23, "color": CLEAR, "line": {"width": 2, "color": INK}}
-        ),
-        _points(
             stations.filter(pl.col("value").is_null()), {"size": 8, "symbol": "circle-open", "color": GREY}
         ),
         _points(scored, colours | {"size": 12, "line": {"width": 1, "color": GREY}}),
+        _points(
+            stations.filter(site=selected), {"size": 22, "color": CLEAR, "line": {"width": 2, "color": INK}}
+        ),
     ]
     stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.3)
     axis = {"showgrid": False, "ticksuffix": "°", "tickfont": {"size": 10}}

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import plotly.graph_objects as go
+import polars as pl
 
 Trace = dict[str, Any]
 
@@ -56,6 +57,15 @@ def rule(*, x: Any = None, y: Any = None, dash: str = "solid") -> dict[str, Any]
     if x is None:
         ends = {"y0": y, "y1": y, "x0": 0, "x1": 1, "xref": "paper"}
     return {"type": "line", "line": {"color": GREY, "width": 1, "dash": dash}, "layer": "below", **ends}
+
+
+def whiskers(rows: pl.DataFrame, column: str, colour: str) -> dict[str, Any] | None:
+    """Error bars from the column's `_low` to its `_high`, if it has them."""
+    if f"{column}_low" not in rows.columns:
+        return None
+    value, low, high = (rows[column + end] for end in ("", "_low", "_high"))
+    reach = {"array": (high - value).to_list(), "arrayminus": (value - low).to_list()}
+    return reach | {"color": colour, "thickness": 1.2, "width": 3}
 
 
 def colour_bar(title: str, **options: Any) -> dict[str, Any]:

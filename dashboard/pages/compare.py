@@ -13,7 +13,7 @@ from ..figures.maps import station_map
 from ..figures.style import GAIN, GREY, LOSS
 from ..store import Store, named, target_options
 from .hotspots import draw_hotspots
-from .overview import verdict_sentence
+from .overview import deciding_test, verdict_sentence
 
 Row = dict[str, Any]
 
@@ -23,13 +23,15 @@ _DIMENSIONS = {
     "season": ("By season", "Seasons follow each station's hemisphere."),
     "conditions": ("By conditions", "Wet and dry steps, and the station's extremes."),
 }
-_MONTHLY_SCORES = {
+_PART_COLUMNS = {"model_nats": "change_nats", "anomaly_nats": "anomaly_change_nats", "rmse": "rmse_change"}
+_FOLLOWS = {
     "information": "model_nats",
     "anomaly_information": "anomaly_nats",
     "absolute_bias": "rmse",
     "ubrmse": "rmse",
     "anomaly_correlation": "anomaly_nats",
 }
+"""For each test, the nearest score that can be broken down."""
 _CHANGE = "Change in information (nats)"
 
 
@@ -51,18 +53,17 @@ def draw(canvas: Canvas, store: Store) -> None:
 
 def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: str) -> None:
     row = comparison.verdicts.filter(target=target).row(0, named=True)
-    canvas.html(
-        markup.banner(
-            _TONES.get(row["verdict"], "plain"), verdict_sentence(row), words.typeset(row["reason"] or "")
-        )
-    )
     metrics, parts = comparison.metrics.filter(target=target), comparison.parts.filter(target=target)
+    deciding = _FOLLOWS.get((deciding_test(metrics) or {}).get("metric", ""))
+    score = canvas.choose("measure", "Break down by", words.quantity_options(*_PART_COLUMNS), deciding)
+    reason = words.typeset(row["reason"] or "")
+    canvas.html(markup.banner(_TONES.get(row["verdict"], "plain"), verdict_sentence(row), reason))
     if len(parts):
-        _stations(canvas, store, row, metrics, parts.filter(dimension="site"))
+        _stations(canvas, store, row, parts.filter(dimension="site"), score)
     with canvas.row():
         if len(metrics):
             _metrics(canvas, row, metrics)
-        with canvas.card("Cause", row["cause_note"] or ""):
+        with canvas.card("Cause", (row["cause_note"] or "").replace("`structure`", "structure")):
             _cause(canvas, row, comparison.steps.filter(target=target).sort("step"))
     if parts.is_empty():
         return
@@ -71,8 +72,10 @@ def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: s
             among = ["weather", "extremes"] if dimension == "conditions" else [dimension]
             if len(rows := parts.filter(pl.col("dimension").is_in(among))):
                 with canvas.card(title, meaning):
-                    labels = [words.capital(part) for part in rows["part"]]
-                    canvas.figure(bars.dots(labels, [_changes(rows)], _CHANGE))
+                    labels = [
+                        part if dimension == "land_cover" else words.capital(part) for part in rows["part"]
+                    ]
+                    canvas.figure(bars.dots(labels, [_changes(rows, score)], words.change_in(score, target)))
     canvas.note("The 95% intervals of the parts are not corrected for their number; grey ones include zero.")
     canvas.download(parts, f"{row['model']}-against-{row['baseline']}-{target}")
 
@@ -115,31 +118,26 @@ def _cause(canvas: Canvas, verdict: Row, steps: pl.DataFrame) -> None:
         )
 
 
-def _deciding_score(metrics: pl.DataFrame) -> str:
-    """A score by month that follows what decided the verdict; a loss comes before a gain."""
-    for outcome in ("loss", "gain"):
-        if len(counted := metrics.filter(outcome=outcome)):
-            return _MONTHLY_SCORES[counted["metric"][0]]
-    return "model_nats"
-
-
-def _stations(canvas: Canvas, store: Store, verdict: Row, metrics: pl.DataFrame, parts: pl.DataFrame) -> None:
+def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame, score: str) -> None:
     new, old, target = verdict["model"], verdict["baseline"], verdict["target"]
     is_better = verdict["verdict"] == "better"
     with canvas.row():
         meaning = f"The stations that {'gain' if is_better else 'lose'} most, each with its month."
         with canvas.card("Where it lies", meaning):
-            draw_hotspots(canvas, store, new, old, target, _deciding_score(metrics), of_gains=is_better)
-        values = parts.select(site="part", value="anomaly_change_nats")
+            draw_hotspots(canvas, store, new, old, target, score, of_gains=is_better)
+        values = parts.select(site="part", value=_PART_COLUMNS[score])
         if len(stations := store.placed().join(values, on="site")):
-            with canvas.card("By station", "The change in what the model tells of each station's anomalies."):
-                canvas.figure(station_map(stations, "Change (nats)", is_signed=True, height=300))
+            with canvas.card("By station", "Blue is a gain, and red a loss."):
+                title, scale = words.change_in(score, target), "losses" if score == "rmse" else "gains"
+                canvas.figure(station_map(stations, title, scale, height=310))
 
 
-def _changes(rows: pl.DataFrame) -> Estimates:
-    ends = rows["change_nats_low", "change_nats_high"].fill_null(0).rows()
-    colours = [GAIN if low > 0 else LOSS if high < 0 else GREY for low, high in ends]
-    return Estimates("Change", rows, "change_nats", colours)
+def _changes(rows: pl.DataFrame, score: str = "model_nats") -> Estimates:
+    column, (rise, fall) = _PART_COLUMNS[score], (LOSS, GAIN) if score == "rmse" else (GAIN, LOSS)
+    ends = rows[f"{column}_low", f"{column}_high"].fill_null(0).rows()
+    return Estimates(
+        "Change", rows, column, [rise if low > 0 else fall if high < 0 else GREY for low, high in ends]
+    )
 
 
 PAGE = Page("Compare", "compare_arrows", "Any two versions: the verdict, where it lies, and its cause.", draw)

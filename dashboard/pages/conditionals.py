@@ -18,6 +18,7 @@ from ..store import Store, named, target_options
 
 Row = dict[str, Any]
 
+_MOST_CURVES = 30
 _WHERE = "where dataset = ? and target = ?"
 _FITS = {"mixture": "Mixture", "linear": "Linear, Gaussian", "by class": "Mixture of each class"}
 _COMPARISONS = {"version": "Version", "year": "Year", "surrogate": "Surrogate run", "region": "Region"}
@@ -86,32 +87,7 @@ def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) 
             canvas.figure(
                 curves([line], "given", titles[0], "Entropy (nats)", shapes=[rule(x=given, dash="dash")])
             )
-        with canvas.card(
-            "Regions", "The regression curve of each class in grey. Where they part, the class matters."
-        ):
-            classes = regions.filter((pl.col("kind") == "class") & (pl.col("n_components") > 0))["region"]
-            lines = [
-                Curve(
-                    name,
-                    every_curve.filter(region=name).select("given", "mean"),
-                    "mean",
-                    Look(faded(GREY, 0.6)),
-                    1.2,
-                )
-                for name in classes
-                if name != region
-            ]
-            lines.append(Curve(region, curve.select("given", "mean"), "mean", look, 2.5))
-            canvas.figure(
-                curves(
-                    lines,
-                    "given",
-                    titles[0],
-                    f"Expected observation ({unit})",
-                    showlegend=False,
-                    hovermode="x unified",
-                )
-            )
+        _regions(canvas, regions, every_curve, region, look, unit)
     _calibration(canvas, store, key, look)
     similar = store.sql(
         f"from conditional_similarities {_WHERE} and region = ? order by comparison, other", *key
@@ -134,6 +110,28 @@ def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) 
                 )
                 canvas.html(markup.table(["Kind", "Compared with", "Likeness"], rows))
     canvas.download(every_curve.drop("mean_low", "mean_high"), f"conditionals-{dataset}-{target}")
+
+
+def _regions(
+    canvas: Canvas, fits: pl.DataFrame, points: pl.DataFrame, region: str, look: Look, unit: str
+) -> None:
+    own = fits.filter(pl.col("n_components") > 0)
+    kind, noun = ("class", "class") if len(own.filter(kind="class")) > 1 else ("site", "station")
+    others = [name for name in own.filter(kind=kind)["region"].head(_MOST_CURVES) if name != region]
+    looks = dict.fromkeys(others, Look(faded(GREY, 0.6))) | {region: look}
+    lines = [
+        Curve(
+            name, points.filter(region=name).select("given", "mean"), "mean", its, 2.5 if its == look else 1.2
+        )
+        for name, its in looks.items()
+    ]
+    meaning = f"This region's curve, over each {noun}'s in grey. Where they part, the {noun} matters."
+    with canvas.card("Regions", meaning):
+        canvas.figure(
+            curves(
+                lines, "given", f"Given value ({unit})", f"Expected observation ({unit})", showlegend=False
+            )
+        )
 
 
 def _conditional(mixture: Mixture, at: Row, span: Span, look: Look, unit: str) -> go.Figure:

@@ -53,9 +53,7 @@ def draw_hotspots(
             ),
         ]
 
-    what = "RMSE" if score == "rmse" else "anomaly information" if "anomaly" in score else "information"
-    unit = words.unit(target) if score == "rmse" else "nats"
-    headings = ["Station", f"Change in {what} ({unit})", "Best month" if of_gains else "Worst month"]
+    headings = ["Station", words.change_in(score, target), "Best month" if of_gains else "Worst month"]
     canvas.html(markup.table(headings, (cells(*row) for row in shown.drop("weight").rows())))
 
 

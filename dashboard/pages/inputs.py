@@ -7,7 +7,7 @@ from ..canvas import Canvas
 from ..figures import bars
 from ..figures.bars import Estimates
 from ..figures.lines import Curve, curves
-from ..figures.style import GREY, Look, rule
+from ..figures.style import GREY, rule
 from ..store import Store
 
 _MOST_ROWS = 20
@@ -77,6 +77,8 @@ def _draw_lags(canvas: Canvas, store: Store, model: str, target: str) -> None:
         with canvas.card("By lag", meaning):
             canvas.empty("Lags have not been screened.", condition='with "paper" in [benchmark] methods')
         return
+    if len(lags.filter(span="step")) == 1:  # at a daily step, the single step is one more day
+        lags = lags.with_columns(span=pl.lit("day"))
     with canvas.row():
         for span, (label, unit, hours) in _SPANS.items():
             if (rows := lags.filter(span=span).with_columns(lag=pl.col("lag_hours") / hours)).is_empty():
@@ -85,7 +87,7 @@ def _draw_lags(canvas: Canvas, store: Store, model: str, target: str) -> None:
             levels = " It levels off at the dashed line." * len(cut)
             with canvas.card(f"By lag, in {label}", meaning + levels):
                 line, shapes = (
-                    Curve("Median", rows, "median", Look(GREY)),
+                    Curve("Median", rows, "median", store.look(model)),
                     [rule(x=x, dash="dash") for x in cut],
                 )
                 canvas.figure(

@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup
 
+from ...analysis.wording import METRIC_LABELS
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..store import Store, target_options
@@ -54,7 +55,7 @@ def draw(canvas: Canvas, store: Store) -> None:
             with canvas.card("Latest verdicts"):
                 by_version = verdicts.partition_by("model")
                 canvas.html(markup.entries(_verdict_entry(canvas, store, its) for its in by_version))
-        with canvas.card(f"Open alerts ({len(alerts)})"):
+        with canvas.card("Open alerts" + f" ({len(alerts)})" * bool(len(alerts))):
             if alerts.is_empty():
                 canvas.note("None is open.")
             else:
@@ -68,6 +69,12 @@ def verdict_sentence(row: Row) -> str:
     return (
         f"{row['model']} {_VERDICT_WORDS[row['verdict']]} {row['baseline']}. {_cause_sentence(row)}".strip()
     )
+
+
+def deciding_test(tests: pl.DataFrame) -> Row | None:
+    """The first of a verdict's tests that counts; a loss comes before a gain."""
+    counted = tests.drop_nulls("outcome").sort("outcome", descending=True, maintain_order=True)
+    return counted.row(0, named=True) if len(counted) else None
 
 
 def _cause_sentence(row: Row) -> str:
@@ -99,7 +106,7 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
         if number:
             findings.append(f"{words.count(number, noun)} {'has' if number == 1 else 'have'} {what}.")
     if has_failed or kinds["failed run"]:
-        findings.append("The last run did not complete." if has_failed else "A run has failed.")
+        findings.append("The last run had problems." if has_failed else "An earlier run had problems.")
     if not findings and len(alerts):
         findings.append(f"{words.count(len(alerts), 'alert')} open.")
     if findings:
@@ -137,6 +144,7 @@ def _tiles(store: Store, run: Row) -> Markup:
 def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
     targets = target_options(store.held_out["target"])
     scores = {(row["model"], row["target"]): row for row in store.held_out.to_dicts()}
+    tests = store.sql("from comparison_metrics")
     judged = {(row["model"], row["target"]): row for row in verdicts.to_dicts()}
 
     def cell(model: str, target: str) -> Markup | None:
@@ -147,14 +155,17 @@ def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
         pieces = [markup.meter(share, store.look(model).colour), markup.strong(words.percent(share))]
         if row := judged.get((model, target)):
             pieces.append(canvas.link(markup.state(row["verdict"]), "compare", version=model, target=target))
-            if row["change_nats"] is not None:
-                pieces.append(markup.lesser(f"{words.number(row['change_nats'], 2, signed=True)} nats"))
+            if test := deciding_test(tests.filter(model=model, target=target)):
+                change = (
+                    f"{words.number(test['change'], signed=True)} {words.unit_of(test['metric'], target)}"
+                )
+                pieces.append(markup.lesser(f"{METRIC_LABELS[test['metric']]} {change}"))
         elif model == store.project.baseline:
             pieces.append(markup.pill("Baseline", "plain"))
         if score["warning"]:
             warning = markup.pill("Implausible", "warning")
             pieces.append(canvas.link(warning, "uncertainty", version=model, target=target))
-        return markup.score(*pieces)
+        return markup.score(*pieces, may_wrap=True)
 
     rows = (
         [markup.chip(model, store.look(model)), *(cell(model, target) for target in targets)]

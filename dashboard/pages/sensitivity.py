@@ -11,7 +11,7 @@ from ..canvas import Canvas, Page
 from ..figures import bars
 from ..figures.bars import Estimates
 from ..figures.lines import Curve, curves
-from ..figures.style import GREY, INK, Look, faded, figure, rule, text
+from ..figures.style import GREY, INK, Look, faded, figure, rule, text, whiskers
 from ..store import Store, named, target_options
 
 Row = dict[str, Any]
@@ -72,6 +72,9 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
         "Metric",
         {m: label for m, label in _METRICS.items() if m in present} | named(sorted(present - set(_METRICS))),
     )
+    # The spread stands in for the error where there is no gauge, so one map holds both kinds of location.
+    stands_in = (pl.col("metric") == metric.replace("sae_", "samd_")) & ~pl.col("is_gauged")
+    mapped = effects.filter((pl.col("metric") == metric) | stands_in)
     effects = effects.filter(metric=metric)
     leading = selection.head(_MOST_PARAMETERS)
     with canvas.row():
@@ -81,7 +84,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
             canvas.figure(_effects(effects.filter(location=location).head(_MOST_PARAMETERS), colour))
         meaning = "Each parameter's rank at each location; a dot marks where it is selected."
         with canvas.card("Rank map", meaning):
-            canvas.figure(_rank_map(effects, leading["parameter"].to_list(), colour))
+            canvas.figure(_rank_map(mapped, leading["parameter"].to_list(), colour))
     with canvas.row():
         meaning = "How many parameters the top-X% rule selects, over all metrics and locations. The vertical line is the X in use."
         with canvas.card("Selection curve", meaning):
@@ -117,7 +120,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
                 canvas.figure(_against_information(rows, colour))
             else:
                 canvas.empty(
-                    "No screened parameter has a measured information.",
+                    "No screened parameter has been scored for information.",
                     condition="once the version's [parameters] table holds one",
                 )
         with canvas.card(
@@ -206,12 +209,11 @@ def _selection_table(selection: pl.DataFrame, colour: str) -> Markup:
 
 def _against_information(rows: pl.DataFrame, colour: str) -> go.Figure:
     names = [text(name) for name in rows["parameter"]]
-    value = rows["added_nats"]
     points = {
         "type": "scatter",
         "mode": "markers+text",
         "x": rows["importance"].to_list(),
-        "y": value.to_list(),
+        "y": rows["added_nats"].to_list(),
         "text": [name if place < 4 else "" for place, name in enumerate(names)],
         "textposition": "top right",
         "textfont": {"color": INK, "size": 11},
@@ -221,11 +223,7 @@ def _against_information(rows: pl.DataFrame, colour: str) -> go.Figure:
             "size": 9,
             "color": [colour if is_selected else GREY for is_selected in rows["is_selected"]],
         },
-        "error_y": {"color": faded(GREY, 0.6), "thickness": 1, "width": 0}
-        | {
-            "array": (rows["added_nats_high"] - value).to_list(),
-            "arrayminus": (value - rows["added_nats_low"]).to_list(),
-        },
+        "error_y": whiskers(rows, "added_nats", GREY),
     }
     axis = {"range": [-0.04, 1.25], "tickvals": [0, 0.25, 0.5, 0.75, 1]}
     return figure(

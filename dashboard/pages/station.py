@@ -3,6 +3,7 @@
 from datetime import datetime, timedelta
 from typing import Any
 
+import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 
@@ -38,7 +39,7 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str
     cover, elevation = about[0]
     facts = [cover and f"Land cover {cover}", elevation is not None and f"{elevation:,.0f} m above sea level"]
     with canvas.card(store.site_names().get(site, site), " · ".join(filter(None, facts))):
-        columns = ("anomaly_nats", "rmse", "bias", "correlation")
+        columns = ("anomaly_nats", "rmse", "bias")
         skill = store.in_order(store.sql("from skill where target = ? and site = ?", target, site))
         rows = [
             [markup.chip(m, store.look(m)), *values] for m, *values in skill.select("model", *columns).rows()
@@ -89,7 +90,9 @@ def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str
         if len(steps):
             canvas.figure(_coverage(steps), click="period")
             canvas.note(
-                "Share of each month's steps that were observed." + canvas.hint(" Click a month to open it.")
+                "Flagged values that lie off the scale are drawn at its edge. " * (len(flagged) > 0)
+                + "The bars show how much of each month was observed."
+                + canvas.hint(" Click a month to open it.")
             )
 
 
@@ -184,7 +187,11 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
         kept = flagged[thin(flagged["value"].to_numpy(), _MOST_FLAGS)]
         traces.append(
             {"type": "scatter", "mode": "markers", "name": f"Flagged ({len(flagged):,})", "legendrank": 99}
-            | {"x": kept["time"].to_list(), "y": kept["value"].to_numpy(), "hoverinfo": "text"}
+            | {
+                "x": kept["time"].to_list(),
+                "y": kept["value"].clip(*_near(traces)).to_numpy(),
+                "hoverinfo": "text",
+            }
             | {
                 "hovertext": [
                     f"{words.number(v)}: {text(reason)}" for v, reason in kept["value", "reason"].rows()
@@ -206,6 +213,15 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
     )
 
 
+def _near(traces: list[Trace]) -> tuple[float | None, float | None]:
+    """Just beyond the series. A wild flagged value is drawn there, so that it does not flatten the rest."""
+    values = pl.Series(np.concatenate([drawn["y"] for drawn in traces])).drop_nans().to_numpy()
+    if not len(values):
+        return None, None
+    margin = 0.1 * np.ptp(values)
+    return values.min() - margin, values.max() + margin
+
+
 def _coverage(steps: pl.DataFrame) -> go.Figure:
     step = steps["seconds"].diff().max() or DAY
     months = (
@@ -225,4 +241,12 @@ def _coverage(steps: pl.DataFrame) -> go.Figure:
         "hovertemplate": "%{x|%B %Y}: %{y:.0f}% observed<extra></extra>",
     }
     axis = {"range": [0, 100], "tickvals": [0, 100], "fixedrange": True}
-    return figure([columns], "", "Coverage (%)", 110, yaxis=axis, xaxis={"fixedrange": True}, bargap=0.12)
+    return figure(
+        [columns],
+        "",
+        "Coverage (%)",
+        110,
+        yaxis=axis,
+        xaxis={"fixedrange": True, "showgrid": False},
+        bargap=0.12,
+    )

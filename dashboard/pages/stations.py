@@ -67,10 +67,12 @@ def _network(
     quantity = words.QUANTITIES[score]
     placed = store.placed().join(stations.select("site", value=score), on="site")
     meaning = canvas.hint("Click a station to open it. ") + "Hollow ones have no score."
-    with canvas.card(f"{quantity.label} by station", meaning):
+    with canvas.card(f"{quantity.label} by station", meaning, is_wide=True):
         if len(placed):
             title = quantity.axis(filters["target"])
-            canvas.figure(station_map(placed, title, site, is_signed=score == "bias"), click="site")
+            canvas.figure(
+                station_map(placed, title, "gains" if score == "bias" else "amounts", site), click="site"
+            )
         if unplaced := len(stations) - len(placed):
             canvas.note(f"Not on the map, for want of a position: {words.count(unplaced, 'station')}.")
 

@@ -1,6 +1,7 @@
 """How have the scores moved, by month and by run?"""
 
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 import plotly.graph_objects as go
@@ -9,7 +10,7 @@ from scipy.special import stdtrit
 
 from .. import words
 from ..canvas import Canvas, Page
-from ..figures.lines import Curve, curves
+from ..figures.lines import Curve, curves, value_range
 from ..figures.style import GREY, INK, Trace, faded, rule
 from ..store import Store, named, target_options
 from .hotspots import draw_hotspots
@@ -34,7 +35,7 @@ def draw(canvas: Canvas, store: Store) -> None:
         return
     for target in canvas.each("target", "Target", target_options(store.held_out["target"])):
         models = canvas.choose_many(
-            "version", "Versions", named(store.held_out.filter(target=target)["model"])
+            "versions", "Versions", named(store.held_out.filter(target=target)["model"])
         )
         for by in canvas.each("by", "Over", {"month": "Months", "run": "Runs"}, as_tabs=True):
             (_by_month if by == "month" else _by_run)(canvas, store, target, models)
@@ -51,6 +52,9 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
     losses = losses.filter(pl.col("model").is_in(models))
     months = pl.date_range(trends["month"][0], trends["month"][-1], "1mo", eager=True).to_frame("month")
 
+    margin = timedelta(days=20)
+    axis = {"hoverformat": "%b %Y", "range": [months["month"][0] - margin, months["month"][-1] + margin]}
+
     def chart(key: str, quantities: Iterable[str], height: int) -> None:
         quantity = canvas.choose(key, "Quantity", words.quantity_options(*quantities))
         lines = [
@@ -63,7 +67,7 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
             for m in models
         ]
         title = words.QUANTITIES[quantity].axis(target)
-        figure = _chart(lines, trends, "month", "Month", title, height, {"hoverformat": "%b %Y"})
+        figure = _chart(lines, trends, "month", "Month", title, height, axis)
         canvas.figure(_with_events(figure, store, trends, losses))
 
     meaning = (
@@ -144,7 +148,7 @@ def _chart(
     marks: list[Trace] = []
     for column, (label, symbol) in _MARKS.items():
         if places := rows.filter(column)[x].unique().to_list():
-            marker = {"symbol": symbol, "size": 7, "color": INK if "open" in symbol else GREY}
+            marker = {"symbol": symbol, "size": 6, "color": INK if "open" in symbol else GREY}
             marks.append(
                 {"type": "scatter", "mode": "markers", "name": label, "marker": marker, "yaxis": "y2"}
                 | {"x": places, "y": [len(marks)] * len(places), "hovertemplate": f"{label}<extra></extra>"}
@@ -160,7 +164,7 @@ def _chart(
         hovermode="x unified",
         showlegend=True,
         xaxis=axis | {"showgrid": False, "showline": True, "anchor": "free", "position": 0},
-        yaxis={"domain": [strip, 1]},
+        yaxis={"domain": [strip, 1], "range": value_range(lines)},
         yaxis2={"domain": [0, max(strip, 0.01)], "range": [-0.7, len(marks) - 0.3], "visible": False},
     )
 

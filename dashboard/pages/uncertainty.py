@@ -116,8 +116,17 @@ def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
                 )
     if names := [model for model, is_unresolved in zip(models, unresolved, strict=True) if is_unresolved]:
         canvas.note(
-            f"Structure is not resolved for {', '.join(names)}: no regression beats the model by more "
+            f"Structure is not resolved for {words.listed(names)}: no regression beats the model by more "
             "than its interval. The bound is too loose to tell, which does not make the structure perfect."
+        )
+
+    if (
+        names := rows.filter(pl.col("parameter_share").is_null())
+        .drop_nulls("structure_share")["model"]
+        .to_list()
+    ):
+        canvas.note(
+            f"The parameters have no bound for {words.listed(names)}, so their share counts as structure."
         )
 
 

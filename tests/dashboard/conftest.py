@@ -1,0 +1,33 @@
+import os
+
+import pytest
+from projects import run_stages
+
+from .awkward import BAD_FILE, write_awkward
+from .driver import chromium, chromium_path
+
+
+@pytest.fixture(scope="session")
+def awkward_project(tmp_path_factory):
+    """Read-only. Its one run ended with a report, and failed in part because a file was refused."""
+    from landaudit.flows.pipeline import EVERYTHING
+    from landaudit.lib.benchmark import paper, paper_lags
+
+    folder = tmp_path_factory.mktemp("awkward")
+    write_awkward(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(paper, "SITE_PSEUDO_INPUTS", 8)
+        patch.setattr(paper, "POOLED_PSEUDO_INPUTS", 8)
+        patch.setattr(paper_lags, "_PSEUDO_INPUTS", 8)
+        problems = run_stages(folder, *EVERYTHING, "report").problems
+    assert len(problems) == 1 and BAD_FILE in problems[0], problems
+    return folder
+
+
+@pytest.fixture(scope="session")
+def browser():
+    if chromium_path() is None:
+        reason = "needs Chromium on the PATH: apt-get install chromium"
+        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)
+    with chromium() as started:
+        yield started
