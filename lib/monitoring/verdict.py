@@ -22,6 +22,7 @@ _GOOD_DIRECTION = np.array([1, 1, -1, -1, 1])
 # twins, the changes in information spread this much wider than it says.
 _HELD_OUT_WIDENING = np.array([1.2, 1.2, 1, 1, 1])
 _FEELS_LINGERING = np.array([1, 1, 0, 1, 1])
+_STATIONS_TO_LEARN_MEANS = 40
 _FULL_WEIGHT_DAYS = 90
 
 
@@ -90,6 +91,7 @@ def measure(paired: Paired) -> Changes:
 
     old, new, change = (Estimate(*part) for part in np.split(np.array(jackknife(statistic, sums)), 3, axis=1))
     widening = _HELD_OUT_WIDENING * (1 + _FEELS_LINGERING * _lingering(paired))
+    widening[METRICS.index("information")] *= _station_mean_widening(paired)
     value, reach = change.value, widening * (change.high - change.value)
     change = Estimate(value, value - reach, value + reach, widening * change.standard_error)
     return Changes(old.value, new.value, change, len(sums))
@@ -131,7 +133,7 @@ def gross_error(paired: Paired) -> tuple[str, str] | None:
     days = np.bincount(paired.site, paired.days)
     faults, errors, sizes = [], [], []
     for side in (paired.old, paired.new):
-        means = {name: np.bincount(paired.site, paired.days * side[name]) / days for name in MOMENTS}
+        means = _by_station(paired, side)
         with np.errstate(divide="ignore", invalid="ignore"):
             faults.append(implausibility(means, days))
         errors.append(np.sqrt(np.average(skill_scores(means)["rmse"] ** 2, weights=days)))
@@ -176,6 +178,24 @@ def _lingering(paired: Paired) -> float:
         )
         shares.append(paired.days @ lasting / max(paired.days @ total, 1e-30))
     return float(np.clip(np.mean(shares), 0, 1))
+
+
+def _station_mean_widening(paired: Paired) -> float:
+    """Where the error is mostly each station's bias, the histograms learn from one point a station.
+
+    With few stations, one that moves then changes the score of all the others.
+    """
+    days = np.bincount(paired.site, paired.days)
+    if len(days) < FEWEST_SITES:
+        return 1
+    skills = [skill_scores(_by_station(paired, side)) for side in (paired.old, paired.new)]
+    bias, error = (sum(days @ skill[name] ** 2 for skill in skills) for name in ("bias", "rmse"))
+    return float(np.sqrt(1 + bias / max(error, 1e-30) * _STATIONS_TO_LEARN_MEANS / len(days)))
+
+
+def _by_station(paired: Paired, side: Means) -> Means:
+    days = np.bincount(paired.site, paired.days)
+    return {name: np.bincount(paired.site, paired.days * side[name]) / days for name in MOMENTS}
 
 
 def _station_terms(totals: np.ndarray) -> np.ndarray:

@@ -109,7 +109,7 @@ def shared_steps(warehouse, old, new):
     ],
 )
 def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study, old, new):
-    warehouse, rng = studies(study), np.random.default_rng(0)
+    warehouse = studies(study)
     shared, names = (
         shared_steps(warehouse, old, new),
         warehouse.sql("select site from sites order by 1")["site"],
@@ -132,11 +132,12 @@ def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study
             places = site_numbers(its["site"]), its["time"].to_numpy()
             yield score_pair(*places, z, np.where(turn, b, a), np.where(turn, a, b), width, step)
 
-    for swap, count in ((with_scores_swapped, 2000), (with_output_swapped, 40)):
+    for swap, count in ((with_scores_swapped, 2000), (with_output_swapped, 120)):
+        rng = np.random.default_rng(0)
         draws = (names.filter(rng.random(len(names)) < 0.5).to_list() for _ in range(count))
         false = sum(set(verdicts(list(swap(swapped)), widths)) != {NO_CHANGE} for swapped in draws)
         print(f"\n{study}, {old} and {new}, {swap.__name__}: {false} false of {count}")
-        assert false <= 0.05 * count + (count < 100)  # few draws: allow one for chance
+        assert false <= 0.05 * count
 
 
 def test_bondville_finds_the_faulty_version_and_wrong_scales(real_data, tmp_path):
