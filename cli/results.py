@@ -23,9 +23,9 @@ def show_results(folder: Path) -> None:
 
 def _show_sensitivities(snapshot: Snapshot) -> None:
     rows = snapshot.sql(
-        """select experiment, target, any_value(kind), coalesce(
+        """select experiment, target, any_value(e.kind), coalesce(
             string_agg(parameter, ', ' order by rank) filter (is_selected), any_value(status))
-        from sensitivity_experiments left join sensitivity_selection using (experiment, target)
+        from sensitivity_experiments e left join sensitivity_selection using (experiment, target)
         group by experiment, target order by experiment, target"""
     ).rows()
     if rows:
