@@ -1,7 +1,7 @@
 """What a page draws on. The dashboard and the report each have one, so a page is written once for both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -40,9 +40,19 @@ class Canvas(ABC):
 
     @abstractmethod
     def each(
-        self, key: str, label: str, options: Options, default: str | None = None, *, as_tabs: bool = False
+        self,
+        key: str,
+        label: str,
+        options: Options,
+        default: str | None = None,
+        *,
+        as_tabs: bool = False,
+        also_reported: Collection[str] | None = None,
     ) -> Iterator[str]:
-        """The dashboard yields the chosen option, and the report all in turn. Tabs take no users' text."""
+        """The dashboard yields the chosen option, and the report all in turn.
+
+        Given `also_reported`, the report yields only those and the first. Tabs take no users' text.
+        """
 
     def choose_many(self, key: str, label: str, options: Options) -> list[str]:
         """Some of `options`; all of them until the reader picks."""

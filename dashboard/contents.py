@@ -1,4 +1,4 @@
-"""The pages that the dashboard and the report share, in order."""
+"""The pages that the dashboard and the report share, in the order of the menu."""
 
 from .pages import compare, conditionals, operations, overview, sensitivity, stations, trends, uncertainty
 

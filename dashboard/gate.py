@@ -36,7 +36,8 @@ def login_for(host: str) -> str | None:
     user, _, password = login.partition(":")
     if not user or len(password) < _SHORTEST_PASSWORD:
         raise UsageError(
-            f"{LOGIN_VARIABLE} must be user:password, with a password of {_SHORTEST_PASSWORD} or more characters."
+            f"{LOGIN_VARIABLE} must be user:password, with a password of {_SHORTEST_PASSWORD} or more "
+            "characters."
         )
     return login
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from itertools import count
 from typing import Any
@@ -68,7 +68,14 @@ class LiveCanvas(Canvas):
         return chosen
 
     def each(
-        self, key: str, label: str, options: Options, default: str | None = None, *, as_tabs: bool = False
+        self,
+        key: str,
+        label: str,
+        options: Options,
+        default: str | None = None,
+        *,
+        as_tabs: bool = False,
+        also_reported: Collection[str] | None = None,
     ) -> Iterator[str]:
         if not as_tabs:
             yield self.choose(key, label, options, default)

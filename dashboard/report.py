@@ -1,7 +1,7 @@
 """The report: the dashboard's pages in one HTML file that needs no network."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -51,14 +51,23 @@ class ReportCanvas(Canvas):
         return self._within("row")
 
     def choose(self, key: str, label: str, options: Options, default: str | None = None) -> str:
-        chosen = default if default in options else next(iter(options))
+        chosen = default if default and default in options else next(iter(options))
         self.html(Markup('<span class="choice">{}: <b>{}</b></span>').format(label, options[chosen]))
         return chosen
 
     def each(
-        self, key: str, label: str, options: Options, default: str | None = None, *, as_tabs: bool = False
+        self,
+        key: str,
+        label: str,
+        options: Options,
+        default: str | None = None,
+        *,
+        as_tabs: bool = False,
+        also_reported: Collection[str] | None = None,
     ) -> Iterator[str]:
-        for value, name in options.items():
+        for place, (value, name) in enumerate(options.items()):
+            if place and also_reported is not None and value not in also_reported:
+                continue
             self._trail.append(name)
             self.html(Markup("<h3>{}</h3>").format(" · ".join(self._trail)))
             yield value

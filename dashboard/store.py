@@ -70,18 +70,18 @@ class Store:
         """The held-out rows of `efficiencies`, with versions in the project file's order."""
         return self.in_order(self.sql("from efficiencies where method = 'held-out' order by model"))
 
-    def comparison(self, old: str, new: str) -> Comparison:
-        """The stored comparison of two versions, or else one worked out from their stored scores."""
+    def comparison(self, old: str, new: str, *, where: bool) -> Comparison:
+        """The stored comparison of two versions, or else one worked out, with its parts if `where`."""
         tables = ("comparisons", "comparison_metrics", "comparison_parts", "cause_steps")
         stored = [self.sql(f"from {table} where baseline = ? and model = ?", old, new) for table in tables]
         if len(stored[0]):
             return Comparison(*stored)
-        return self.recall(("compare", old, new), lambda: compare(self.snapshot, self.project, old, new))
+        return self.recall(
+            ("compare", old, new, where), lambda: compare(self.snapshot, self.project, old, new, where=where)
+        )
 
     def in_order(self, rows: pl.DataFrame, column: str = "model") -> pl.DataFrame:
-        places = {name: place for place, name in enumerate(self.project.models)}
-        order = pl.col(column).replace_strict(places, default=len(places), return_dtype=pl.Int32)
-        return rows.sort(order, maintain_order=True)
+        return in_order(rows, column, self.project.models)
 
     def look(self, name: str) -> Look:
         """A version's colour and line, which follow from its place in the project file."""
@@ -95,6 +95,13 @@ class Store:
     def placed(self) -> pl.DataFrame:
         """The stations that can be put on a map."""
         return self.sql(_SITES).drop_nulls()
+
+
+def in_order(rows: pl.DataFrame, column: str, values: Iterable[str]) -> pl.DataFrame:
+    """Sort rows by the place of `column` among `values`. Any others come last."""
+    places = {value: place for place, value in enumerate(values)}
+    order = pl.col(column).replace_strict(places, default=len(places), return_dtype=pl.Int32)
+    return rows.sort(order, maintain_order=True)
 
 
 def target_options(targets: Iterable[str]) -> dict[str, str]:

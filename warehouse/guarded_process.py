@@ -17,9 +17,10 @@ TABLE_FUNCTIONS = {
     *("duckdb_columns", "duckdb_functions", "duckdb_tables", "duckdb_views"),
 }
 _KEPT_TYPES = {
-    *("boolean", "varchar", "float", "double", "decimal", "date", "timestamp", "timestamp with time zone"),
+    *("boolean", "varchar", "float", "double", "decimal"),
     *("tinyint", "smallint", "integer", "bigint", "hugeint", "utinyint", "usmallint", "uinteger", "ubigint"),
 }
+_TIME_TYPES = {"date", "timestamp", "timestamp with time zone"}
 _INTERPRETER_MB = 500
 _ONLY_READS = "Only a single SELECT, FROM, DESCRIBE, SUMMARIZE or SHOW can be run here."
 
@@ -87,7 +88,7 @@ def _answer(connection: duckdb.DuckDBPyConnection, request: dict[str, Any]) -> N
     relation = connection.sql(f"from query('{literal}')").limit(request["rows"] + 1)
     names = (name.replace('"', '""') for name in relation.columns)
     columns = (
-        f'#{number}{"" if kind.id in _KEPT_TYPES else "::text"} as "{name}"'
+        f'{_portable(f"#{number}", kind.id)} as "{name}"'
         for number, (name, kind) in enumerate(zip(names, relation.types, strict=True), 1)
     )
     batches, size = relation.project(", ".join(columns)).to_arrow_reader(2048), 0
@@ -99,6 +100,14 @@ def _answer(connection: duckdb.DuckDBPyConnection, request: dict[str, Any]) -> N
                     f"The result is larger than {request['result_mb']} MB. Ask for fewer rows or columns."
                 )
             stream.write_batch(batch)
+
+
+def _portable(column: str, kind: str) -> str:
+    """A column as something that a page can show and a download can hold."""
+    if kind in _TIME_TYPES:
+        fault = "error('A date lies outside the years 1 to 9999. Cast it to text.')"
+        return f"if({column} is null or year({column}) between 1 and 9999, {column}, {fault})"
+    return column if kind in _KEPT_TYPES else f"{column}::text"
 
 
 def _explain(error: BaseException, request: dict[str, Any]) -> str:

@@ -10,6 +10,7 @@ from .style import GREY, INK, Look, Trace, colour_bar, faded, figure, ramp, rule
 
 Span = tuple[float, float]
 
+_MOST_POINTS = 600
 _MASSES = (0.95, 0.8, 0.5)
 
 
@@ -45,18 +46,22 @@ def joint(
 ) -> go.Figure:
     """A mixture of (observed, given), its regression curve and envelope, and a sample of the pairs."""
     x, y, density = _on_grid(mixture, spans)
+    points = points.gather_every(len(points) // _MOST_POINTS + 1)
     shades = [(0, faded(GREY, 0)), (1, faded(GREY, 0.9))]
-    traces = [
+    traces: list[Trace] = [
         {"type": "heatmap", "x": x, "y": y, "z": np.sqrt(density), "colorscale": shades, "zsmooth": "best"}
         | {"showscale": False, "showlegend": False, "hoverinfo": "skip"},
         {"type": "scatter", "mode": "markers", "name": "Pairs", "hoverinfo": "skip"}
         | {"x": points["given"].to_numpy(), "y": points["observed"].to_numpy()}
-        | {"marker": {"size": 2.5, "color": INK, "opacity": 0.3}},
+        | {"marker": {"size": 3, "color": INK, "opacity": 0.4}},
         _diagonal(spans[0]),
         band(curve, "given", 0.25) | {"name": "± 1 s.d.", "showlegend": True, "legendgroup": ""},
         trace(curve, "given"),
     ]
-    axes = {"xaxis": {"range": spans[0], "showgrid": False}, "yaxis": {"range": spans[1], "showgrid": False}}
+    axes: Trace = {
+        "xaxis": {"range": spans[0], "showgrid": False},
+        "yaxis": {"range": spans[1], "showgrid": False},
+    }
     return figure(traces, *titles, 400, shapes=[rule(x=given, dash="dash")], **axes)
 
 

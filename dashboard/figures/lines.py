@@ -12,6 +12,7 @@ from .style import Look, Trace, faded, figure, text, whiskers
 MOST_POINTS = 2000
 
 _FEW = 15
+_WIDEST_REACH = 4  # times a curve's usual one
 
 
 class Curve(NamedTuple):
@@ -79,15 +80,18 @@ def band(line: Curve, x: str, opacity: float = 0.13) -> Trace:
 
 
 def value_range(lines: Sequence[Curve]) -> list[float] | None:
-    """An axis that holds every value and most intervals: a month with two stations would flatten the rest."""
-    values, lows, highs = (
-        np.concatenate([line.rows[line.column + end].drop_nulls().to_numpy() for line in lines])
-        for end in ("", "_low", "_high")
-    )
-    if min(len(values), len(lows), len(highs)) <= _FEW * len(lines):
+    """An axis for every value and all but the widest intervals, which would flatten the rest."""
+    ends = []
+    for line in lines:
+        values = line.rows[line.column]
+        for end in ("_low", "_high"):
+            reach = (line.rows[line.column + end] - values).to_frame("reach")
+            most = _WIDEST_REACH * pl.col("reach").abs().median()
+            ends.append(values + reach.select(pl.col("reach").clip(-most, most).fill_null(0)).to_series())
+    known = pl.concat(ends).drop_nulls().to_numpy()
+    if not len(known) or not (margin := 0.04 * np.ptp(known)):
         return None
-    low, high = min(values.min(), np.quantile(lows, 0.15)), max(values.max(), np.quantile(highs, 0.85))
-    return [low - 0.08 * (high - low), high + 0.08 * (high - low)] if high > low else None
+    return [known.min() - margin, known.max() + margin]
 
 
 def thin(values: np.ndarray, most: int = MOST_POINTS) -> np.ndarray:

@@ -5,13 +5,14 @@ from typing import Any
 import polars as pl
 
 from ...analysis.comparison import Comparison
+from ...analysis.wording import METRIC_LABELS
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars
 from ..figures.bars import Estimates
 from ..figures.maps import station_map
 from ..figures.style import GAIN, GREY, LOSS
-from ..store import Store, named, target_options
+from ..store import Store, in_order, named, target_options
 from .hotspots import draw_hotspots
 from .overview import deciding_test, verdict_sentence
 
@@ -32,6 +33,18 @@ _FOLLOWS = {
     "anomaly_correlation": "anomaly_nats",
 }
 """For each test, the nearest score that can be broken down."""
+_QUICKLY_READ = 3_000_000
+_PART_ORDER = (
+    "winter",
+    "spring",
+    "summer",
+    "autumn",
+    "wet",
+    "dry",
+    "lowest tenth",
+    "middle",
+    "highest tenth",
+)
 _CHANGE = "Change in information (nats)"
 
 
@@ -42,8 +55,10 @@ def draw(canvas: Canvas, store: Store) -> None:
         return
     old = canvas.choose("against", "Reference", named(models), store.project.baseline)
     for new in canvas.each("version", "Version", named(model for model in models if model != old)):
+        # The parts of a pair that no run has stored need every step to be read.
+        where = canvas.is_set("parts") or store.held_out.filter(model=new)["n"].sum() <= _QUICKLY_READ
         with canvas.working():
-            comparison = store.comparison(old, new)
+            comparison = store.comparison(old, new, where=where)
         if comparison.verdicts.is_empty():
             canvas.html(markup.banner("plain", f"{new} and {old} have no target in common."))
             continue
@@ -54,11 +69,15 @@ def draw(canvas: Canvas, store: Store) -> None:
 def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: str) -> None:
     row = comparison.verdicts.filter(target=target).row(0, named=True)
     metrics, parts = comparison.metrics.filter(target=target), comparison.parts.filter(target=target)
+    metrics, parts = (
+        in_order(metrics, "metric", METRIC_LABELS),
+        in_order(parts.sort("part"), "part", _PART_ORDER),
+    )
     deciding = _FOLLOWS.get((deciding_test(metrics) or {}).get("metric", ""))
     score = canvas.choose("measure", "Break down by", words.quantity_options(*_PART_COLUMNS), deciding)
     reason = words.typeset(row["reason"] or "")
     canvas.html(markup.banner(_TONES.get(row["verdict"], "plain"), verdict_sentence(row), reason))
-    if len(parts):
+    if row["n"] and not row["is_identical"]:
         _stations(canvas, store, row, parts.filter(dimension="site"), score)
     with canvas.row():
         if len(metrics):
@@ -86,14 +105,14 @@ def _metrics(canvas: Canvas, verdict: Row, metrics: pl.DataFrame) -> None:
     rows = [
         [
             words.QUANTITIES[row["metric"]].heading(row["target"]),
-            *(markup.figures(words.number(row[f"{side}_value"])) for side in ("baseline", "model")),
             markup.estimate(row, "change", signed=True),
             markup.state(row["outcome"]) if row["outcome"] else None,
+            *(markup.figures(words.number(row[f"{side}_value"])) for side in ("baseline", "model")),
         ]
         for row in metrics.to_dicts()
     ]
     with canvas.card("The five tests", meaning):
-        canvas.html(markup.table(["Metric", verdict["baseline"], verdict["model"], "Change", "Counts"], rows))
+        canvas.html(markup.table(["Metric", "Change", "Counts", verdict["baseline"], verdict["model"]], rows))
 
 
 def _cause(canvas: Canvas, verdict: Row, steps: pl.DataFrame) -> None:
@@ -126,7 +145,11 @@ def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame, s
         with canvas.card("Where it lies", meaning):
             draw_hotspots(canvas, store, new, old, target, score, of_gains=is_better)
         values = parts.select(site="part", value=_PART_COLUMNS[score])
-        if len(stations := store.placed().join(values, on="site")):
+        if parts.is_empty():
+            with canvas.card("By station, land cover and season", "No run stores these for this pair."):
+                address = {"against": old, "version": new, "target": target, "parts": "yes"}
+                canvas.html(canvas.action("Work them out from every step", "compare", **address))
+        elif len(stations := store.placed().join(values, on="site")):
             with canvas.card("By station", "Blue is a gain, and red a loss."):
                 title, scale = words.change_in(score, target), "losses" if score == "rmse" else "gains"
                 canvas.figure(station_map(stations, title, scale, height=310))

@@ -35,14 +35,16 @@ def draw(canvas: Canvas, store: Store) -> None:
         return
     products = fitted.filter(pl.col("dataset").is_in(list(store.project.satellite)))
     for target in canvas.each(
-        "target", "Target", target_options(fitted["target"]), products["target"].first()
+        "target", "Target", target_options(fitted["target"]), next(iter(products["target"]), None)
     ):
         names = named(pl.concat([products, fitted]).filter(target=target)["dataset"])
-        dataset = canvas.choose("dataset", "Product or version", names)
-        regions = store.sql(f"from mixtures {_WHERE} order by kind, region", dataset, target)
-        options = {region: "All stations" if region == "all" else region for region in regions["region"]}
-        region = canvas.choose("region", "Region", options)
-        _draw_region(canvas, store, regions.filter(region=region).row(0, named=True), regions)
+        for dataset in canvas.each(
+            "dataset", "Product or version", names, also_reported=store.project.satellite
+        ):
+            regions = store.sql(f"from mixtures {_WHERE} order by kind, region", dataset, target)
+            options = {region: "All stations" if region == "all" else region for region in regions["region"]}
+            region = canvas.choose("region", "Region", options)
+            _draw_region(canvas, store, regions.filter(region=region).row(0, named=True), regions)
 
 
 def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) -> None:
@@ -51,7 +53,8 @@ def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) 
     titles = (f"Given value ({unit})", f"Observed ({unit})")
     spans = (_padded(fit["given_min"], fit["given_max"]), _padded(fit["observed_min"], fit["observed_max"]))
     every_curve = store.sql(
-        f"select *, mean - std as mean_low, mean + std as mean_high from conditionals {_WHERE} order by given",
+        f"select *, mean - std as mean_low, mean + std as mean_high from conditionals {_WHERE} order by "
+        "given",
         *(dataset, target),
     )
     curve = every_curve.filter(region=region)
@@ -171,7 +174,10 @@ def _surrogate(
 ) -> None:
     query = f"from mixtures {_WHERE} and region = ?"
     noisy = store.sql(query, fit["dataset"] + SURROGATE_SUFFIX, fit["target"], fit["region"])
-    meaning = "SEBS on the measured surface temperature, and on one with a satellite's error: the contours that hold 50, 80 and 95%."
+    meaning = (
+        "SEBS on the measured surface temperature, and on one with a satellite's error: "
+        "the contours that hold 50, 80 and 95%."
+    )
     for value in similar.filter(comparison="surrogate")["l2_correlation"]:
         meaning += f" Their L2 correlation is {words.number(value, 2)}."
     with canvas.card("Control against surrogate", meaning):

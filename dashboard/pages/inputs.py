@@ -68,8 +68,9 @@ def _draw_kind(canvas: Canvas, inputs: pl.DataFrame, kind: str, colour: str) -> 
 def _draw_lags(canvas: Canvas, store: Store, model: str, target: str) -> None:
     forcing = store.project.models[model].forcing if model in store.project.models else None
     lags = store.sql(
-        """select span, lag_hours, is_before_cut, inverse_length_scale as median, lower_quartile as median_low,
-        upper_quartile as median_high from lag_relevance where target = ? and forcing = ? order by lag_hours""",
+        """select span, lag_hours, is_before_cut, inverse_length_scale as median,
+            lower_quartile as median_low, upper_quartile as median_high
+        from lag_relevance where target = ? and forcing = ? order by lag_hours""",
         *(target, forcing or ""),
     )
     meaning = "How much earlier precipitation matters to the stations' regressions: median and quartiles."

@@ -104,7 +104,7 @@ def _schedules(canvas: Canvas, store: Store) -> None:
     for name, line in store.project.schedules.model_dump().items():
         times = CronSim(line, datetime.now(UTC)) if line else None
         when = markup.join([times.explain(), markup.lesser(markup.code(line))]) if times else "Off"
-        rows.append([words.capital(name), when, words.moment(times and next(times, None))])
+        rows.append([words.capital(name), when, words.moment(next(times, None) if times else None)])
     meaning = markup.join(
         ["Times are UTC. They apply while", markup.code("landaudit serve"), "is running."], " "
     )

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from ...analysis.wording import METRIC_LABELS
 from .. import markup, words
 from ..canvas import Canvas, Page
-from ..store import Store, target_options
+from ..store import Store, in_order, target_options
 
 Row = dict[str, Any]
 
@@ -37,7 +37,7 @@ def draw(canvas: Canvas, store: Store) -> None:
     if store.last_run is None:
         canvas.empty("No run has finished yet.")
         return
-    verdicts = store.in_order(store.sql("from comparisons order by target desc"))
+    verdicts = store.in_order(store.sql("from comparisons order by model, target desc"))
     alerts = store.sql("from alerts where cleared is null order by kind = 'worse version', alert_id desc")
     canvas.html(_headline(canvas, store, verdicts, alerts))
     canvas.html(_tiles(store, store.last_run))
@@ -73,7 +73,9 @@ def verdict_sentence(row: Row) -> str:
 
 def deciding_test(tests: pl.DataFrame) -> Row | None:
     """The first of a verdict's tests that counts; a loss comes before a gain."""
-    counted = tests.drop_nulls("outcome").sort("outcome", descending=True, maintain_order=True)
+    counted = in_order(tests.drop_nulls("outcome"), "metric", METRIC_LABELS).sort(
+        "outcome", descending=True, maintain_order=True
+    )
     return counted.row(0, named=True) if len(counted) else None
 
 
@@ -106,7 +108,7 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
         if number:
             findings.append(f"{words.count(number, noun)} {'has' if number == 1 else 'have'} {what}.")
     if has_failed or kinds["failed run"]:
-        findings.append("The last run had problems." if has_failed else "An earlier run had problems.")
+        findings.append("The last run had problems." if has_failed else "A run had problems.")
     if not findings and len(alerts):
         findings.append(f"{words.count(len(alerts), 'alert')} open.")
     if findings:
@@ -208,7 +210,8 @@ def _alert_entry(canvas: Canvas, store: Store, alert: Row) -> tuple[str, str, st
 
 def _freshness(store: Store, stale: set[str]) -> Markup:
     totals = store.sql(
-        """select dataset, count(distinct site), min(first), max(last), avg(gap_fraction), sum(n_flagged) / sum(n)
+        """select dataset, count(distinct site), min(first), max(last), avg(gap_fraction),
+            sum(n_flagged) / sum(n)
         from coverage group by dataset"""
     )
     found = {name: rest for name, *rest in totals.rows()}

@@ -1,5 +1,6 @@
 """The report's last section: the run, the data versions and the settings behind its numbers."""
 
+from ...warehouse.parameters import parameters_version
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..store import Store
@@ -11,15 +12,22 @@ _SECTIONS = ("benchmark", "verdicts", "conditionals")
 def draw(canvas: Canvas, store: Store) -> None:
     project, run = store.project, store.last_run or {}
     with canvas.row():
-        with canvas.card("Data versions", "A dataset's version is the last run that changed it."):
+        with canvas.card(
+            "Data versions",
+            "A series' version is the last run that changed it, and a parameter set's is a hash.",
+        ):
             versions = store.sql(
-                """select dataset, max(run_id)::text, sum(n_added)::bigint, sum(n_revised)::bigint from changes
-                where list_contains(?::text[], dataset) group by dataset order by dataset""",
+                """select dataset, max(run_id)::text, sum(n_added)::bigint, sum(n_revised)::bigint
+                from changes where list_contains(?::text[], dataset) group by 1 order by 1""",
                 tuple(project.series),
             )
-            canvas.html(
-                markup.table(["Dataset", "Version", "Values added", "Values revised"], versions.rows())
-            )
+            sets = [
+                (name, parameters_version(store.snapshot, name), None, None) for name in project.parameters
+            ]
+            listed = [
+                (name, version and version[:8], *counts) for name, version, *counts in versions.rows() + sets
+            ]
+            canvas.html(markup.table(["Dataset", "Version", "Values added", "Values revised"], listed))
         with canvas.card("Settings", "From the project file, as it stood when this report was written."):
             rows = (
                 [
@@ -43,8 +51,10 @@ def draw(canvas: Canvas, store: Store) -> None:
             )
             canvas.html(markup.table(["Version", "Forcing", "Parameters", "Structure"], made))
     meaning = (
-        f"This report shows run {run['run_id']} ({run['command']}), begun {words.moment(run['started'])} under "
-        f"landaudit {run['code_version']}. A result is kept from an earlier run while the fingerprint of its data, "
+        f"This report shows run {run['run_id']} ({run['command']}), begun {words.moment(run['started'])} "
+        "under "
+        f"landaudit {run['code_version']}. "
+        "A result is kept from an earlier run while the fingerprint of its data, "
         "settings and method holds; the view current_results spells each one out."
     )
     with canvas.card("Run and results", meaning):

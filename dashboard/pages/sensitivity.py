@@ -46,8 +46,12 @@ def draw(canvas: Canvas, store: Store) -> None:
     experiments = experiments.sort(
         pl.col("status") != "complete", pl.col("kind") == "emulator", maintain_order=True
     )
-    name = canvas.choose("experiment", "Experiment", named(experiments["experiment"]))
-    its = experiments.filter(experiment=name)
+    own = experiments.filter(pl.col("kind") != "emulator")["experiment"].to_list()
+    for name in canvas.each("experiment", "Experiment", named(experiments["experiment"]), also_reported=own):
+        _draw_targets(canvas, store, name, experiments.filter(experiment=name))
+
+
+def _draw_targets(canvas: Canvas, store: Store, name: str, its: pl.DataFrame) -> None:
     complete = target_options(its.filter(status="complete")["target"])
     for target in canvas.each("target", "Target", target_options(its["target"]), next(iter(complete), None)):
         about = its.filter(target=target).row(0, named=True)
@@ -78,7 +82,10 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
     effects = effects.filter(metric=metric)
     leading = selection.head(_MOST_PARAMETERS)
     with canvas.row():
-        meaning = "The mean change of the metric over each parameter's range, with its 90% interval. Those whose interval reaches the dashed cutoff are selected."
+        meaning = (
+            "The mean change of the metric over each parameter's range, with its 90% interval. "
+            "Those whose interval reaches the dashed cutoff are selected."
+        )
         with canvas.card("Size of each effect, μ*", meaning):
             location = canvas.choose("location", "Location", named(effects["location"].unique().sort()))
             canvas.figure(_effects(effects.filter(location=location).head(_MOST_PARAMETERS), colour))
@@ -86,7 +93,10 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
         with canvas.card("Rank map", meaning):
             canvas.figure(_rank_map(mapped, leading["parameter"].to_list(), colour))
     with canvas.row():
-        meaning = "How many parameters the top-X% rule selects, over all metrics and locations. The vertical line is the X in use."
+        meaning = (
+            "How many parameters the top-X% rule selects, over all metrics and locations. "
+            "The vertical line is the X in use."
+        )
         with canvas.card("Selection curve", meaning):
             curve = store.sql(f"from sensitivity_curve {_WHERE} order by top_percent", *key)
             lines = [
@@ -99,7 +109,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
                 for scope, (label, dash) in _SCOPES.items()
                 if scope in curve["scope"]
             ]
-            layout = {"shapes": [rule(x=about["top_percent"])], "yaxis": {"rangemode": "tozero"}}
+            layout: Row = {"shapes": [rule(x=about["top_percent"])], "yaxis": {"rangemode": "tozero"}}
             canvas.figure(
                 curves(lines, "top_percent", "X (%)", "Parameters selected", hovermode="x unified", **layout)
             )
@@ -113,7 +123,10 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
                     "No location is scored against observations, so there are no calibration metrics."
                 )
     with canvas.row():
-        meaning = "Low on the right: the model leans on a parameter whose mapped values tell little. High on the left: it ignores one that tells much."
+        meaning = (
+            "Low on the right: the model leans on a parameter whose mapped values tell little. "
+            "High on the left: it ignores one that tells much."
+        )
         with canvas.card("Sensitivity against information", meaning):
             rows = store.sql(f"from sensitivity_information {_WHERE} order by importance desc", *key)
             if len(rows := rows.drop_nulls("added_nats")):
@@ -133,10 +146,16 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
 
 
 def _summary(about: Row, selection: pl.DataFrame) -> Markup:
-    detail = f"Screened with {words.count(about['n_runs'], 'run')} at {words.count(about['n_locations'], 'location')}."
+    detail = (
+        f"Screened with {words.count(about['n_runs'], 'run')} at "
+        f"{words.count(about['n_locations'], 'location')}."
+    )
     if about["kind"] == "emulator":
         skill = words.number(about["emulator_skill"], 2)
-        detail += f" This is the sensitivity of an emulator of {about['model']} (R² {skill} at unseen stations), not of the model itself."
+        detail += (
+            f" This is the sensitivity of an emulator of {about['model']} (R² {skill} at unseen "
+            "stations), not of the model itself."
+        )
     if about["n_failed_runs"]:
         detail += f" {words.count(about['n_failed_runs'], 'run')} failed."
     headline = f"Parameters that matter: {selection['is_selected'].sum()} of {len(selection)}"
@@ -209,12 +228,16 @@ def _selection_table(selection: pl.DataFrame, colour: str) -> Markup:
 
 def _against_information(rows: pl.DataFrame, colour: str) -> go.Figure:
     names = [text(name) for name in rows["parameter"]]
+    prominence = pl.max_horizontal("importance", pl.col("added_nats") / pl.col("added_nats").abs().max())
+    stands_out = rows.select(
+        (prominence > 0.2) & (prominence.rank("ordinal", descending=True) <= 6)
+    ).to_series()
     points = {
         "type": "scatter",
         "mode": "markers+text",
         "x": rows["importance"].to_list(),
         "y": rows["added_nats"].to_list(),
-        "text": [name if place < 4 else "" for place, name in enumerate(names)],
+        "text": [name if is_named else "" for name, is_named in zip(names, stands_out, strict=True)],
         "textposition": "top right",
         "textfont": {"color": INK, "size": 11},
         "hovertext": names,
@@ -272,7 +295,10 @@ def _extras(
                 Estimates("Alone", sobol, "first_order", GREY),
             ]
             canvas.figure(bars.dots(sobol["parameter"].to_list(), groups, "Share of variance (fraction)"))
-    query = f"select multiplier, verdict, array_to_string(large, ', ') from sensitivity_multipliers {here} order by 1"
+    query = (
+        f"select multiplier, verdict, array_to_string(large, ', ') from sensitivity_multipliers {here} "
+        "order by 1"
+    )
     if len(multipliers := store.sql(query, *key, metric, location)):
         with canvas.card(
             f"Multipliers at {location}", "Whether one factor can scale a set of parameters together."

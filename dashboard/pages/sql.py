@@ -23,7 +23,8 @@ order by change_nats""",
 from skill join sites using (site)
 order by anomaly_correlation
 limit 10""",
-    "Information by land cover": """select model, target, land_cover, sum(n * anomaly_nats) / sum(n) as anomaly_nats
+    "Information by land cover": """select model, target, land_cover,
+    sum(n * anomaly_nats) / sum(n) as anomaly_nats
 from monthly_scores join sites using (site)
 group by all
 order by all""",

@@ -37,7 +37,10 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str
         (None, None)
     ]
     cover, elevation = about[0]
-    facts = [cover and f"Land cover {cover}", elevation is not None and f"{elevation:,.0f} m above sea level"]
+    facts = [
+        f"Land cover {cover}" if cover else "",
+        "" if elevation is None else f"{elevation:,.0f} m above sea level",
+    ]
     with canvas.card(store.site_names().get(site, site), " · ".join(filter(None, facts))):
         columns = ("anomaly_nats", "rmse", "bias")
         skill = store.in_order(store.sql("from skill where target = ? and site = ?", target, site))
@@ -47,7 +50,10 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str
         if rows:
             headings = [words.QUANTITIES[name].heading(target) for name in columns]
             canvas.html(markup.table(["Version", *headings], rows))
-        query = "from coverage where site = ? and variable = ? and list_contains(?::text[], dataset) order by dataset"
+        query = (
+            "from coverage where site = ? and variable = ? and list_contains(?::text[], dataset) order "
+            "by dataset"
+        )
         for row in store.sql(query, site, target, tuple(store.project.observations)).to_dicts():
             canvas.note(_coverage_sentence(row))
         for (message,) in store.sql("select message from findings where site = ? order by all", site).rows():
@@ -109,7 +115,7 @@ def _observed(store: Store, target: str, site: str) -> tuple[str, int, pl.DataFr
         lambda: read_steps(store.snapshot, held.item(), [target], step, sites=[site]),
     ).get(site)
     if steps is None:
-        schema = {"seconds": pl.Int64, "time": pl.Datetime("ms"), "observed": pl.Float64}
+        schema: dict[str, Any] = {"seconds": pl.Int64, "time": pl.Datetime("ms"), "observed": pl.Float64}
         return held.item(), 0, pl.DataFrame(schema=schema)
     columns = {"seconds": steps.end_seconds, "time": steps.local_seconds, "observed": steps.values[target]}
     rows = pl.DataFrame(columns, nan_to_null=True).with_columns(time=_as_time(pl.col("time")))
@@ -179,7 +185,7 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
         spelt = rows.with_columns(pl.col("time").dt.to_string("%F %R"))
         # Dashes along a jagged line are slow to draw, and cannot be seen.
         is_dense = len(rows) > 800 and line.column in _BENCHMARKS
-        drawn = trace(line._replace(rows=spelt), "time") | {"legendrank": len(lines) - rank}
+        drawn: Trace = trace(line._replace(rows=spelt), "time") | {"legendrank": len(lines) - rank}
         if is_dense:
             drawn["line"] |= {"dash": "solid", "color": faded(GREY, 0.75 - 0.35 * rank)}
         traces.append(drawn)

@@ -95,7 +95,7 @@ def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
         for level, (title, meaning) in _LEVELS.items():
             with canvas.card(title, meaning):
                 if rows[f"{level}_share"].is_null().all():
-                    canvas.note(f"No bound. {rows['note'].drop_nulls().first() or ''}")
+                    canvas.note(" ".join(["No bound.", *rows["note"].drop_nulls().head(1)]))
                     continue
                 hatched = unresolved if level == "structure" else False
                 shares = Estimates(f"{title} share", rows, f"{level}_share", colours, hatched)
@@ -193,7 +193,10 @@ def _in_sample(canvas: Canvas, store: Store, results: pl.DataFrame) -> None:
     model, target = results["model", "target"].row(0)
     checks = store.sql("from paper_checks where model = ? and target = ?", model, target)
     title = "Held out beside in-sample"
-    meaning = "The 2016 recipe scores its regressions on the data that they were fitted to, which flatters the inputs."
+    meaning = (
+        "The 2016 recipe scores its regressions on the data that they were fitted to, which flatters the "
+        "inputs."
+    )
     if "paper" not in results["method"]:
         with canvas.card(title, meaning):
             canvas.empty(
@@ -217,8 +220,10 @@ def _in_sample(canvas: Canvas, store: Store, results: pl.DataFrame) -> None:
         for check in checks.drop_nulls("meaningless_efficiency").to_dicts():
             meaning = (
                 f"Given weather from another place and season, the recipe still scores "
-                f"{words.percent(check['meaningless_efficiency'])}, against {words.percent(check['real_efficiency'])} "
-                f"with the real weather, at {words.count(len(check['control_sites']), 'station')}. That part is memory."
+                f"{words.percent(check['meaningless_efficiency'])}, against "
+                f"{words.percent(check['real_efficiency'])} "
+                f"with the real weather, at {words.count(len(check['control_sites']), 'station')}. "
+                "That part is memory."
             )
             with canvas.card("The score of meaningless input", meaning):
                 values = pl.DataFrame({"score": [check["real_efficiency"], check["meaningless_efficiency"]]})

@@ -89,9 +89,10 @@ def test_endless_rows_are_cut(snapshot):
         ("select " + "(" * 5000 + "1" + ")" * 5000, Limits(), "."),
         ("selec 1", Limits(), "syntax error"),
         ("select nothing from sites", Limits(), '"nothing" not found'),
+        ("select 'infinity'::date", Limits(), "Cast it to text"),
         (" ", Limits(), "Only a single SELECT"),
     ],
-    ids=["time", "memory", "size", "length", "nesting", "syntax", "column", "blank"],
+    ids=["time", "memory", "size", "length", "nesting", "syntax", "column", "date", "blank"],
 )
 def test_a_refusal_names_its_cause(snapshot, query, limits, message):
     with pytest.raises(QueryRefused, match=message) as refusal:

@@ -52,6 +52,11 @@ class View(ReportCanvas):
     def link(self, text, page, **filters):
         return Markup('<a href="{}?{}">{}</a>').format(page, urlencode(filters), text)
 
+    action = link
+
+    def is_set(self, key):
+        return key in self.filters
+
     def links(self, page):
         return [
             dict(parse_qsl(html.unescape(query))) for query in re.findall(rf'"{page}\?(.*?)"', self.source)
@@ -124,9 +129,16 @@ def test_a_version_keeps_its_colour(demo):
     assert shares.data[0].marker.color[shares.layout.yaxis.ticktext.index("improved")] == colour
 
 
-def test_any_two_versions_are_compared(demo):
-    view = View(demo, "Compare", against="improved", version="baseline")
+def test_any_two_versions_are_compared_and_a_large_pair_is_broken_down_on_request(demo, monkeypatch):
+    pair = {"against": "improved", "version": "baseline"}
+    view = View(demo, "Compare", **pair)
     assert "baseline is worse than improved. The cause is the structure." in view.text
+    assert "By season" in view.text
+    monkeypatch.setattr("landaudit.dashboard.pages.compare._QUICKLY_READ", 0)
+    view = View(demo, "Compare", **pair)
+    assert view.links("stations") and "By season" not in view.text
+    assert "By season" in View(demo, "Compare", **view.links("compare")[0]).text
+    assert "By season" in View(demo, "Compare", version="improved").text
 
 
 def test_rarer_results_are_drawn(awkward):
