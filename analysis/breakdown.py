@@ -69,7 +69,7 @@ def _changes(blocks: pl.DataFrame) -> dict[str, float]:
     site, n = site_numbers(blocks["site"]), blocks["n"].to_numpy()
     sums = np.column_stack([n, *(n * blocks[name].to_numpy() for name in _MEANS)])
     estimate = jackknife(statistic, sum_by(independent_units(site, month_numbers(blocks["month"])), sums))
-    row = {"n": int(n.sum()), "n_sites": int(site.max()) + 1}
+    row: dict[str, float] = {"n": int(n.sum()), "n_sites": int(site.max()) + 1}
     for name, value, low, high, _ in zip(_CHANGES, *estimate, strict=True):
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}
     return row

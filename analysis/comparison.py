@@ -167,7 +167,8 @@ def _input_changes(shared: SharedSteps, factors: list[str]) -> Row:
     """The change in what the inputs offer, by the regressions that never see either model."""
     if not shared.n:
         return {}
-    paired, row = shared.paired, {}
+    paired = shared.paired
+    row: Row = {}
     # Steps scored forward run lower than cross-fitted ones, so only like is set against like.
     is_alike = np.isclose(paired.old["is_forward"], paired.new["is_forward"])
     for (name, inputs), score in zip(_INPUTS.items(), INPUT_SCORES, strict=True):

@@ -146,7 +146,7 @@ class SharedSteps:
         series = {name: rows[name].to_numpy() for name in ("old_observed", "old_simulated", "new_simulated")}
         departures = anomalies(series, site, rows["time"].dt.epoch("s").to_numpy(), self._step_seconds)
         z, z_anomaly = series["old_observed"], departures["old_observed"]
-        columns = {}
+        columns: dict[str, np.ndarray] = {}
         for side in SIDES:
             y_anomaly = departures[f"{side}_simulated"]
             columns |= {f"{side}_observed_anomaly": z_anomaly, f"{side}_simulated_anomaly": y_anomaly}

@@ -96,7 +96,7 @@ def adjust(panel: Panel) -> Estimate:
     """The monthly series adjusted for station and season, about the record's own mean."""
     present = panel.weights.any(0)
     if present.sum() < FEWEST_MONTHS:
-        return Estimate(*np.full((4, len(present)), np.nan))
+        return Estimate(*np.full((4, len(panel.months)), np.nan))
     mean, low, high, error = panel.levelled.mean()
     value = mean.copy()
     value[present] -= _season(panel.months[present], mean[present], month_precision(panel)[present])

@@ -85,7 +85,7 @@ def yearly_efficiencies(record: Record, last_month: int) -> dict[str, float]:
         return {}
     unit = independent_units(record.site[kept], record.month[kept])
     split = estimate_split({name: record.means[name][kept] for name in _LEVELS}, record.days[kept], unit)
-    ratios = {}
+    ratios: dict[str, float] = {}
     for name, options in _DENOMINATORS.items():
         denominator = next((level for level in options if np.isfinite(split[level])), options[0])
         if split[f"{denominator}_low"] > 0:

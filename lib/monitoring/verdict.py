@@ -109,7 +109,7 @@ def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significanc
     p_value = holm(np.nan_to_num(raw.ravel(), nan=1)).reshape(raw.shape)
     counts = (p_value <= significance) & (np.abs(change) > margins)
     # Holm's bar drops with each test that passes; this is the one that the next must clear.
-    remaining = max(np.count_nonzero(p_value > significance), 1)
+    remaining = max(int((p_value > significance).sum()), 1)
     smallest = np.maximum(stdtrit(freedom, 1 - significance / 2 / remaining) * error, margins)
     smallest = np.where(counts, np.minimum(smallest, np.abs(change)), smallest)
     outcome = np.where(counts, np.sign(change) * _GOOD_DIRECTION, 0).astype(int)
@@ -138,7 +138,7 @@ def gross_error(paired: Paired) -> tuple[str, str] | None:
             faults.append(implausibility(means, days))
         errors.append(np.sqrt(np.average(skill_scores(means)["rmse"] ** 2, weights=days)))
         sizes.append(
-            np.sqrt(days @ means["simulated_squared"] / max(days @ means["observed_squared"], 1e-30))
+            np.sqrt(days @ means["simulated_squared"] / np.maximum(days @ means["observed_squared"], 1e-30))
         )
     for verdict, bad, good in (("worse", 1, 0), ("better", 0, 1)):
         # Two versions that lie close to either side of a limit of plausibility are left to the tests.
@@ -176,7 +176,7 @@ def _lingering(paired: Paired) -> float:
         total = (
             side["simulated_anomaly_squared"] + side["observed_anomaly_squared"] - 2 * side["cross_anomaly"]
         )
-        shares.append(paired.days @ lasting / max(paired.days @ total, 1e-30))
+        shares.append(paired.days @ lasting / np.maximum(paired.days @ total, 1e-30))
     return float(np.clip(np.mean(shares), 0, 1))
 
 
@@ -189,7 +189,7 @@ def _station_mean_widening(paired: Paired) -> float:
     if len(days) < FEWEST_SITES:
         return 1
     skills = [skill_scores(_by_station(paired, side)) for side in (paired.old, paired.new)]
-    bias, error = (sum(days @ skill[name] ** 2 for skill in skills) for name in ("bias", "rmse"))
+    bias, error = (sum(float(days @ skill[name] ** 2) for skill in skills) for name in ("bias", "rmse"))
     return float(np.sqrt(1 + bias / max(error, 1e-30) * _STATIONS_TO_LEARN_MEANS / len(days)))
 
 
