@@ -104,6 +104,11 @@ def in_order(rows: pl.DataFrame, column: str, values: Iterable[str]) -> pl.DataF
     return rows.sort(order, maintain_order=True)
 
 
+def with_values(rows: pl.DataFrame, columns: Iterable[str]) -> list[str]:
+    """Those of `columns` that are not empty throughout."""
+    return [name for name in columns if rows[name].is_not_null().any()]
+
+
 def target_options(targets: Iterable[str]) -> dict[str, str]:
     """The names of these targets, in the registry's order."""
     present = set(targets)

@@ -47,6 +47,7 @@ QUANTITIES = {
     "kge": Quantity("Kling-Gupta efficiency", _PURE),
     "information": Quantity("Information", "nats"),
     "anomaly_information": Quantity("Anomaly information", "nats"),
+    "n_values": Quantity("Observations", "count"),
     "gap_fraction": Quantity("Gaps", "fraction"),
     "flagged_fraction": Quantity("Flagged", "fraction"),
 }

@@ -213,7 +213,8 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
     }
     title = f"{words.title(target)} ({words.unit(target)})"
     if len(times := pl.concat([lines[0].rows["time"], flagged["time"]]).to_frame().filter(shown)["time"]) > 1:
-        axis["range"] = [times.min(), times.max()]
+        first, last = times.sort()[0], times.sort()[-1]
+        axis["range"] = [first - (last - first) / 200, last + (last - first) / 200]
     return figure(
         traces, "Station's standard time", title, 360, hovermode="x unified", xaxis=axis, shapes=shapes
     )
@@ -238,10 +239,9 @@ def _coverage(steps: pl.DataFrame) -> go.Figure:
     share = 100 * months["n"] * step / (months["month"].dt.days_in_month().cast(pl.Int64) * DAY)
     columns = {
         "type": "bar",
-        "x": months["month"].to_list(),
+        "x": (months["month"] + timedelta(days=15)).to_list(),
+        "width": 26 * DAY * 1000,
         "y": share.to_numpy(),
-        "xperiod": "M1",
-        "xperiodalignment": "middle",
         "customdata": months["month"].dt.to_string("%Y-%m").to_list(),
         "marker": {"color": faded(GREY, 0.45), "line": {"width": 0}},
         "hovertemplate": "%{x|%B %Y}: %{y:.0f}% observed<extra></extra>",
@@ -254,5 +254,4 @@ def _coverage(steps: pl.DataFrame) -> go.Figure:
         110,
         yaxis=axis,
         xaxis={"fixedrange": True, "showgrid": False},
-        bargap=0.12,
     )

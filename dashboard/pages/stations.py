@@ -7,7 +7,7 @@ from ...warehouse.variables import TARGETS
 from .. import markup, words
 from ..canvas import Canvas, Options, Page
 from ..figures.maps import station_map
-from ..store import Store, named, target_options
+from ..store import Store, named, target_options, with_values
 from .station import draw_record, draw_series
 
 _SCORES = (
@@ -17,13 +17,14 @@ _SCORES = (
     "forcing_nats",
     "parameter_nats",
 )
-_RECORD = ("gap_fraction", "flagged_fraction")
-_LOWER_IS_BETTER = ("rmse", "ubrmse", "bias", *_RECORD)
+_FAULTS = ("gap_fraction", "flagged_fraction")
+_LOWER_IS_BETTER = ("rmse", "ubrmse", "bias", *_FAULTS)
 
 
 def draw(canvas: Canvas, store: Store) -> None:
     records = store.sql(
-        """select variable as target, site, dataset, gap_fraction, n_flagged / n as flagged_fraction
+        """select variable as target, site, dataset, n as n_values, gap_fraction,
+            n_flagged / n as flagged_fraction
         from coverage where list_contains(?::text[], dataset) and variable in ?
         order by n = n_flagged, list_position(?::text[], dataset)""",
         tuple(store.project.observations),
@@ -39,11 +40,11 @@ def draw(canvas: Canvas, store: Store) -> None:
     ):
         models = named(store.held_out.filter(target=target)["model"])
         model = canvas.choose("version", "Version", models, store.project.baseline) if models else None
-        score = canvas.choose(
-            "score", "Colour by", words.quantity_options(*(_SCORES * bool(model)), *_RECORD)
-        )
+
         skill = store.sql("from skill where model = ? and target = ?", model or "", target).drop("target")
         stations = records.filter(target=target).join(skill, on="site", how="left")
+        scores = with_values(stations, (*_SCORES, "n_values", *_FAULTS))
+        score = canvas.choose("score", "Colour by", words.quantity_options(*scores))
         badness = pl.col(score).abs() if score in _LOWER_IS_BETTER else -pl.col(score)
         stations = stations.sort(-badness, "site", nulls_last=True)
         names = {site: label for site, label in store.site_names().items() if site in stations["site"]}
@@ -66,7 +67,7 @@ def _network(
 ) -> None:
     quantity = words.QUANTITIES[score]
     placed = store.placed().join(stations.select("site", value=score), on="site")
-    meaning = canvas.hint("Click a station to open it. ") + "Hollow ones have no score."
+    meaning = canvas.hint("Click a station to open it. ") + "A hollow station has no score."
     with canvas.card(f"{quantity.label} by station", meaning, is_wide=True):
         if len(placed):
             title = quantity.axis(filters["target"])
@@ -80,7 +81,8 @@ def _network(
 def _list(
     canvas: Canvas, stations: pl.DataFrame, names: Options, score: str, filters: dict[str, str]
 ) -> None:
-    columns = list(dict.fromkeys([score, "anomaly_nats", "rmse", "bias", "correlation", "gap_fraction"]))
+    wanted = [score, "anomaly_nats", "rmse", "bias", "correlation", "gap_fraction"]
+    columns = with_values(stations, dict.fromkeys(wanted))
     rows = (
         [canvas.link(names[site], "stations", site=site, **filters), *values]
         for site, *values in stations.select("site", *columns).rows()

@@ -12,7 +12,7 @@ from .. import words
 from ..canvas import Canvas, Page
 from ..figures.lines import Curve, curves, value_range
 from ..figures.style import GREY, INK, Trace, faded, rule
-from ..store import Store, named, target_options
+from ..store import Store, named, target_options, with_values
 from .hotspots import draw_hotspots
 from .overview import NO_BENCHMARK
 
@@ -56,7 +56,10 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
     axis = {"hoverformat": "%b %Y", "range": [months["month"][0] - margin, months["month"][-1] + margin]}
 
     def chart(key: str, quantities: Iterable[str], height: int) -> None:
-        quantity = canvas.choose(key, "Quantity", words.quantity_options(*quantities))
+        if not (known := with_values(trends, quantities)):
+            canvas.note("The record is too short or too sparse for this.")
+            return
+        quantity = canvas.choose(key, "Quantity", words.quantity_options(*known))
         lines = [
             Curve(
                 m,
@@ -106,7 +109,11 @@ def _by_run(canvas: Canvas, store: Store, target: str, models: list[str]) -> Non
     trends = trends.filter(pl.col("model").is_in(models))
 
     def chart(key: str, quantities: Iterable[str]) -> None:
-        quantity = canvas.choose(key, "Quantity", words.quantity_options(*quantities))
+        stored = trends.drop_nulls("value")["quantity"]
+        if not (known := [name for name in quantities if key == "skill" or name in stored]):
+            canvas.note("No run has a value for this.")
+            return
+        quantity = canvas.choose(key, "Quantity", words.quantity_options(*known))
         rows = _skill_by_run(store, target, quantity) if key == "skill" else trends.filter(quantity=quantity)
         lines = [Curve(model, rows.filter(model=model), "value", store.look(model)) for model in models]
         title = words.QUANTITIES[quantity].axis(target)

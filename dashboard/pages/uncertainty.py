@@ -131,7 +131,7 @@ def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
 
 
 def _budget(store: Store, rows: pl.DataFrame) -> list[Estimates]:
-    entropy, forcing, parameter, model = map(pl.col, _QUANTITIES)
+    entropy, forcing, parameter, model = (pl.col(name).clip(0) for name in _QUANTITIES)
     parts = rows.select(
         supplied=model,
         structure=parameter - model,
