@@ -1,11 +1,13 @@
 """The regressions of Nearing et al. (2016), which are trained and scored on the same record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
+from ..regression.posterior import Posterior
 from .lags import lag_matrix
 from .parameter_columns import parameter_columns
 from .pooled import Parameters
@@ -89,7 +91,12 @@ class Fit:
     n_processes: int
     n_unconverged: int
     inverse_length_scales: np.ndarray = field(default_factory=lambda: np.empty(0))
-    """Of a single process, per standard deviation of each input."""
+    """Of the lag analysis, per standard deviation of each input."""
+
+
+class Process(NamedTuple):
+    posterior: Posterior
+    is_converged: bool
 
 
 @dataclass(frozen=True)
@@ -98,27 +105,25 @@ class Effort:
     seed: int = 0
     device: str = "cpu"
 
-    def fit(self, x: np.ndarray, z: np.ndarray, n_pseudo: int, training: np.ndarray | None = None) -> Fit:
-        """One process, fully optimised on the rows `training`, and its value at every row."""
+    def optimise(self, x: np.ndarray, z: np.ndarray, n_pseudo: int) -> Process:
+        """One process, with all its pseudo-inputs optimised."""
         import torch  # reusing a stored fit needs none
 
         from ..regression.converge import converge
         from ..regression.problem import Problem
 
-        rows = slice(None) if training is None else training
-        problem = Problem.standardise(x[rows], z[rows], self.device)
+        problem = Problem.standardise(x, z, self.device)
         # The same fit as `SparseGP`'s, which only warns where it has not converged.
         seed = np.random.RandomState(self.seed).randint(2**31 - 1)
         with torch.no_grad():
             optimum = converge(problem, n_pseudo, self.tolerance, seed)
-            posterior = problem.posterior(optimum.parameters, optimum.solution)
-        relevance = problem.input_spread / posterior.length_scales
-        return Fit(posterior.predict(x, np.float64), 1, int(not optimum.is_converged), relevance)
+            return Process(problem.posterior(optimum.parameters, optimum.solution), optimum.is_converged)
 
 
 def fit_at_site(record: Record, effort: Effort) -> Fit:
     """The regression behind I(z;u)."""
-    return _wet_and_dry(record.inputs(), record.observed, record.has_rain, SITE_PSEUDO_INPUTS, effort)
+    x = record.inputs()
+    return _wet_and_dry(x, record.observed, [x], record.has_rain, SITE_PSEUDO_INPUTS, effort)
 
 
 def fit_on_meaningless_input(record: Record, donor: Record, effort: Effort) -> Fit:
@@ -127,16 +132,24 @@ def fit_on_meaningless_input(record: Record, donor: Record, effort: Effort) -> F
     starts = np.arange(len(donor.rows) // 8, len(donor.rows) - len(donor.rows) // 8)
     phase = (donor.local_seconds[starts] - record.local_seconds[0]) % YEAR
     x = np.roll(donor.inputs(), -starts[np.abs(phase - YEAR / 2).argmin()], axis=0)
-    return _wet_and_dry(x, record.observed, donor.has_rain, SITE_PSEUDO_INPUTS, effort)
+    return _wet_and_dry(x, record.observed, [x], donor.has_rain, SITE_PSEUDO_INPUTS, effort)
 
 
 def fit_across_sites(records: Sequence[Record], parameters: Mapping[str, Parameters], effort: Effort) -> Fit:
     """The regression behind I(z;u,θ), with the records one after another."""
     _, theta = parameter_columns([(parameters[r.station.name], r.local_seconds) for r in records])
-    x = np.hstack([np.vstack([record.inputs() for record in records]), theta])
     z = np.concatenate([record.observed for record in records])
     is_training = np.random.default_rng(effort.seed).permutation(len(z)) < POOLED_ROWS
-    return _wet_and_dry(x, z, records[0].has_rain, POOLED_PSEUDO_INPUTS, effort, is_training)
+
+    def inputs() -> Iterator[np.ndarray]:
+        """A station at a time, since hundreds of hourly records would not fit in memory together."""
+        for record, its_theta in zip(records, np.split(theta, len(records)), strict=True):
+            yield np.hstack([record.inputs(), its_theta])
+
+    x = np.vstack(
+        [its[rows] for its, rows in zip(inputs(), np.split(is_training, len(records)), strict=True)]
+    )
+    return _wet_and_dry(x, z[is_training], inputs(), records[0].has_rain, POOLED_PSEUDO_INPUTS, effort)
 
 
 def _forcing(station: Station) -> np.ndarray:
@@ -146,19 +159,20 @@ def _forcing(station: Station) -> np.ndarray:
 
 
 def _wet_and_dry(
-    x: np.ndarray,
-    z: np.ndarray,
-    has_rain: bool,
-    n_pseudo: int,
-    effort: Effort,
-    is_training: np.ndarray | None = None,
+    x: np.ndarray, z: np.ndarray, scored: Iterable[np.ndarray], has_rain: bool, n_pseudo: int, effort: Effort
 ) -> Fit:
-    """A process for the steps with rain, and one without the current rain for the others."""
-    is_training = np.ones(len(z), bool) if is_training is None else is_training
-    is_dry = x[:, 0] <= 0 if has_rain else np.zeros(len(z), bool)
-    fitted, fits = np.full(len(z), np.nan), []
-    for rows, first_input in ((~is_dry, 0), (is_dry, 1)):
-        if is_training[rows].any():
-            fits.append(effort.fit(x[rows, first_input:], z[rows], n_pseudo, is_training[rows]))
-            fitted[rows] = fits[-1].fitted
-    return Fit(fitted, len(fits), sum(fit.n_unconverged for fit in fits))
+    """Train one process on the wet steps and one on the dry, and predict the blocks of rows `scored`."""
+
+    def first_input(inputs: np.ndarray) -> np.ndarray:
+        """Dry steps drop the current rain."""
+        return ((inputs[:, 0] <= 0) & has_rain).astype(int)
+
+    firsts = first_input(x)
+    processes = {k: effort.optimise(x[firsts == k, k:], z[firsts == k], n_pseudo) for k in np.unique(firsts)}
+    fitted = []
+    for block in scored:
+        firsts, values = first_input(block), np.full(len(block), np.nan)
+        for k, process in processes.items():
+            values[firsts == k] = process.posterior.predict(block[firsts == k, k:], np.float64)
+        fitted.append(values)
+    return Fit(np.concatenate(fitted), len(processes), sum(not p.is_converged for p in processes.values()))

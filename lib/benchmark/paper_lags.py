@@ -19,7 +19,10 @@ def fit_rain_alone(record: Record, effort: Effort) -> Fit:
     complete = np.isfinite(x).all(1)
     if complete.sum() < _FEWEST_ROWS:
         return Fit(np.empty(0), 0, 0)
-    return effort.fit(x[complete], record.observed[complete], _PSEUDO_INPUTS)
+    x = x[complete]
+    posterior, is_converged = effort.optimise(x, record.observed[complete], _PSEUDO_INPUTS)
+    relevance = x.std(0, dtype=np.float64) / posterior.length_scales
+    return Fit(posterior.predict(x, np.float64), 1, int(not is_converged), relevance)
 
 
 def lag_relevance(inverse_length_scales: np.ndarray, step_hours: int) -> dict[str, np.ndarray]:

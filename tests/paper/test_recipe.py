@@ -1,5 +1,7 @@
 """The recipe's inputs and counting, on synthetic stations."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,7 +11,7 @@ from sklearn.metrics import mutual_info_score
 
 from landaudit.lib import SparseGP
 from landaudit.lib.benchmark import paper
-from landaudit.lib.benchmark.paper import Effort, Fit, Record
+from landaudit.lib.benchmark.paper import Effort, Process, Record
 from landaudit.lib.benchmark.paper_lags import fit_rain_alone, lag_relevance, levels_off
 from landaudit.lib.benchmark.paper_scores import disorder, plug_in_split
 from landaudit.lib.benchmark.parameter_columns import parameter_columns
@@ -28,14 +30,14 @@ def station(n_steps, step=3600, seed=0, variables=WEATHER, name="a"):
 
 @pytest.fixture
 def processes(monkeypatch):
-    """What each Gaussian process would have been given."""
+    """What each Gaussian process would have been given. In its place, the last input is predicted."""
     calls = []
 
-    def note(self, x, z, n_pseudo, training=None):
-        calls.append({"x": x, "n_pseudo": n_pseudo, "n_trained": training.sum()})
-        return Fit(z, 1, 0)
+    def note(self, x, z, n_pseudo):
+        calls.append({"x": x, "n_pseudo": n_pseudo})
+        return Process(SimpleNamespace(predict=lambda rows, precision: rows[:, -1]), is_converged=True)
 
-    monkeypatch.setattr(Effort, "fit", note)
+    monkeypatch.setattr(Effort, "optimise", note)
     return calls
 
 
@@ -45,7 +47,7 @@ def test_hourly_steps_have_240_inputs_when_wet_and_239_when_dry(processes):
     n_wet = (record.station.weather["precipitation"][record.rows] > 0).sum()
     assert [call["x"].shape for call in processes] == [(n_wet, 240), (17_520 - n_wet, 239)]
     assert [call["n_pseudo"] for call in processes] == [1000, 1000]
-    np.testing.assert_array_equal(fit.fitted, record.observed)  # each value went back to its own step
+    np.testing.assert_array_equal(fit.fitted, record.inputs()[:, -1])  # each value went back to its own step
 
 
 def test_radiation_is_shortwave_plus_longwave_and_rain_is_summed():
@@ -88,7 +90,7 @@ def test_the_pooled_regression_trains_on_100_000_rows_with_the_class_properties(
     records = [Record.choose(station(18_200, seed=k, variables=variables, name=k), 17_520) for k in range(6)]
     classes = {k: expand_classes({"soil_class": [12], "vegetation_class": [10]}) for k in range(6)}
     fit = paper.fit_across_sites(records, classes, Effort(0.01))
-    assert sum(call["n_trained"] for call in processes) == 100_000
+    assert sum(len(call["x"]) for call in processes) == 100_000
     assert len(fit.fitted) == 6 * 17_520
     assert [call["n_pseudo"] for call in processes] == [2000, 2000]
     clay, grassland = [0.457, 0.416, 0.135, 11.55, 0.4677, 9.7394e-7], [35, 100, 36.35, 5000, 298]
@@ -116,10 +118,11 @@ def test_meaningless_input_is_half_a_year_out_of_phase(processes, is_alone):
 def test_a_fit_is_the_public_estimators():
     x = np.random.default_rng(0).normal(size=(120, 3))
     z = np.sin(x[:, 0])
-    fit, estimator = Effort(0.05).fit(x, z, 12), SparseGP(12, tolerance=0.05, device="cpu").fit(x, z)
-    np.testing.assert_allclose(fit.fitted, estimator.predict(x), atol=1e-6)
-    np.testing.assert_allclose(fit.inverse_length_scales, 1 / estimator.length_scales_, rtol=1e-5)
-    assert np.std(fit.fitted - z) < 0.05
+    fitted = Effort(0.05).optimise(x, z, 12).posterior.predict(x, np.float64)
+    np.testing.assert_allclose(
+        fitted, SparseGP(12, tolerance=0.05, device="cpu").fit(x, z).predict(x), atol=1e-6
+    )
+    assert np.std(fitted - z) < 0.05
 
 
 def test_the_quantities_agree_with_scikit_learn_and_the_shares_add_up():
