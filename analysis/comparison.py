@@ -136,7 +136,7 @@ class _Bench:
             verdict, reason = tests.verdict, reason_from(metrics, shared.target)
             if gross := gross_error(shared.paired):
                 faulty = shared.new if gross[0] == "worse" else shared.old
-                fault = f"{faulty!r} has the wrong sign or scale. {gross[1]}"
+                fault = f"{faulty!r} looks to have the wrong sign or scale. {gross[1]}"
                 verdict, reason = gross[0], f"{reason} {fault}" if tests.outcome.any() else fault
         row = {
             "n": shared.n,

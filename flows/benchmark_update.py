@@ -21,7 +21,7 @@ from ..tasks.benchmark.regressions import (
 from ..tasks.benchmark.study import Study
 from ..tasks.benchmark.subjects import Subjects
 from ..tasks.benchmark.summary import summarise
-from ..tasks.benchmark.versions import by_month, score_version
+from ..tasks.benchmark.versions import assess_version, batches, score_version
 from ..warehouse.results import Result
 from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS, REGRESSIONS
 from ..warehouse.writer import matching
@@ -29,6 +29,7 @@ from .benchmark import Plan
 from .run import Run
 
 _CLOCK_MARGIN = timedelta(days=2)  # covers any station's offset from UTC, and a whole daily step
+_RECENT = timedelta(days=75)
 
 
 class Update:
@@ -76,18 +77,15 @@ class Update:
         cases = self._cases(models)
         owns = {model: self.plan.to_extend.get(model) or self._new_record(model) for model in models}
         self._load(own["key"] for own in owns.values())
-        site_fits = {site: self.fits.get(key) for site, key in self.training["sites"].items()}
-        until = {site: fit.last_seconds for site, fit in site_fits.items() if fit}
-        calls = [
-            (self.project, self.study, m, cases[m], until, self.fits.get(owns[m]["key"])) for m in models
-        ]
-        scored = self.run.map(score_version, calls, f"Scoring {self.plan.target}")
-        results = []
-        for model, (assessment, pairs) in zip(models, scored, strict=True):
+        due = [model for model in models if owns[model]["key"] not in self.fits]
+        calls = [(self.project, self.study, model, cases[model]) for model in due]
+        fitted = self.run.map(assess_version, calls, f"Histograms for {self.plan.target}")
+        for model, assessment in zip(due, fitted, strict=True):
             self._remember(
                 owns[model]["key"], assessment, counts=assessment.predictors.correction is not None
             )
-            results.append(self._store(model, owns[model], assessment, pairs))
+        self._store_scores({model: (cases[model], self.fits[owns[model]["key"]]) for model in models})
+        results = [self._result(model, owns[model]) for model in models]
         self.run.warehouse.append(REGRESSIONS, stored.as_rows(self.new_fits, self.run.warehouse.run_id))
         return results
 
@@ -164,13 +162,37 @@ class Update:
         )
         return {"key": key, "run": self.run.warehouse.run_id, "regressions_run": self.training["run"]}
 
-    def _store(self, model: str, own: dict[str, Any], assessment: Assessment, pairs: pl.DataFrame) -> Result:
+    def _store_scores(self, versions: Mapping[str, tuple[list[Case], Assessment]]) -> None:
         writer, target = self.run.warehouse, self.plan.target
-        where = matching(model=model, target=target)
-        if model in self.plan.to_extend:
-            pairs, where = pairs.filter(pl.col("month") >= self.month), f"{where} and month >= '{self.month}'"
-        writer.replace(PAIRS, pairs, where)
-        writer.replace(MONTHLY_SCORES, by_month(pairs), where)
+        if not versions:
+            return
+        since = {model: self.month if model in self.plan.to_extend else date.min for model in versions}
+        stale = " or ".join(f"({matching(model=m, target=target)} and month >= '{since[m]}')" for m in since)
+        for table in (PAIRS, MONTHLY_SCORES):
+            writer.replace(table, where=stale)
+        site_fits = {site: self.fits.get(key) for site, key in self.training["sites"].items()}
+        until = {site: fit.last_seconds for site, fit in site_fits.items() if fit}
+        calls = [
+            (self.project, self.study, model, batch, until, assessment)
+            for model, (cases, assessment) in versions.items()
+            for batch in batches(cases)
+        ]
+        # The newest months are kept in files of their own, which are all that a daily run then rewrites.
+        ends = (station.local_seconds[station.usable[-1]] for station in self.study.stations)
+        is_recent = (
+            pl.col("month") > date(1970, 1, 1) + timedelta(seconds=int(max(ends, default=0))) - _RECENT
+        )
+        recent, monthly = [PAIRS.conform()], [MONTHLY_SCORES.conform()]
+        for call, scored in zip(calls, self.run.map(score_version, calls, f"Scoring {target}"), strict=True):
+            pairs, means = (rows.filter(pl.col("month") >= since[call[2]]) for rows in scored)
+            writer.append(PAIRS, pairs.filter(~is_recent))
+            recent.append(pairs.filter(is_recent))
+            monthly.append(MONTHLY_SCORES.conform(means))
+        writer.append(PAIRS, pl.concat(recent))
+        writer.append(MONTHLY_SCORES, pl.concat(monthly))
+
+    def _result(self, model: str, own: dict[str, Any]) -> Result:
+        writer, target, assessment = self.run.warehouse, self.plan.target, self.fits[own["key"]]
         monthly = writer.sql("from monthly_scores where model = ? and target = ?", [model, target])
         provenance = {
             "settings": self.subjects.settings(model, target),

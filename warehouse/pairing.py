@@ -144,6 +144,8 @@ def to_step(
 
 def _shifted(values: np.ndarray, start: int, length: int) -> np.ndarray:
     """`values` placed at `start` in an array of `length` NaNs, and cut to fit."""
+    if start == 0 and len(values) == length:
+        return values
     grid = np.full(length, np.nan, values.dtype)
     low, high = max(start, 0), min(start + len(values), length)
     if low < high:

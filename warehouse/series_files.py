@@ -32,8 +32,6 @@ Span = tuple[int, int]
 
 _ROWS_AT_ONCE = 4_000_000
 _RECENT = 100 * 86_400 * 10**6
-# Compaction then merges only the small files of daily runs, and leaves the bulk of the record alone.
-_PROPERTIES = {"delta.targetFileSize": str(1024**2)}
 _PARQUET: dict[str, Any] = {
     "compression": "zstd",
     "compression_level": -1,
@@ -69,8 +67,6 @@ def read_tracks(
 def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone: Mapping[Key, Track]) -> None:
     """Take out the stored rows at the times of `gone`, and add `fresh`, in one commit."""
     with writer.changing(SERIES) as delta:
-        if not _PROPERTIES.items() <= delta.metadata().configuration.items():
-            delta.alter.set_table_properties(_PROPERTIES)
         root = writer.root / SERIES.name
         variables = sorted({key.variable for key in [*fresh, *gone]})
         touched = {variable: _touched(delta, dataset, variable, gone) for variable in variables}

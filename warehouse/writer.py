@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import polars as pl
-from deltalake import DeltaTable, WriterProperties, write_deltalake
+from deltalake import ColumnProperties, DeltaTable, WriterProperties, write_deltalake
 from filelock import FileLock, Timeout
 
 from .errors import LandauditError
@@ -18,8 +18,20 @@ from .schema import Table
 from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
 from .views import quote
 
-_PARQUET = WriterProperties(compression="ZSTD", compression_level=1, max_row_group_size=262_144)
 _FILES_PER_PARTITION = 24
+_SMALL_FILE_BYTES = 2 * 1024**2  # compaction merges the files of daily runs, and leaves the bulk alone
+# Delta's default tries a dictionary on everything, which makes row scores three times as slow to write.
+_ENCODINGS = {
+    "real": ColumnProperties(False, "NONE", encoding="BYTE_STREAM_SPLIT"),
+    "timestamptz": ColumnProperties(False, encoding="DELTA_BINARY_PACKED"),
+}
+
+
+def _parquet(table: Table) -> WriterProperties:
+    columns = {c.name: _ENCODINGS[c.type] for c in table.columns if c.type in _ENCODINGS}
+    return WriterProperties(
+        compression="ZSTD", compression_level=1, max_row_group_size=262_144, column_properties=columns
+    )
 
 
 class Writer(Snapshot):
@@ -50,7 +62,7 @@ class Writer(Snapshot):
         if table.name in self.versions:
             # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
             with self.changing(table) as delta:
-                delta.delete(where, writer_properties=_PARQUET)
+                delta.delete(where, writer_properties=_parquet(table))
         if rows is not None:
             self.append(table, rows)
 
@@ -107,7 +119,7 @@ class Writer(Snapshot):
             with self.changing(table) as delta:
                 self._expire(delta)
                 if len(folders) > _FILES_PER_PARTITION * len(set(folders)):
-                    delta.optimize.compact(writer_properties=_PARQUET)
+                    delta.optimize.compact(target_size=_SMALL_FILE_BYTES, writer_properties=_parquet(table))
         manifest = DeltaTable(self.root / MANIFEST.name)
         self._expire(manifest)
         self.number = manifest.version()
@@ -129,7 +141,9 @@ class Writer(Snapshot):
 
     def _write(self, table: Table, rows: pl.DataFrame | None, mode: Literal["append", "overwrite"]) -> None:
         with self.changing(table) as delta:
-            write_deltalake(delta, table.conform(rows).to_arrow(), mode=mode, writer_properties=_PARQUET)
+            write_deltalake(
+                delta, table.conform(rows).to_arrow(), mode=mode, writer_properties=_parquet(table)
+            )
 
     def _open(self, table: Table) -> DeltaTable:
         """The table as this writer knows it, without what a failed or killed run added."""

@@ -5,8 +5,9 @@ station, so a predictor that is valid at one level is valid at those above it. N
 enters, so adding a version moves nobody else's numbers.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -44,6 +45,15 @@ class Case:
     def rows(self) -> np.ndarray:
         return self.station.usable[self.is_paired]
 
+    def thinned(self, fraction: float, seed: int) -> "Case":
+        """The same case with only this fraction of its paired steps."""
+        if fraction >= 1:
+            return self
+        kept = spread(self.rows, math.ceil(fraction * len(self.rows)), seed)
+        simulated = np.full_like(self.simulated, np.nan)
+        simulated[kept] = self.simulated[kept]
+        return replace(self, simulated=simulated)
+
 
 @dataclass(frozen=True, eq=False)
 class Predictors:
@@ -78,7 +88,7 @@ class Predictors:
             )
         return cls({site: numbers[group] for site, group in groups.items()}, time_folds, cycles, correction)
 
-    def tabulate(self, cases: Sequence[Case]) -> dict[str, np.ndarray]:
+    def tabulate(self, cases: Iterable[Case]) -> dict[str, np.ndarray]:
         """Columns over the paired rows of all cases: the observation, and every predictor of it."""
         parts = [self._columns(number, case) for number, case in enumerate(cases)]
         return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
-from scipy.cluster.hierarchy import DisjointSet
 
 from .station import DAY, Station, months
 
@@ -54,6 +53,8 @@ class TimeFolds:
 
 def site_groups(stations: Sequence[Station], places: Mapping[str, tuple[float, float]]) -> dict[str, str]:
     """Each station's group, named after its first member. A group shares an NLDAS cell or its forcing."""
+    from scipy.cluster.hierarchy import DisjointSet  # slow to load, and `compare` needs only the periods
+
     joined = DisjointSet([station.name for station in stations])
     for one, other in combinations(stations, 2):
         here, there = places[one.name], places[other.name]

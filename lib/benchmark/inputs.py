@@ -77,38 +77,43 @@ def _demand(weather: Mapping[str, np.ndarray], length: int) -> np.ndarray:
     return 0.0135 * np.maximum(celsius + 17.8, 0) * np.maximum(sunshine, 0) * DAY / 2.45e6
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _history(
     values: np.ndarray, decays: np.ndarray, longest_gap: float, start: float, rows: np.ndarray
 ) -> np.ndarray:
-    out = np.full((len(rows), 2 + len(decays)), np.nan, np.float32)
-    totals, weights = np.zeros(len(decays)), np.zeros(len(decays))
+    count = len(decays)
+    out = np.full((len(rows), 2 + count), np.nan, np.float32)
+    totals, weights = np.zeros(count), np.zeros(count)
     gap, row, previous = np.inf, 0, np.nan
-    for step, value in enumerate(values):
-        if np.isnan(value):
+    for step in range(rows[-1] + 1 if len(rows) else 0):
+        current = float(values[step])
+        if np.isnan(current):
             gap += 1
-            current = totals[0] / weights[0] if gap <= longest_gap else np.nan
+            current = totals[0] / weights[0]
         else:
             if gap > longest_gap:
-                weights[:] = 0.0 if np.isnan(start) else 1.0
-                totals[:] = 0.0 if np.isnan(start) else start
-                gap, previous = 0, value
-            for k, decay in enumerate(decays):
-                kept = decay ** (gap + 1) if gap else decay
-                totals[k] = kept * totals[k] + (1 - decay) * value
-                weights[k] = kept * weights[k] + (1 - decay)
-            gap, current = 0, value
-        if row < len(rows) and rows[row] == step:
+                previous = current
+                for k in range(count):
+                    weights[k], totals[k] = (0.0, 0.0) if np.isnan(start) else (1.0, start)
+            elif gap > 0:
+                for k in range(count):
+                    totals[k] *= decays[k] ** gap
+                    weights[k] *= decays[k] ** gap
+            gap = 0
+            for k in range(count):
+                totals[k] += (1 - decays[k]) * (current - totals[k])
+                weights[k] += (1 - decays[k]) * (1 - weights[k])
+        if rows[row] == step:
             if gap <= longest_gap:
                 out[row, 0], out[row, 1] = current, previous
-                for k in range(len(decays)):
+                for k in range(count):
                     out[row, 2 + k] = totals[k] / weights[k]
             row += 1
         previous = current
     return out
 
 
-@numba.njit(cache=True, nogil=True)
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _buckets(rain: np.ndarray, demand: np.ndarray, step_days: float, rows: np.ndarray) -> np.ndarray:
     """Fullness of buckets that rain fills and demand empties. Unlike averages, they saturate."""
     out = np.empty((len(rows), len(_BUCKETS_MM)), np.float32)
@@ -122,6 +127,7 @@ def _buckets(rain: np.ndarray, demand: np.ndarray, step_days: float, rows: np.nd
                 loss = demand[step] + 0.02 * capacity * step_days * fullness[k] ** 4
                 fullness[k] = min(1.0, (fullness[k] + amount / capacity) / (1 + loss / capacity))
         if row < len(rows) and rows[row] == step:
-            out[row] = fullness
+            for k in range(len(fullness)):
+                out[row, k] = fullness[k]
             row += 1
     return out

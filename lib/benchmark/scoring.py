@@ -84,9 +84,8 @@ class Histograms:
         joint_weights = _best_blend(np.array([shrunk, *joints]), counts.ravel()[seen])
         joint_weights[1:][joint_weights[1:] < _LEAST_WEIGHT] = 0  # not worth computing at each scoring
         joint_weights /= joint_weights.sum()
-        return cls(
-            float(bin_width), first_bin, edges, counts.astype(np.int32), marginal_weights, joint_weights
-        )
+        compact = counts.astype(np.min_scalar_type(counts.max()))
+        return cls(float(bin_width), first_bin, edges, compact, marginal_weights, joint_weights)
 
     def score(self, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each row's information in nats. A row without a prediction earns none."""

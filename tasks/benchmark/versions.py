@@ -16,6 +16,26 @@ from ...warehouse.variables import BIN_WIDTHS
 from ..runtime import task
 from .study import Study
 
+_HISTOGRAM_ROWS = 1_000_000
+_BATCH_ROWS = 400_000
+_NATS_STEP = 2**-10  # a row's score needs no more digits, and the rest would not compress
+
+
+@task(name="fit a version's histograms")
+def assess_version(project: Project, study: Study, model: str, cases: Sequence[Case]) -> Assessment:
+    """Fit the version's correction, and its histograms on an even sample of a very long record."""
+    settings = project.benchmark
+    predictors = Predictors.fit(cases, study.groups, settings.seed, settings.device)
+    fraction = _HISTOGRAM_ROWS / sum(len(case.rows) for case in cases)
+    table = predictors.tabulate(case.thinned(fraction, settings.seed) for case in cases)
+    return Assessment.fit(predictors, table, BIN_WIDTHS[study.target], _reference(table, settings, model))
+
+
+def batches(cases: Sequence[Case]) -> list[list[Case]]:
+    """Stations in groups that are scored and stored together, which bounds the memory."""
+    numbers = np.cumsum([len(case.rows) for case in cases]) // _BATCH_ROWS
+    return [[cases[i] for i in np.flatnonzero(numbers == number)] for number in np.unique(numbers)]
+
 
 @task(name="score a version")
 def score_version(
@@ -24,20 +44,10 @@ def score_version(
     model: str,
     cases: Sequence[Case],
     trained_until: Mapping[str, int],
-    assessment: Assessment | None,
-) -> tuple[Assessment, pl.DataFrame]:
-    """Fit the version's correction and histograms unless they are given, and return its rows of `pairs`."""
-    settings = project.benchmark
-    if assessment is None:
-        predictors = Predictors.fit(cases, study.groups, settings.seed, settings.device)
-        table = predictors.tabulate(cases)
-        assessment = Assessment.fit(
-            predictors, table, BIN_WIDTHS[study.target], _reference(table, settings, model)
-        )
-    elif cases:
-        table = assessment.predictors.tabulate(cases)
-    else:
-        return assessment, PAIRS.conform()
+    assessment: Assessment,
+) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """These stations' rows of `pairs` and of `monthly_scores`."""
+    table = assessment.predictors.tabulate(cases)
     folds = assessment.predictors.time_folds
     scores = assessment.score(table) if folds is None or len(folds) > 1 else {}
     if project.models[model].assimilates:  # its output is no function of forcing and parameters alone
@@ -64,7 +74,9 @@ def score_version(
         **{name: table[name] for name in ("observed", "observed_anomaly", "simulated_anomaly")},
     }
     rows = pl.DataFrame(columns | scores).with_columns(model=pl.lit(model), target=pl.lit(study.target))
-    return assessment, PAIRS.conform(rows)
+    rounded = (pl.col("^.*_nats$") / _NATS_STEP).round() * _NATS_STEP
+    pairs = PAIRS.conform(rows).with_columns(rounded)
+    return pairs, by_month(pairs)
 
 
 def by_month(pairs: pl.DataFrame) -> pl.DataFrame:
