@@ -212,9 +212,10 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
         "hoverformat": "%e %b %Y" + ", %H:%M" * (step < DAY),
     }
     title = f"{words.title(target)} ({words.unit(target)})"
-    if len(times := pl.concat([lines[0].rows["time"], flagged["time"]]).to_frame().filter(shown)["time"]) > 1:
+    if len(times := pl.concat([lines[0].rows["time"], flagged["time"]]).to_frame().filter(shown)["time"]):
         first, last = times.sort()[0], times.sort()[-1]
-        axis["range"] = [first - (last - first) / 200, last + (last - first) / 200]
+        margin = max((last - first) / 200, timedelta(seconds=step))
+        axis["range"] = [first - margin, last + margin]
     return figure(
         traces, "Station's standard time", title, 360, hovermode="x unified", xaxis=axis, shapes=shapes
     )
@@ -253,5 +254,5 @@ def _coverage(steps: pl.DataFrame) -> go.Figure:
         "Coverage (%)",
         110,
         yaxis=axis,
-        xaxis={"fixedrange": True, "showgrid": False},
+        xaxis={"fixedrange": True, "showgrid": False, "tickformat": "%b %Y"},
     )

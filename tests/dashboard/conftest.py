@@ -24,8 +24,9 @@ def awkward_project(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def browser():
+    """Closed after its module, since Playwright keeps an event loop running in this thread."""
     if chromium_path() is None:
         reason = "needs Chromium on the PATH: apt-get install chromium"
         (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)

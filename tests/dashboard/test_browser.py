@@ -98,7 +98,8 @@ def test_two_clicks_lead_to_the_station_and_month_and_the_view_can_be_shared(bro
 
 
 def test_clicks_and_filters_change_the_address(browser, demo):
-    with watched(browser, demo) as page:
+    # Tall, since a scroll that arrives late closes an open list of options.
+    with watched(browser, demo, viewport={"width": 1366, "height": 1500}) as page:
         page.goto(f"{demo}/stations?site=TWIN-05&target=nonsense&period=13")
         await_page(page, "Stations", "at TWIN-05")
         for number in (2, 4, 2):
@@ -111,6 +112,7 @@ def test_clicks_and_filters_change_the_address(browser, demo):
             await_page(page, "Stations", f"at {filters(page)['site']}")
         page.locator(".barlayer .point").nth(14).click(force=True)
         page.wait_for_url("**period=20*")
+        page.locator(".shapelayer path").wait_for(state="attached")  # the month is shaded
         await_page(page, "Stations")
         page.get_by_role("combobox", name="Target").click()
         page.get_by_role("option", name="Latent heat").click()

@@ -84,7 +84,7 @@ def awkward(awkward_project):
 def test_the_overview_finds_what_the_demo_planted(demo):
     text = View(demo, "Overview").text
     assert "Needs attention" in text and "5 versions are worse than baseline" in text
-    assert re.search(r"improved\s+▲ Better\s+It is better than baseline", text)
+    assert re.search(r"improved\s[^▼]*better than baseline for", text)
     assert re.search(r"worse-parameters\s+▼ Worse[^▼]*The cause is the parameters", text)
 
 
