@@ -33,7 +33,7 @@ _FOLLOWS = {
     "anomaly_correlation": "anomaly_nats",
 }
 """For each test, the nearest score that can be broken down."""
-_QUICKLY_READ = 3_000_000
+_QUICKLY_READ = 1_000_000
 _PART_ORDER = (
     "winter",
     "spring",
