@@ -15,6 +15,7 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
+from ..tasks import runtime
 from ..tasks.runtime import prefect
 from ..warehouse.errors import LandauditError
 from ..warehouse.project import Project
@@ -61,19 +62,36 @@ class Run:
             yield from progress.track(_results(task, calls), len(calls), description=escape(description))
 
 
+class _Parcel:
+    """Carries a call's arguments or result past Prefect, and is empty once opened.
+
+    Prefect walks through whatever it is handed, and keeps it in memory long after the task has ended.
+    """
+
+    def __init__(self, content: Any) -> None:
+        self._content = [content]
+
+    def open(self) -> Any:
+        return self._content.pop()
+
+
 def _results(task: Any, calls: list[tuple[Any, ...]]) -> Iterator[Any]:
     if prefect.context.FlowRunContext.get() is None:
         yield from (task.fn(*arguments) for arguments in calls)
         return
+
+    @runtime.task(name=task.name)
+    def by_parcel(arguments: _Parcel) -> _Parcel:
+        return _Parcel(task.fn(*arguments.open()))
+
     pending = []
     with threadpool_limits(1):
         for arguments in calls:
-            # Unquoted, Prefect would walk through every element of every argument.
-            pending.append(task.submit(*map(prefect.utilities.annotations.quote, arguments)))
+            pending.append(by_parcel.submit(_Parcel(arguments)))
             if len(pending) > WORKERS + 1:
-                yield pending.pop(0).result()
+                yield pending.pop(0).result().open()
         while pending:
-            yield pending.pop(0).result()
+            yield pending.pop(0).result().open()
 
 
 Stage = Callable[[Run], None]

@@ -33,6 +33,9 @@ def prepare_environment() -> None:
             "PREFECT_API_AUTH_STRING": login,
             "PREFECT_SERVER_API_AUTH_STRING": login,
             "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+            # It would print a traceback whenever it is stopped in the middle of its own bookkeeping.
+            "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
+            "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
             "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
         }
     for name, value in settings.items():
