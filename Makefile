@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 LAYERS := analysis cli dashboard flows lib tasks warehouse
 
-.PHONY: install demo test test-long lint
+.PHONY: install demo test test-long lint bench docs
 
 install: $(INSTALLED)
 
@@ -20,6 +20,12 @@ test: install
 
 test-long: install
 	$(BIN)/pytest -m long
+
+bench: install
+	set -e; for name in study sparse_gp ingest granules verdicts sensitivity mixtures dashboard; do $(BIN)/python benchmarks/$$name.py; done
+
+docs: install
+	$(BIN)/python -P -m landaudit.warehouse.dictionary > docs/data-dictionary.md
 
 lint: install .typecheck
 	$(BIN)/ruff check .

@@ -98,7 +98,8 @@ def write_network(folder: Path, n_sites: int, n_years: int) -> None:
         pl.concat(parts, how="diagonal").write_parquet(folder / f"{dataset}.parquet")
     (folder / "landaudit.toml").write_text(
         'synthetic = true\n[benchmark]\nstep = "1h"\n[sites]\npath = "sites.csv"\n'
-        '[observations.stations]\npath = "observations.parquet"\n[forcing.weather]\npath = "weather.parquet"\n'
+        '[observations.stations]\npath = "observations.parquet"\n'
+        '[forcing.weather]\npath = "weather.parquet"\n'
         '[parameters.survey]\npath = "parameters.csv"\n'
         + "".join(
             f'[models.{v}]\npath = "{v}.parquet"\nforcing = "weather"\nparameters = "survey"\n'

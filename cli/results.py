@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from ..warehouse import Snapshot, Warehouse
+from .attribution import show_attribution
 from .efficiencies import show_efficiencies
 from .terminal import say, show_table
 from .verdicts import show_verdicts
@@ -14,6 +15,7 @@ def show_results(folder: Path) -> None:
     if project.synthetic:
         say("These results come from synthetic data.\n", "bold")
     show_efficiencies(snapshot)
+    show_attribution(snapshot)
     _show_sensitivities(snapshot)
     _show_satellites(snapshot, list(project.satellite))
     show_verdicts(snapshot)
@@ -35,7 +37,8 @@ def _show_sensitivities(snapshot: Snapshot) -> None:
 def _show_satellites(snapshot: Snapshot, products: list[str]) -> None:
     rows = snapshot.sql(
         """select dataset, target, fit, held_out, n, round(crps, 3), round(log_score, 2),
-        round(coverage_90, 2) from conditional_calibration where region = 'all' and dataset in ? order by all""",
+        round(coverage_90, 2) from conditional_calibration
+        where region = 'all' and dataset in ? order by all""",
         [products],
     ).rows()
     if rows:

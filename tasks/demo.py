@@ -62,8 +62,9 @@ def write_demo(
     for name, version in chosen.items():
         write_series(f"{name}.parquet", twin.simulated[name])
         sections.append(
-            f'[models.{name}]  # planted: {version.planted}\npath = "{name}.parquet"\nforcing = "{version.forcing}"\n'
-            f'parameters = "{version.parameters}"\nstructure = "{version.structure}"\n'
+            f'[models.{name}]  # planted: {version.planted}\npath = "{name}.parquet"\n'
+            f'forcing = "{version.forcing}"\nparameters = "{version.parameters}"\n'
+            f'structure = "{version.structure}"\n'
         )
     (folder / PROJECT_FILE).write_text("\n".join(sections), encoding="utf-8")
     return twin

@@ -139,8 +139,9 @@ class Assessment:
     ) -> "Assessment":
         z, group = table["observed"], table["group"]
         at_any_station = ["model", *(POOLED + _WITH_MODEL if predictors.correction else ())]
-        histograms = {
-            name: Histograms.fit(z, table[name], group, bin_width) for name in (*at_any_station, *_AT_STATION)
+        histograms = {"model": Histograms.fit(z, table["model"], group, bin_width)} | {
+            name: regression_histograms(z, table[name], group, bin_width)
+            for name in (*at_any_station[1:], *_AT_STATION)
         }
         nats = {name: fitted.score(z, table[name], group) for name, fitted in histograms.items()}
 
@@ -193,3 +194,17 @@ def first_years(table: Mapping[str, np.ndarray]) -> np.ndarray:
     """The default reference period: the rows in each station's first two years."""
     starts = np.flatnonzero(np.diff(table["case"], prepend=-1))
     return table["local_seconds"] < table["local_seconds"][starts][table["case"]] + _REFERENCE_YEARS * YEAR
+
+
+def regression_histograms(
+    observed: np.ndarray, predicted: np.ndarray, group: np.ndarray, bin_width: float
+) -> Histograms:
+    """Histograms for held-out predictions, which earn nothing if they run against the observations.
+
+    A regression that has learnt nothing errs away from whatever was left out of it. That is an echo of the
+    folds, and no information, though a histogram could read it backwards.
+    """
+    known = np.isfinite(predicted)
+    if known.any() and (observed[known] - observed[known].mean()) @ predicted[known] <= 0:
+        predicted = np.full_like(predicted, np.nan)
+    return Histograms.fit(observed, predicted, group, bin_width)

@@ -8,6 +8,7 @@ import pytest
 from projects import copy_study, run_stages
 
 from landaudit.lib import information
+from landaudit.lib.benchmark.assessment import regression_histograms
 from landaudit.lib.benchmark.folds import site_folds
 from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
 from landaudit.lib.benchmark.per_site import SiteRegression
@@ -46,10 +47,32 @@ def test_bounds_on_scan(scan_project):
     assert_as_tight_as(scan_project, "soil_moisture_100cm", 3.78, 1.35, 0.47)
 
 
-def test_bounds_on_towers(real_data, tmp_path):
-    assert not run_stages(copy_study(real_data, "towers", tmp_path), "ingest", "benchmark").problems
-    assert_as_tight_as(tmp_path, "latent_heat", 3.05, 0.67, 0.55)
-    assert_as_tight_as(tmp_path, "soil_moisture_10cm", 3.79, 0.81, 0.10)
+@pytest.fixture(scope="module")
+def towers(real_data, tmp_path_factory):
+    folder = copy_study(real_data, "towers", tmp_path_factory.mktemp("towers"))
+    assert not run_stages(folder, "ingest", "benchmark").problems
+    return folder
+
+
+def test_bounds_on_towers(towers):
+    assert_as_tight_as(towers, "latent_heat", 3.05, 0.67, 0.55)
+    assert_as_tight_as(towers, "soil_moisture_10cm", 3.79, 0.81, 0.10)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_few_stations_the_folds_do_not_give_away_the_one_left_out(towers, seed):
+    warehouse, rng = Warehouse(towers), np.random.default_rng(seed)
+    real = Study.read(warehouse.snapshot(), warehouse.project, "soil_moisture_10cm", "station-weather")
+    noisy = [replace(s, weather={"wind_speed": rng.normal(size=len(s.observed))}) for s in real.stations]
+    folds = site_folds(real.groups)
+    fit = PooledRegression.fit(Sample.draw(noisy, {s.name: {} for s in noisy}), folds)
+    forms = [fit.predict(s.name, transferable_inputs(s, {}, s.usable)[0]) for s in noisy]
+    observed = np.concatenate([s.observed[s.usable] for s in noisy])
+    group = np.repeat([folds[s.name] for s in noisy], [len(s.usable) for s in noisy])
+    for name in forms[0]:
+        predicted = np.concatenate([at_site[name] for at_site in forms])
+        histograms = regression_histograms(observed, predicted, group, 0.01)
+        assert histograms.score(observed, predicted, group).mean() < 0.02 * ENTROPY
 
 
 def test_one_tower_gets_no_parameter_bound_and_is_told_why(real_data, tmp_path):

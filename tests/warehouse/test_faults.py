@@ -54,7 +54,7 @@ def content(folder):
 
 @pytest.fixture(scope="module")
 def scene(tmp_path_factory):
-    """A project with results and with a year of new data waiting; the states before and after; the run's length."""
+    """A project with results and new data waiting; its states before and after a run; that run's length."""
     folder = tmp_path_factory.mktemp("faults") / "project"
     write_demo(folder, n_sites=5, n_years=1, versions=["improved"])
     run_stages(folder, *STAGES)
