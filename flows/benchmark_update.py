@@ -1,7 +1,7 @@
 """Carry out the benchmark's plan for one target and forcing."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
 import duckdb
@@ -45,7 +45,7 @@ class Update:
         self.plan = plan
         # Whole months are scored again, since monthly sums are stored.
         self.month: date | None = plan.since and (plan.since - _CLOCK_MARGIN).date().replace(day=1)
-        start = self.month and datetime(self.month.year, self.month.month, 1, tzinfo=UTC) - _CLOCK_MARGIN
+        start = datetime.combine(self.month, time(), UTC) - _CLOCK_MARGIN if self.month else None
         since = None if plan.to_assess else start
         self.study = Study.read(self.run.warehouse, self.project, plan.target, plan.forcing, since)
         self.simulated = {model: self.study.simulated(model) for model in [*plan.to_assess, *plan.to_extend]}

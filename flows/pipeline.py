@@ -37,7 +37,7 @@ def stage_named(name: str) -> Stage:
 
 
 def _flow(name: str, run_name: str) -> Any:
-    runner = prefect.task_runners.ThreadPoolTaskRunner(max_workers=WORKERS)
+    runner: Any = prefect.task_runners.ThreadPoolTaskRunner(max_workers=WORKERS)
     return flow(name=name, flow_run_name=run_name, task_runner=runner)
 
 

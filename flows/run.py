@@ -113,7 +113,10 @@ def execute(
             writer.tidy()
             status = "failed" if run.problems else "completed"
         finally:
-            outcome = {"message": "\n".join(run.problems) or None, "snapshot": writer.number + 1}
+            outcome: dict[str, Any] = {
+                "message": "\n".join(run.problems) or None,
+                "snapshot": writer.number + 1,
+            }
             outcome |= {"finished": datetime.now(UTC), "regressions_trained": run.regressions_trained}
             _record(writer, **record, **outcome, status=status)
     return run

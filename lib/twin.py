@@ -80,7 +80,7 @@ def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5) -> Twin:
     forcing["noisy-weather"] = _mismeasure(rng, forcing["weather"], 1)
     forcing["half-rain"] = forcing["weather"] | {"precipitation": forcing["weather"]["precipitation"] / 2}
     parameters = {"survey": _misjudge(rng, truth, 0.3), "guessed": _misjudge(rng, truth, 1.3)}
-    delays = {
+    delays: dict[str, float | np.ndarray] = {
         "no-delay": 0,
         "one-day-delay": 0.7,
         "week-delay": 7,

@@ -40,7 +40,7 @@ def estimate_split(nats: Mapping[str, np.ndarray], n: np.ndarray, unit: np.ndarr
         return np.column_stack([*means.values(), *split(means).values()])
 
     sums = np.column_stack([np.bincount(unit, n * values) for values in (1, *nats.values())])
-    estimates = {}
+    estimates: dict[str, float] = {}
     for name, value, _, high, _ in zip(names, *jackknife(statistic, sums), strict=True):
         reach = (high - value) * _widening(name)
         low, high = value - reach, value + reach

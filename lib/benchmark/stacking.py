@@ -39,8 +39,8 @@ class Stack:
             weights = weights * ((elsewhere / (weights @ ratios)) @ ratios.T) + 1e-6
             weights /= weights.sum(1, keepdims=True)
         weights[weights < _LEAST_WEIGHT] = 0
-        kept = weights.any(0)
-        names = [name for name, is_kept in zip(nats, kept, strict=True) if is_kept]
+        kept = np.flatnonzero(weights.any(0))
+        names = [name for column, name in enumerate(nats) if column in kept]
         return cls(names, weights[:, kept] / weights.sum(1, keepdims=True))
 
     def average(self, columns: Mapping[str, np.ndarray], group: np.ndarray) -> np.ndarray:

@@ -34,7 +34,7 @@ def assess_version(project: Project, study: Study, model: str, cases: Sequence[C
 def batches(cases: Sequence[Case]) -> list[list[Case]]:
     """Stations in groups that are scored and stored together, which bounds the memory."""
     numbers = np.cumsum([len(case.rows) for case in cases]) // _BATCH_ROWS
-    return [[cases[i] for i in np.flatnonzero(numbers == number)] for number in np.unique(numbers)]
+    return [[cases[i] for i in np.flatnonzero(numbers == number).tolist()] for number in np.unique(numbers)]
 
 
 @task(name="score a version")
