@@ -62,8 +62,12 @@ def benchmark(run: Run) -> None:
                 update = Update(run, subjects, plan, models)
                 results += update.score()
                 new_trainings.append(Result((target, forcing), update.training, {}))
+                due = list(update.plan.to_assess)
         except InputError as error:
             run.fail(str(error))
+            due = models
+        # A version that can no longer be scored must not keep numbers from data that has gone.
+        wanted -= {(model, target) for model in due} - {result.subject for result in results}
     writer.publish(TRAINING_STAGE, new_trainings, keep=studies)
     writer.publish(STAGE, results, keep=wanted)
     for model, target in stored.keys() - wanted:

@@ -21,7 +21,8 @@ from ..tasks.benchmark.regressions import (
 from ..tasks.benchmark.study import Study
 from ..tasks.benchmark.subjects import Subjects
 from ..tasks.benchmark.summary import summarise
-from ..tasks.benchmark.versions import assess_version, batches, score_version
+from ..tasks.benchmark.versions import assess_version, batches, score_version, within
+from ..warehouse.errors import InputError
 from ..warehouse.results import Result
 from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS, REGRESSIONS
 from ..warehouse.writer import matching
@@ -48,7 +49,13 @@ class Update:
         start = datetime.combine(self.month, time(), UTC) - _CLOCK_MARGIN if self.month else None
         since = None if plan.to_assess else start
         self.study = Study.read(self.run.warehouse, self.project, plan.target, plan.forcing, since)
-        self.simulated = {model: self.study.simulated(model) for model in [*plan.to_assess, *plan.to_extend]}
+        self.simulated: dict[str, dict[str, np.ndarray]] = {}
+        self.faults: dict[str, str] = {}
+        for model in [*plan.to_assess, *plan.to_extend]:
+            try:
+                self.simulated[model] = self.study.simulated(model)
+            except InputError as error:
+                self.faults[model] = str(error)
         if plan.training is None:
             self.training: dict[str, Any] = {
                 "settings": self.subjects.study_settings(plan.target, plan.forcing),
@@ -66,19 +73,24 @@ class Update:
             self.fits.keys() >= set(keys)
             and all(station.name in self.training["sites"] for station in self.study.stations)
             and all(
-                self.simulated[model].keys() <= self.fits[own["key"]].predictors.cycles.keys()
+                self.simulated.get(model, {}).keys() <= self.fits[own["key"]].predictors.cycles.keys()
                 for model, own in plan.to_extend.items()
             )
         )
 
     def score(self) -> list[Result]:
         """Store the rows of each version, and return its result."""
-        models = [model for model in self.simulated if self._overlaps(model)]
+        for model in self.simulated.keys() - self.plan.to_extend.keys():
+            if fault := self._fault(model):
+                self.faults[model] = fault
+        for _, fault in sorted(self.faults.items()):
+            self.run.fail(fault)
+        models = [model for model in self.simulated if model not in self.faults]
         cases = self._cases(models)
         owns = {model: self.plan.to_extend.get(model) or self._new_record(model) for model in models}
         self._load(own["key"] for own in owns.values())
         due = [model for model in models if owns[model]["key"] not in self.fits]
-        calls = [(self.project, self.study, model, cases[model]) for model in due]
+        calls = [(self.project, self.study, cases[model]) for model in due]
         fitted = self.run.map(assess_version, calls, f"Histograms for {self.plan.target}")
         for model, assessment in zip(due, fitted, strict=True):
             self._remember(
@@ -145,11 +157,15 @@ class Update:
         known = (values for its in self.study.parameters(name).values() for values in its.values())
         return name if any(np.isfinite(values).any() for values in known) else None
 
-    def _overlaps(self, model: str) -> bool:
-        if self.simulated[model] or model in self.plan.to_extend:
-            return True
-        self.run.fail(self.subjects.lack_of_overlap(self.run.warehouse, model, self.plan.target))
-        return False
+    def _fault(self, model: str) -> str | None:
+        """Why a version cannot be assessed. The others still are."""
+        simulated, period = self.simulated[model], self.project.benchmark.reference_period
+        if not simulated:
+            return self.subjects.lack_of_overlap(self.run.warehouse, model, self.plan.target)
+        cases = (Case(s, simulated[s.name], {}, {}) for s in self.study.stations if s.name in simulated)
+        if period and not any(within(period, c.station.local_seconds[c.rows]).any() for c in cases):
+            return f"[benchmark] reference_period holds no step of {self.plan.target} of version {model!r}."
+        return None
 
     def _new_record(self, model: str) -> dict[str, Any]:
         settings = self.subjects.settings(model, self.plan.target)

@@ -59,7 +59,8 @@ class Run:
         with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
             if not console.is_terminal:
                 self.say(f"{description} ({len(calls)})")
-            yield from progress.track(_results(task, calls), len(calls), description=escape(description))
+            with threadpool_limits(1):
+                yield from progress.track(_results(task, calls), len(calls), description=escape(description))
 
 
 class _Parcel:
@@ -85,13 +86,12 @@ def _results(task: Any, calls: list[tuple[Any, ...]]) -> Iterator[Any]:
         return _Parcel(task.fn(*arguments.open()))
 
     pending = []
-    with threadpool_limits(1):
-        for arguments in calls:
-            pending.append(by_parcel.submit(_Parcel(arguments)))
-            if len(pending) > WORKERS + 1:
-                yield pending.pop(0).result().open()
-        while pending:
+    for arguments in calls:
+        pending.append(by_parcel.submit(_Parcel(arguments)))
+        if len(pending) > WORKERS + 1:
             yield pending.pop(0).result().open()
+    while pending:
+        yield pending.pop(0).result().open()
 
 
 Stage = Callable[[Run], None]

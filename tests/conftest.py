@@ -5,6 +5,9 @@ import pytest
 from filelock import FileLock
 from hypothesis import settings
 
+from landaudit.tasks.environment import prepare_environment
+
+prepare_environment()  # before torch loads, as in the command: its sums depend on the number of threads
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=30, database=None)
 settings.load_profile("seeded")
 

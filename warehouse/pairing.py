@@ -100,6 +100,23 @@ def read_steps(
     return steps
 
 
+def observation_sources(snapshot: Snapshot, project: Project, target: str) -> dict[str, list[str]]:
+    """The sites that each dataset supplies: the first in the file that has the target there.
+
+    A station that has been taken out of `[sites]` keeps its data, and is left out here.
+    """
+    covered = snapshot.sql(
+        """select distinct dataset, site from sensors where variable = ? and flag is null and sensor is null
+        and (site in (select site from site_details) or not exists (from site_details))""",
+        [target],
+    )
+    sources: dict[str, list[str]] = {}
+    for dataset in project.observations:
+        if sites := set(covered.filter(dataset=dataset)["site"]).difference(*sources.values()):
+            sources[dataset] = sorted(sites)
+    return sources
+
+
 def read_observations(
     snapshot: Snapshot,
     project: Project,
@@ -107,19 +124,11 @@ def read_observations(
     *,
     since: datetime | None = None,
 ) -> dict[str, Steps]:
-    """A target at the benchmark's step. Each site's comes from the first dataset in the file that has it."""
-    covered = snapshot.sql(
-        """select distinct dataset, site from series where variable = ? and dataset in ?
-        and flag is null and sensor is null""",
-        [target, list(project.observations)],
-    )
+    """A target at the benchmark's step, each site's from its one source."""
     observed: dict[str, Steps] = {}
-    taken: set[str] = set()
-    for dataset in project.observations:
-        if sites := set(covered.filter(dataset=dataset)["site"]) - taken:
-            step = project.benchmark.step_seconds
-            observed |= read_steps(snapshot, dataset, [target], step, sites=sites, since=since)
-            taken |= sites
+    for dataset, sites in observation_sources(snapshot, project, target).items():
+        step = project.benchmark.step_seconds
+        observed |= read_steps(snapshot, dataset, [target], step, sites=sites, since=since)
     return dict(sorted(observed.items()))
 
 

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import Annotated
 
 import duckdb
+import polars as pl
 import typer
 
 from ...warehouse import Snapshot, Warehouse
@@ -16,6 +17,7 @@ from ...warehouse.reader import as_frame
 from ..terminal import HERE, ProjectOption, complain, say, show_table
 
 TABLE_ROWS = 200
+_SILENT = (duckdb.StatementType.CREATE, duckdb.StatementType.DROP, duckdb.StatementType.SET)
 
 
 class Format(StrEnum):
@@ -48,8 +50,16 @@ def sql(
 
 def _answer(connection: duckdb.DuckDBPyConnection, query: str, output: Format) -> None:
     relation = connection.sql(query)
-    if relation is None:
+    if relation is None or duckdb.extract_statements(query)[-1].type in _SILENT:
         return
+    try:
+        _show(relation, output)
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OverflowError, ValueError) as error:
+        cause = str(error).splitlines()[0]
+        raise duckdb.Error(f"A column cannot be printed; cast it with ::text. ({cause})") from None
+
+
+def _show(relation: duckdb.DuckDBPyRelation, output: Format) -> None:
     if output == Format.csv:
         sys.stdout.write(to_csv(as_frame(relation)))
     elif output == Format.json:

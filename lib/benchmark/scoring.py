@@ -104,6 +104,8 @@ class Histograms:
     @cached_property
     def _log_ratios(self) -> np.ndarray:
         others = _without_each_group(self.counts)
+        if np.count_nonzero(self.counts.sum((0, 1))) < 2:  # nothing varies, so there is nothing to know
+            return np.zeros_like(others[0])
         marginal = np.tensordot(self.marginal_weights, _marginals(others), 1)
         blend = np.zeros_like(others[0]) + self.joint_weights[0] * marginal[:, None]
         for weight, smoothing in zip(self.joint_weights[1:], _SMOOTHINGS, strict=True):

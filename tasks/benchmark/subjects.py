@@ -3,6 +3,7 @@
 from typing import Any
 
 from ...warehouse import Snapshot
+from ...warehouse.pairing import observation_sources
 from ...warehouse.parameters import parameters_version
 from ...warehouse.project import Project
 from ...warehouse.results import DataVersions, fingerprint
@@ -34,7 +35,10 @@ class Subjects:
         ]
         self.parameters = {name: parameters_version(snapshot, name) for name in project.parameters}
         places = snapshot.sql("select site, latitude, longitude, utc_offset_hours from sites order by site")
-        self._sites = fingerprint(places.rows())
+        self._sites = {
+            target: fingerprint([places.rows(), observation_sources(snapshot, project, target)])
+            for target in self.targets
+        }
 
     def by_study(self) -> dict[tuple[str, str], list[str]]:
         """The versions that share each target and forcing, and so share regressions."""
@@ -51,7 +55,7 @@ class Subjects:
             "observations": list(self.versions.of(self.project.observations, [target])),
             "forcing": forcing,
             "weather": weather_variables(self.versions, forcing),
-            "sites": self._sites,
+            "sites": self._sites[target],
         }
 
     def settings(self, model: str, target: str) -> dict[str, Any]:

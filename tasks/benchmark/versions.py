@@ -1,16 +1,15 @@
 """The task that scores one version, and the rows that it gives."""
 
 from collections.abc import Mapping, Sequence
+from datetime import date
 
 import numpy as np
 import polars as pl
 
 from ...lib.benchmark.assessment import Assessment, Case, Predictors, first_years
 from ...lib.benchmark.station import DAY, months
-from ...warehouse.errors import InputError
 from ...warehouse.pairing import as_times
 from ...warehouse.project import Project
-from ...warehouse.project.benchmark import Benchmark
 from ...warehouse.tables.benchmark import PAIRS, SCORES
 from ...warehouse.variables import BIN_WIDTHS
 from ..runtime import task
@@ -22,13 +21,15 @@ _NATS_STEP = 2**-10  # a row's score needs no more digits, and the rest would no
 
 
 @task(name="fit a version's histograms")
-def assess_version(project: Project, study: Study, model: str, cases: Sequence[Case]) -> Assessment:
+def assess_version(project: Project, study: Study, cases: Sequence[Case]) -> Assessment:
     """Fit the version's correction, and its histograms on an even sample of a very long record."""
     settings = project.benchmark
     predictors = Predictors.fit(cases, study.groups, settings.seed, settings.device)
     fraction = _HISTOGRAM_ROWS / sum(len(case.rows) for case in cases)
     table = predictors.tabulate(case.thinned(fraction, settings.seed) for case in cases)
-    return Assessment.fit(predictors, table, BIN_WIDTHS[study.target], _reference(table, settings, model))
+    period = settings.reference_period
+    is_reference = within(period, table["local_seconds"]) if period else first_years(table)
+    return Assessment.fit(predictors, table, BIN_WIDTHS[study.target], is_reference)
 
 
 def batches(cases: Sequence[Case]) -> list[list[Case]]:
@@ -93,11 +94,6 @@ def by_month(pairs: pl.DataFrame) -> pl.DataFrame:
     )  # sums in a fixed order, so that a rerun gives the same digits
 
 
-def _reference(table: Mapping[str, np.ndarray], settings: Benchmark, model: str) -> np.ndarray:
-    if settings.reference_period is None:
-        return first_years(table)
-    first, last = np.array(settings.reference_period, "datetime64[s]").astype(np.int64)
-    inside = (table["local_seconds"] >= first) & (table["local_seconds"] < last + DAY)
-    if not inside.any():
-        raise InputError(f"[benchmark] reference_period holds no scored step of version {model!r}.")
-    return inside
+def within(period: tuple[date, date], local_seconds: np.ndarray) -> np.ndarray:
+    first, last = np.array(period, "datetime64[s]").astype(np.int64)
+    return (local_seconds >= first) & (local_seconds < last + DAY)

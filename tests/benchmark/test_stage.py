@@ -105,7 +105,12 @@ def test_new_days_are_scored_forward_until_a_retraining(folder, trained, tmp_pat
     scored = pairs(folder)
     observed = pl.read_parquet(folder / "observations.parquet").filter(pl.col("date") > CUT)
     assert scored["is_forward"].sum() == len(observed)
-    assert_frame_equal(scored.filter(~pl.col("is_forward")), pairs(trained), abs_tol=0.05, check_exact=False)
+    # November is scored again from two years of weather, so a prediction may cross the edge of a bin.
+    kept, before = scored.filter(~pl.col("is_forward")), pairs(trained)
+    assert_frame_equal(*(rows.filter(pl.col("month") < date(2024, 11, 1)) for rows in (kept, before)))
+    assert_frame_equal(
+        *(rows.select("time", "model_nats", "site_prediction") for rows in (kept, before)), abs_tol=0.5
+    )
     assert numbers(folder)["n"].item() == len(scored)
     assert scored.filter("is_forward")["forcing_nats"].mean() > 0.5
 
@@ -196,3 +201,32 @@ def test_a_version_taken_out_of_the_project_leaves_the_results_and_keeps_its_dat
     for view in ("efficiencies", "skill", "pairs"):
         assert count(f"select distinct model from {view}").rows() == [("baseline",)]
     assert count("select count(*) from series where dataset = 'extra'").item() > 0
+
+
+def test_a_version_whose_values_are_withdrawn_loses_its_results(folder):
+    edit(folder, "baseline", lambda rows: rows.with_columns(latent_heat=pl.lit(None, pl.Float64)))
+    assert "no overlap" in run_stages(folder, "ingest", "benchmark").problems[0]
+    assert numbers(folder).is_empty() and pairs(folder).is_empty()
+
+
+def test_a_version_that_is_too_coarse_or_misses_the_reference_period_fails_alone(folder):
+    add_version(folder, "weekly", lambda rows: rows.filter(pl.col("date").dt.weekday() == 1), 'step = "7d"')
+    add_version(folder, "late", lambda rows: rows.filter(pl.col("date").dt.year() == 2024))
+    add_version(folder, "good", lambda rows: rows)
+    toml = folder / "landaudit.toml"
+    toml.write_text(
+        toml.read_text().replace("[benchmark]", "[benchmark]\nreference_period = [2022-01-01, 2022-12-31]")
+    )
+    late, weekly = run_stages(folder, "ingest", "benchmark").problems
+    assert "reference_period" in late and "too coarse" in weekly
+    assert set(Warehouse(folder).sql("from efficiencies")["model"]) == {"baseline", "good"}
+
+
+def test_a_station_taken_out_of_the_project_is_no_longer_scored(folder):
+    pl.read_csv(folder / "sites.csv").filter(pl.col("site") != "TWIN-03").write_csv(folder / "sites.csv")
+    pl.read_csv(folder / "survey.csv").filter(pl.col("site") != "TWIN-03").write_csv(folder / "survey.csv")
+    for name in (*SERIES, "satellite"):
+        edit(folder, name, lambda rows: rows.filter(pl.col("site") != "TWIN-03"))
+    run(folder)
+    assert pairs(folder)["site"].n_unique() == N_SITES - 1
+    assert Warehouse(folder).sql("from series where site = 'TWIN-03'").height

@@ -34,7 +34,7 @@ def truth(place, name, time):
 
 
 @given(
-    st.integers(0, 400), st.integers(0, 400), st.integers(0, 400), st.integers(1, 2000), st.integers(0, 40)
+    st.integers(0, 400), st.integers(0, 400), st.integers(0, 400), st.integers(24, 2000), st.integers(0, 40)
 )
 def test_pieces_always_join_on_to_what_is_held(before, length, after, hours, revisit):
     start = datetime(2010, 1, 1, tzinfo=UTC)

@@ -52,7 +52,7 @@ class Wanted:
         first, last = (moment.replace(hour=0, minute=0, second=0) for moment in held)
         revisit = timedelta(days=keys.revisit_days)
         is_closed = held[1] >= end - DAY and end < now() - revisit - DAY
-        resume = max(last - revisit, min(start, last))
+        resume = max(last - revisit, min(start, last), first)
         return cls(
             (start, min(first + DAY, held[1])) if held[0] - start > DAY + HOUR else None,
             None if is_closed or resume > end else (resume, end),
