@@ -17,6 +17,9 @@ _SETTINGS = {
     "PREFECT_LOGGING_LEVEL": "CRITICAL",
     # Many small fits side by side, on one thread each, beat several threads within one.
     "OMP_NUM_THREADS": "1",
+    # oneDNN keeps a compiled kernel for each shape of matrix, and every station's folds have their own.
+    "ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64",
+    "LRU_CACHE_CAPACITY": "64",
 }
 
 
