@@ -152,7 +152,7 @@ def compare_one_step(problem: Problem) -> None:
         solution = problem.solve(start, keep_chunks=True)
         return solution.objective(), solution.gradient()
 
-    ours, peer = fastest(step), fastest(SGPR(problem.x, problem.y).backward)
+    ours, peer = fastest(step, 7), fastest(SGPR(problem.x, problem.y).backward, 7)
     print(f"One objective and gradient (target 4×, goal 6×): ours {ours:.2f} s")
     print(f"  SGPR {peer:.2f} s: {peer / ours:.1f}×")
     square = torch.randn(1, 2048, 2048)
@@ -184,10 +184,16 @@ def compare_fits(
         return rmse(y[scored], mean(inputs).numpy() * problem.target_spread + problem.target_mean)
 
     for train in peers:
-        spent, lowest = race(train(problem.x, problem.y), error, goal, patience * seconds)
+        # Minibatches make SVGP's time a matter of luck, so it gets the median of several draws.
+        draws = 7 if train is train_svgp else 1
+        races = sorted(
+            race(train(problem.x, problem.y), error, goal, patience * seconds) for _ in range(draws)
+        )
+        spent, lowest = races[draws // 2]
         verdict = "" if lowest <= goal * SLACK else "not reached, so over "
         name = train.__name__.removeprefix("train_").upper()
-        print(f"  {name} {lowest:.1f} W/m² in {spent:.1f} s: {verdict}{spent / seconds:.1f}×")
+        spread = f" (from {races[0][0] / seconds:.0f} to {races[-1][0] / seconds:.0f})" if draws > 1 else ""
+        print(f"  {name} {lowest:.1f} W/m² in {spent:.1f} s: {verdict}{spent / seconds:.1f}×{spread}")
 
 
 def main() -> None:
