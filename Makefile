@@ -22,7 +22,7 @@ test-long: install
 	$(BIN)/pytest -m long
 
 bench: install
-	set -e; for name in study sparse_gp ingest granules verdicts sensitivity mixtures dashboard; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in study sparse_gp ingest granules verdicts attribution sensitivity mixtures dashboard; do $(BIN)/python benchmarks/$$name.py; done
 
 docs: install
 	$(BIN)/python -P -m landaudit.warehouse.dictionary > docs/data-dictionary.md

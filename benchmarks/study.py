@@ -151,7 +151,7 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("studies", nargs="*", default=["scan", "towers", "demo"])
+    parser.add_argument("studies", nargs="*", default=["scan", "towers", "demo", "network"])
     parser.add_argument("--sites", type=int, default=99)
     parser.add_argument("--years", type=int, default=11)
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the projects")

@@ -25,13 +25,14 @@ def show_results(folder: Path) -> None:
 
 def _show_sensitivities(snapshot: Snapshot) -> None:
     rows = snapshot.sql(
-        """select experiment, target, any_value(e.kind), coalesce(
-            string_agg(parameter, ', ' order by rank) filter (is_selected), any_value(status))
-        from sensitivity_experiments e left join sensitivity_selection using (experiment, target)
-        group by experiment, target order by experiment, target"""
+        """select experiment, target, string_agg(parameter, ', ' order by rank) from sensitivity_selection
+        where is_selected group by experiment, target order by experiment, target"""
     ).rows()
     if rows:
-        show_table(["experiment", "target", "screened", "selected"], rows, "Parameters worth calibrating")
+        show_table(["experiment", "target", "selected"], rows, "Parameters worth calibrating")
+    query = "select count(*) from sensitivity_experiments where status <> 'complete'"
+    if count := snapshot.sql(query).item():
+        say(f"Sensitivities without a result: {count}. The view `sensitivity_experiments` says why.\n")
 
 
 def _show_satellites(snapshot: Snapshot, products: list[str]) -> None:
