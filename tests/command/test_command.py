@@ -83,3 +83,17 @@ def test_the_wheel_holds_every_file_of_the_package(tmp_path):
     subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=tmp_path, check=True)
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()
+
+
+def test_the_demo_shows_what_was_planted_beside_what_was_found(demo_project, tmp_path):
+    done = landaudit("demo", shutil.copytree(demo_project, tmp_path / "demo"))
+    assert done.returncode == 0, done.stderr
+    assert "synthetic" in done.stdout and "dashboard --project" in done.stdout
+    lines = [line for line in done.stdout.splitlines() if line.startswith("worse-parameters")]
+    assert len(lines) == 2 and all(line.count("worse, parameters") == 2 for line in lines)
+
+
+def test_the_demo_leaves_a_folder_that_is_not_its_own_alone(tmp_path):
+    (tmp_path / "landaudit.toml").write_text("# mine")
+    assert landaudit("demo", tmp_path).returncode == 2
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("landaudit.toml", "# mine")]
