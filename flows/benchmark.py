@@ -36,8 +36,9 @@ class Plan:
     since: datetime | None
     """The earliest step that the extended versions must score again."""
 
-    def from_scratch(self, models: list[str]) -> "Plan":
-        return Plan(self.target, self.forcing, None, models, {}, None)
+    @classmethod
+    def from_scratch(cls, target: str, forcing: str, models: list[str]) -> "Plan":
+        return cls(target, forcing, None, models, {}, None)
 
 
 def benchmark(run: Run) -> None:
@@ -90,7 +91,7 @@ def _plan(
     if training.get("settings") != subjects.study_settings(target, forcing) or has_moved_on(
         series, training["run"]
     ):
-        return Plan(target, forcing, None, list(results), {}, None)
+        return Plan.from_scratch(target, forcing, list(results))
     to_assess, to_extend, firsts = [], {}, []
     for model, result in results.items():
         if (

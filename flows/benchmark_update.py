@@ -39,7 +39,7 @@ class Update:
         self.fits: dict[str, Any] = {}
         self.new_fits: dict[str, Any] = {}
         if not self._adopt(plan):
-            self._adopt(plan.from_scratch(models))
+            self._adopt(Plan.from_scratch(plan.target, plan.forcing, models))
 
     def _adopt(self, plan: Plan) -> bool:
         """Read what the plan needs. False if it counts on a regression that is damaged or lacks a station."""

@@ -4,7 +4,7 @@ from functools import partial
 
 import polars as pl
 from rich.markup import escape
-from rich.progress import MofNCompleteColumn, Progress, TaskID
+from rich.progress import Progress, TaskID
 
 from ..tasks.ingest.daylight import check_daylight
 from ..tasks.ingest.intake import Intake
@@ -15,7 +15,7 @@ from ..tasks.sources.base import reader_for, service_for
 from ..warehouse.project import Project
 from ..warehouse.project.datasets import Dataset, Series
 from ..warehouse.tables.inputs import CHANGES
-from .run import Run, console
+from .run import Run, progress_bars
 
 _ROLES = ("observations", "forcing", "parameters", "models", "satellite")
 _MOST_LINES = 20
@@ -31,8 +31,7 @@ def ingest(run: Run) -> None:
     for role, name, section in _in_order(run.project):
         wanted.add((role, name))
         intake = Intake(run.project, writer, book, ledger, role, name, section)
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        with progress_bars() as progress:
             bar = progress.add_task(escape(f"Reading {name}"), total=None)
             intake.take_in(partial(_advance, progress, bar))
         _report(run, intake)

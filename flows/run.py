@@ -27,6 +27,11 @@ WORKERS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
 
+def progress_bars() -> Progress:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=console, transient=True, disable=not console.is_terminal)
+
+
 @dataclass
 class Run:
     """What a stage works with. Only stages write, through `warehouse`; tasks hand their results back."""
@@ -35,7 +40,6 @@ class Run:
     warehouse: Writer
     retrain: bool = False
     problems: list[str] = field(default_factory=list)
-    failed_stages: list[str] = field(default_factory=list)
     regressions_trained: int = 0
 
     def say(self, message: str) -> None:
@@ -55,8 +59,7 @@ class Run:
         calls = list(calls)
         if not calls:
             return
-        columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-        with Progress(*columns, console=console, transient=True, disable=not console.is_terminal) as progress:
+        with progress_bars() as progress:
             if not console.is_terminal:
                 self.say(f"{description} ({len(calls)})")
             with threadpool_limits(1):
@@ -133,8 +136,6 @@ def _attempt(run: Run, stage: Stage) -> dict[str, Any]:
     except Exception as error:
         run.say(traceback.format_exc())
         run.fail(f"{name}: {type(error).__name__}: {error}")
-    if status == "failed":
-        run.failed_stages.append(name)
     seconds = time.perf_counter() - began
     return {"run_id": run.warehouse.run_id, "stage": name, "seconds": seconds, "status": status}
 
