@@ -47,6 +47,10 @@ class Snapshot:
         self.versions = dict(manifest.versions)
         self._files: dict[tuple[str, int], list[str]] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process gets the state's name, and opens the files for itself. It never gets a writer."""
+        return Snapshot, (self.root, Manifest(self.number, dict(self.versions)))
+
     def files(self, table: Table) -> list[str]:
         """The Parquet files that hold `table`."""
         if table.name not in self.versions:

@@ -22,6 +22,7 @@ PROJECT_FILE = "landaudit.toml"
 
 class Project(Section):
     warehouse: str = "warehouse"
+    dask: str | None = Field(None, pattern=r"^(tcp|tls)://\S+:\d+$")
     retention_days: int = Field(180, ge=1, le=36_500)
     synthetic: bool = False
     benchmark: Benchmark = Field(default_factory=Benchmark)
