@@ -1,12 +1,12 @@
 """The Prefect flows, and which stages each command or schedule asks of them."""
 
 from importlib import import_module
-from typing import Any, Literal
+from typing import Literal
 
 from ..tasks.runtime import flow, prefect
 from ..warehouse.errors import LandauditError
 from ..warehouse.project import load_project
-from .run import WORKERS, Run, Stage, execute
+from .run import Run, Stage, execute
 
 EVERYTHING = [
     "ingest",
@@ -36,18 +36,13 @@ def stage_named(name: str) -> Stage:
     return getattr(import_module(f".{name}", __package__), name)
 
 
-def _flow(name: str, run_name: str) -> Any:
-    runner: Any = prefect.task_runners.ThreadPoolTaskRunner(max_workers=WORKERS)
-    return flow(name=name, flow_run_name=run_name, task_runner=runner)
-
-
-@_flow("landaudit", "{command}")
+@flow(name="landaudit", flow_run_name="{command}")
 def pipeline(folder: str, command: str, stages: list[str], retrain: bool = False) -> None:
     """Run `stages` on the project in `folder`, now."""
     _conclude(execute(load_project(folder), command, [*map(stage_named, stages)], retrain=retrain))
 
 
-@_flow("landaudit-schedule", "{schedule}")
+@flow(name="landaudit-schedule", flow_run_name="{schedule}")
 def scheduled(folder: str, schedule: Literal["daily", "retrain", "sensitivity", "conditionals"]) -> None:
     """Do a schedule's work on the project in `folder`, once any other run has finished."""
     stages, is_monthly = [*map(stage_named, SCHEDULED[schedule])], schedule != "daily"

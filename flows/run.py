@@ -1,6 +1,5 @@
 """A run: stages in order under the writer's lock, and its record in `runs`."""
 
-import os
 import time
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -15,14 +14,11 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
-from ..tasks import runtime
-from ..tasks.runtime import prefect
 from ..warehouse.errors import LandauditError
 from ..warehouse.project import Project
 from ..warehouse.tables.bookkeeping import RUNS, STAGES
 from ..warehouse.writer import Writer, open_writer
-
-WORKERS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+from .workers import Threads, Workers, open_workers
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 
@@ -39,6 +35,7 @@ class Run:
     project: Project
     warehouse: Writer
     retrain: bool = False
+    workers: Workers = field(default_factory=Threads)
     problems: list[str] = field(default_factory=list)
     regressions_trained: int = 0
 
@@ -50,51 +47,28 @@ class Run:
         self.problems.append(message)
         console.print(message, style="red")
 
-    def map(self, task: Any, calls: Iterable[tuple[Any, ...]], description: str) -> Iterator[Any]:
+    @property
+    def slots(self) -> int:
+        """How many tasks can run at once."""
+        return self.workers.slots
+
+    def map(
+        self, task: Any, calls: Iterable[tuple[Any, ...]], description: str, *, local: bool = False
+    ) -> Iterator[Any]:
         """Call a task on each tuple of arguments, side by side, and yield the results in order.
 
         Only a few calls are ahead of the consumer at any time, so large results do not pile up.
-        Outside a flow, as in tests, the task's function is called directly.
+        `local` keeps them off a cluster, for work that needs the project's folder.
         """
         calls = list(calls)
         if not calls:
             return
+        results = (Threads() if local else self.workers).map(task, calls)
         with progress_bars() as progress:
             if not console.is_terminal:
                 self.say(f"{description} ({len(calls)})")
             with threadpool_limits(1):
-                yield from progress.track(_results(task, calls), len(calls), description=escape(description))
-
-
-class _Parcel:
-    """Carries a call's arguments or result past Prefect, and is empty once opened.
-
-    Prefect walks through whatever it is handed, and keeps it in memory long after the task has ended.
-    """
-
-    def __init__(self, content: Any) -> None:
-        self._content = [content]
-
-    def open(self) -> Any:
-        return self._content.pop()
-
-
-def _results(task: Any, calls: list[tuple[Any, ...]]) -> Iterator[Any]:
-    if prefect.context.FlowRunContext.get() is None:
-        yield from (task.fn(*arguments) for arguments in calls)
-        return
-
-    @runtime.task(name=task.name)
-    def by_parcel(arguments: _Parcel) -> _Parcel:
-        return _Parcel(task.fn(*arguments.open()))
-
-    pending = []
-    for arguments in calls:
-        pending.append(by_parcel.submit(_Parcel(arguments)))
-        if len(pending) > WORKERS + 1:
-            yield pending.pop(0).result().open()
-    while pending:
-        yield pending.pop(0).result().open()
+                yield from progress.track(results, len(calls), description=escape(description))
 
 
 Stage = Callable[[Run], None]
@@ -104,8 +78,8 @@ def execute(
     project: Project, command: str, stages: Sequence[Stage], *, retrain: bool = False, wait_seconds: float = 0
 ) -> Run:
     """Carry out `stages`. One that raises leaves nothing behind, and the others still run."""
-    with open_writer(project, wait_seconds) as writer:
-        run = Run(project, writer, retrain)
+    with open_writer(project, wait_seconds) as writer, open_workers(project, writer) as workers:
+        run = Run(project, writer, retrain, workers)
         record = {"command": command, "started": datetime.now(UTC), "code_version": version("landaudit")}
         _record(writer, **record, status="running")
         timings, status = [], "interrupted"

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from ..lib.sensitivity.design import Design
-from ..tasks.runtime import flow, prefect
+from ..tasks.runtime import flow
 from ..tasks.sensitivity import design_files
 from ..tasks.sensitivity.analysis import Rows, analyse, sobol_rows
 from ..tasks.sensitivity.command import command_version, output_paths, run_command
@@ -28,7 +28,7 @@ from ..warehouse.tables.sensitivity import EXPERIMENTS, SELECTION, SOBOL
 from ..warehouse.variables import WEATHER
 from .ingest import ingest
 from .pipeline import RunFailed
-from .run import WORKERS, Run, execute
+from .run import Run, execute
 from .simulate import model_provenance
 
 STAGE = "sensitivity"
@@ -53,9 +53,7 @@ def sensitivity(run: Run, only: str | None = None) -> None:
     run.warehouse.publish(STAGE, results, keep=[(name,) for name in wanted])
 
 
-@flow(
-    name="landaudit-sensitivity", task_runner=prefect.task_runners.ThreadPoolTaskRunner(max_workers=WORKERS)
-)
+@flow(name="landaudit-sensitivity")
 def analyze_experiment(folder: str, name: str) -> None:
     """Take in new observations, then compute one experiment."""
     stage = update_wrapper(partial(sensitivity, only=name), sensitivity)
@@ -226,7 +224,7 @@ def _command_outputs(
 @contextmanager
 def _scratch(plan: Plan) -> Iterator[Path]:
     """Beside the warehouse, since the system's temporary folder is often held in memory."""
-    folder = plan.project.warehouse_folder / ".scratch"
+    folder = plan.project.warehouse_folder / ".sensitivity"
     shutil.rmtree(folder, ignore_errors=True)  # a killed run's; we hold the lock
     folder.mkdir()
     try:
