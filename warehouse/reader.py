@@ -14,6 +14,7 @@ from deltalake.exceptions import DeltaError
 from .errors import LandauditError, UsageError
 from .manifest import Manifest, read_manifest
 from .project import load_project
+from .root import Root
 from .schema import Table
 from .views import view_queries
 
@@ -41,8 +42,8 @@ def as_frame(relation: duckdb.DuckDBPyRelation | None) -> pl.DataFrame:
 class Snapshot:
     """The warehouse in one state. Later writes do not show through it, and it blocks none."""
 
-    def __init__(self, root: Path, manifest: Manifest) -> None:
-        self.root = root
+    def __init__(self, root: Root | Path, manifest: Manifest) -> None:
+        self.root = Root(str(root))
         self.number = manifest.number
         self.versions = dict(manifest.versions)
         self._files: dict[tuple[str, int], list[str]] = {}

@@ -4,7 +4,6 @@ They are written here and then handed to Delta. That is five times as quick as D
 spells out every label of every row, and the files are a third of the size.
 """
 
-import json
 import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +11,6 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote as percent_encode
-from uuid import uuid4
 
 import numpy as np
 import polars as pl
@@ -22,6 +19,8 @@ import pyarrow.parquet as pq
 from deltalake import DeltaTable
 from deltalake.transaction import AddAction, RemoveAction
 
+from .files import write_file
+from .root import Root
 from .tables.inputs import SERIES
 from .tracks import EMPTY, Key, Track, Tracks, as_delivered, concatenate, in_order, label_of, split_tracks
 from .views import quote
@@ -33,14 +32,10 @@ Span = tuple[int, int]
 _ROWS_AT_ONCE = 4_000_000
 _RECENT = 100 * 86_400 * 10**6
 _PARQUET: dict[str, Any] = {
-    "compression": "zstd",
     "compression_level": -1,
-    "row_group_size": 262_144,
-    "write_batch_size": 65_536,
     "use_dictionary": ["site", "sensor", "depth_m", "flag", "source"],
     "column_encoding": {"time": "DELTA_BINARY_PACKED", "interval_seconds": "DELTA_BINARY_PACKED"},
     "write_statistics": ["site", "time"],
-    "store_schema": False,
 }
 
 
@@ -67,13 +62,13 @@ def read_tracks(
 def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone: Mapping[Key, Track]) -> None:
     """Take out the stored rows at the times of `gone`, and add `fresh`, in one commit."""
     with writer.changing(SERIES) as delta:
-        root = writer.root / SERIES.name
+        root = Path(writer.root / SERIES.name)
         variables = sorted({key.variable for key in [*fresh, *gone]})
         touched = {variable: _touched(delta, dataset, variable, gone) for variable in variables}
 
         def write(variable: str) -> list[AddAction | RemoveAction]:
             partition = {"dataset": dataset, "variable": variable}
-            add = partial(_write_file, root, partition)
+            add = partial(_write_file, writer.root, partition)
             actions: list[AddAction | RemoveAction] = []
             coming = {key: [track] for key, track in fresh.items() if key.variable == variable}
             going = {key: track for key, track in gone.items() if key.variable == variable}
@@ -132,7 +127,7 @@ def _remainder(path: Path, variable: str, gone: Tracks) -> Iterator[tuple[Tracks
             yield parts
 
 
-def _write_file(root: Path, partition: dict[str, str], tracks: Mapping[Key, Track]) -> AddAction:
+def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Track]) -> AddAction:
     keys = sorted(tracks, key=lambda key: (key.site, key.sensor or ""))
     rows = concatenate([tracks[key] for key in keys])
     sizes = [tracks[key].size for key in keys]
@@ -151,14 +146,7 @@ def _write_file(root: Path, partition: dict[str, str], tracks: Mapping[Key, Trac
             "source": _decoded(rows.source),
         }
     )
-    folders = [f"{name}={percent_encode(value, safe='')}" for name, value in partition.items()]
-    name = "/".join([*folders, f"part-{uuid4()}.parquet"])
-    (root / name).parent.mkdir(parents=True, exist_ok=True)
-    with (root / name).open("wb") as file:
-        pq.write_table(table, file, **_PARQUET)
-        size = file.tell()
-    statistics = json.dumps({"numRecords": rows.size})
-    return AddAction(name, size, partition, int(time.time() * 1000), True, statistics)
+    return write_file(root, SERIES, partition, table, **_PARQUET).as_action()
 
 
 def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:

@@ -1,9 +1,9 @@
 """Turn declarations and a snapshot's file lists into DuckDB views."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from urllib.parse import unquote
 
 from .schema import Table, View, relations
@@ -55,6 +55,16 @@ def view_queries(text: str | None, files: Callable[[Table], list[str]]) -> dict[
     return queries
 
 
+def name_of(table: Table, file: str) -> str:
+    """A file's path within its table's folder."""
+    return "/".join(file.replace(os.sep, "/").split("/")[-1 - len(table.partition_by) :])
+
+
+def partition_of(table: Table, file: str) -> dict[str, str]:
+    folders = (folder.partition("=") for folder in name_of(table, file).split("/")[:-1])
+    return {column: unquote(value) for column, _, value in folders}
+
+
 def _asks_catalogue(text: str) -> bool:
     return re.search(r"information_schema|duckdb_|pg_catalog", text, re.IGNORECASE) is not None
 
@@ -66,8 +76,7 @@ def _scan(table: Table, files: list[str]) -> str:
     # DuckDB's own hive reading would also take a `model=x` folder above the warehouse for a partition.
     partitions: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for file in files:
-        folders = Path(file).parts[-1 - len(table.partition_by) : -1]
-        partitions[tuple(unquote(folder.partition("=")[2]) for folder in folders)].append(file)
+        partitions[tuple(partition_of(table, file).values())].append(file)
     scans = []
     for values, paths in sorted(partitions.items()):
         fixed = dict(zip(table.partition_by, values, strict=True))

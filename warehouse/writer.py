@@ -1,6 +1,7 @@
 """The one process that may change the warehouse."""
 
-from collections.abc import Collection, Iterator, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -10,6 +11,7 @@ from deltalake import ColumnProperties, DeltaTable, WriterProperties, write_delt
 from filelock import FileLock, Timeout
 
 from .errors import LandauditError
+from .files import ENCODINGS, ROW_GROUP_ROWS, StoredFile, removal
 from .manifest import MANIFEST, Manifest, read_manifest
 from .project import Project
 from .reader import Snapshot
@@ -20,18 +22,33 @@ from .views import quote
 
 _FILES_PER_PARTITION = 24
 _SMALL_FILE_BYTES = 2 * 1024**2  # compaction merges the files of daily runs, and leaves the bulk alone
-# Delta's default tries a dictionary on everything, which makes row scores three times as slow to write.
-_ENCODINGS = {
-    "real": ColumnProperties(False, "NONE", encoding="BYTE_STREAM_SPLIT"),
-    "timestamptz": ColumnProperties(False, encoding="DELTA_BINARY_PACKED"),
-}
 
 
 def _parquet(table: Table) -> WriterProperties:
-    columns = {c.name: _ENCODINGS[c.type] for c in table.columns if c.type in _ENCODINGS}
+    columns = {
+        c.name: ColumnProperties(False, "NONE" if c.type == "real" else None, encoding=ENCODINGS[c.type])
+        for c in table.columns
+        if c.type in ENCODINGS
+    }
     return WriterProperties(
-        compression="ZSTD", compression_level=1, max_row_group_size=262_144, column_properties=columns
+        compression="ZSTD", compression_level=1, max_row_group_size=ROW_GROUP_ROWS, column_properties=columns
     )
+
+
+def _delete(delta: DeltaTable, table: Table, where: str) -> None:
+    """Drop unread the files whose statistics show that all rows match; Delta rewrites the others that do."""
+    touched = set(delta.file_uris(file_pruning_predicate=where))
+    if not touched:
+        return
+    words = set(re.findall(r"\w+", where))
+    unknown = "".join(f' or "{c.name}" is null' for c in table.stored_columns if c.name in words)
+    partly = touched.intersection(delta.file_uris(file_pruning_predicate=f"not ({where}){unknown}"))
+    if whole := touched - partly:
+        actions = [removal(table, file) for file in whole]
+        delta.create_write_transaction([*actions], "append", delta.schema(), list(table.partition_by))
+        delta.update_incremental()
+    if partly:
+        delta.delete(where, writer_properties=_parquet(table))
 
 
 class Writer(Snapshot):
@@ -54,15 +71,24 @@ class Writer(Snapshot):
         if not rows.is_empty():
             self._write(table, rows, mode="append")
 
+    def add_files(self, table: Table, files: Iterable[StoredFile]) -> None:
+        """Append the rows of files from `write_files`, in one Delta commit."""
+        if actions := [file.as_action() for file in files]:
+            with self.changing(table) as delta:
+                delta.create_write_transaction(actions, "append", delta.schema(), list(table.partition_by))
+
     def replace(self, table: Table, rows: pl.DataFrame | None = None, where: str | None = None) -> None:
-        """Put `rows` in place of those that match the SQL condition `where`, or of the whole table."""
+        """Put `rows` in place of those that match the SQL condition `where`, or of the whole table.
+
+        `where` compares columns with constants, joined by `and`, `or`, `not`, `in` and `between`.
+        """
         if where is None:
             self._write(table, rows, mode="overwrite")
             return
         if table.name in self.versions:
             # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
             with self.changing(table) as delta:
-                delta.delete(where, writer_properties=_parquet(table))
+                _delete(delta, table, where)
         if rows is not None:
             self.append(table, rows)
 
@@ -102,7 +128,9 @@ class Writer(Snapshot):
         try:
             yield
         except BaseException:
-            self.versions = before if number == self.number else read_manifest(self.root).versions
+            self.versions = (
+                before if number == self.number else read_manifest(Path(self.root.location)).versions
+            )
             raise
 
     def commit(self) -> None:

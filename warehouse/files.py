@@ -1,0 +1,101 @@
+"""Parquet files that any process may write into a table's folder. They count once the writer adds them."""
+
+import json
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote as percent_encode
+from uuid import uuid4
+
+import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
+from deltalake.transaction import AddAction, RemoveAction
+
+from .reader import Snapshot
+from .root import Root
+from .schema import Table
+from .views import name_of, partition_of
+
+ROW_GROUP_ROWS = 262_144
+ENCODINGS = {"real": "BYTE_STREAM_SPLIT", "timestamptz": "DELTA_BINARY_PACKED"}
+"""By type. The default, a dictionary for everything, makes row scores three times as slow to write."""
+
+_RANGED_TYPES = ("date", "timestamptz", "integer", "bigint")
+
+
+@dataclass(frozen=True)
+class StoredFile:
+    name: str
+    """Its path within the table's folder."""
+    size: int
+    partition: dict[str, str]
+    statistics: str
+    """JSON, by which Delta skips the file."""
+
+    def as_action(self) -> AddAction:
+        return AddAction(self.name, self.size, self.partition, int(time.time() * 1000), True, self.statistics)
+
+
+def write_files(snapshot: Snapshot, table: Table, rows: pl.DataFrame) -> list[StoredFile]:
+    """Write one file for each partition that `rows` has. Nothing shows until `Writer.add_files`."""
+    rows = table.conform(rows)
+    if rows.is_empty():
+        return []
+    keys = list(table.partition_by)
+    parts = rows.partition_by(keys, as_dict=True, include_key=False) if keys else {(): rows}
+    columns = [column for column in table.stored_columns if column.name not in keys]
+    options = {
+        "compression_level": 1,
+        "column_encoding": {c.name: ENCODINGS[c.type] for c in columns if c.type in ENCODINGS},
+        "use_dictionary": [c.name for c in columns if c.type not in ENCODINGS],
+        "write_statistics": [c.name for c in columns if c.type not in ("real", "blob")],
+    }
+    ranged = [c.name for c in columns if c.type in _RANGED_TYPES or c.name == "site"]
+    return [
+        write_file(
+            snapshot.root,
+            table,
+            dict(zip(keys, values, strict=True)),
+            part.to_arrow(),
+            _ranges(part.select(ranged)),
+            **options,
+        )
+        for values, part in parts.items()
+    ]
+
+
+def write_file(
+    root: Root,
+    table: Table,
+    partition: dict[str, str],
+    rows: pa.Table,
+    ranges: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> StoredFile:
+    """Write `rows`, which lack the partition's columns, with these options of PyArrow's Parquet writer."""
+    folders = [f"{name}={percent_encode(value, safe='')}" for name, value in partition.items()]
+    name = "/".join([*folders, f"part-{uuid4()}.parquet"])
+    sink = pa.BufferOutputStream()
+    defaults = {"compression": "zstd", "row_group_size": ROW_GROUP_ROWS, "write_batch_size": 65_536}
+    pq.write_table(rows, sink, store_schema=False, **defaults | options)
+    data = sink.getvalue()
+    root.put(f"{table.name}/{name}", memoryview(data))
+    statistics = json.dumps({"numRecords": len(rows), **(ranges or {})}, default=lambda day: day.isoformat())
+    return StoredFile(name, len(data), partition, statistics)
+
+
+def removal(table: Table, file: str) -> RemoveAction:
+    """What takes a file out of its table. The file itself stays for as long as earlier states do."""
+    return RemoveAction(name_of(table, file), True, int(time.time() * 1000), None, partition_of(table, file))
+
+
+def _ranges(rows: pl.DataFrame) -> dict[str, Any]:
+    if not rows.width:
+        return {}
+    summaries = {"minValues": rows.min(), "maxValues": rows.max(), "nullCount": rows.null_count()}
+    return {
+        kind: {name: value for name, value in summary.row(0, named=True).items() if value is not None}
+        for kind, summary in summaries.items()
+    }
