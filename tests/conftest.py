@@ -1,5 +1,7 @@
 import os
+import shutil
 from pathlib import Path
+from uuid import uuid4
 
 import pytest
 from filelock import FileLock
@@ -19,6 +21,29 @@ def real_data():
     if not folder:
         pytest.skip("needs real data: set LANDAUDIT_TEST_DATA")
     return Path(folder)
+
+
+@pytest.fixture(scope="session")
+def s3_bucket(tmp_path_factory):
+    """An empty `s3://` location on a loopback server, which the AWS_* variables then point to."""
+    from s3_server import BUCKET, client_environment, serve
+
+    if not shutil.which("weed"):
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(
+            "needs SeaweedFS: put `weed` on PATH"
+        )
+    with serve(tmp_path_factory.mktemp("s3")) as endpoint, pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("AWS_")]:
+            patch.delenv(name)
+        for name, value in client_environment(endpoint).items():
+            patch.setenv(name, value)
+        yield f"s3://{BUCKET}/{uuid4().hex}"
+
+
+@pytest.fixture
+def s3_location(s3_bucket):
+    """An empty place in `s3_bucket` for one test's warehouse."""
+    return f"{s3_bucket}/{uuid4().hex}"
 
 
 def _built_once(tmp_path_factory, name, write):
