@@ -1,11 +1,11 @@
 """The `conditionals` stage: what a station would have measured, given a satellite's or a model's value."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from ..tasks.conditionals import planning
-from ..tasks.conditionals.sebs import control_series
-from ..warehouse.errors import InputError
-from ..warehouse.pairing import read_observations
+from ..tasks.conditionals.sebs import control_series, tower_batches
+from ..warehouse.errors import InputError, listed
 from ..warehouse.results import Result, Subject, current_results, outdated
 from ..warehouse.series import store_series
 from ..warehouse.tables.conditionals import CONDITIONAL_SIMILARITIES
@@ -24,18 +24,31 @@ def conditionals(run: Run) -> None:
 
 def _run_sebs(run: Run) -> None:
     wanted = planning.sebs_provenances(run.warehouse, run.project)
-    due = outdated(run.warehouse, SEBS_STAGE, wanted)
-    calls = [(run.warehouse, run.project, name) for (name,) in due]
-    for (name,), (rows, notes) in zip(due, list(run.map(control_series, calls, "Running SEBS")), strict=True):
-        for note in notes:
-            run.say(note)
-        if rows["value"].is_null().all():
+    results = []
+    for (name,) in outdated(run.warehouse, SEBS_STAGE, wanted):
+        if _store_sebs(run, name):
+            results.append(Result((name,), wanted[(name,)], {}))
+        else:
             run.fail(f"conditionals: SEBS can run at no site, so {name} has no values.")
             del wanted[(name,)]
+    run.warehouse.publish(SEBS_STAGE, results, keep=wanted)
+
+
+def _store_sebs(run: Run, name: str) -> bool:
+    """Whether SEBS gave any value."""
+    sites = run.warehouse.sql("select site from sites order by site")["site"].to_list()
+    batches = tower_batches(run.warehouse, run.project, name, sites)
+    calls = [(run.warehouse, run.project, name, batch) for batch in batches]
+    left_out, has_values = defaultdict(list), False
+    for rows, failures in run.map(control_series, calls, "Running SEBS"):
+        for cause, its in failures.items():
+            left_out[cause] += its
+        has_values |= rows["value"].is_not_null().any()
         if not rows.is_empty():
             store_series(run.warehouse, name, rows, "sebs")
-    results = [Result(subject, wanted[subject], {}) for subject in due if subject in wanted]
-    run.warehouse.publish(SEBS_STAGE, results, keep=wanted)
+    for cause, its in left_out.items():
+        run.say(f"{name}: SEBS cannot run at {listed(its)}: {cause}.")
+    return has_values
 
 
 def _due(run: Run, wanted: planning.Provenances) -> dict[Subject, str | None]:
@@ -57,26 +70,18 @@ def _due(run: Run, wanted: planning.Provenances) -> dict[Subject, str | None]:
 def _refit(run: Run, wanted: planning.Provenances, due: Mapping[Subject, str | None]) -> list[Result]:
     from ..tasks.conditionals.fitting import Refit, refit  # loads numba
 
-    results = []
-    for target in sorted({target for _, target in due}):
-        jobs = [
-            Refit(subject, wanted[subject], held) for subject, held in due.items() if subject[1] == target
-        ]
-        observed = {}
-        if any(job.subject[0] in run.project.models for job in jobs):
-            try:
-                observed = read_observations(run.warehouse, run.project, target)
-            except InputError as error:
-                run.fail(f"conditionals: {error}")
-                jobs = [job for job in jobs if job.subject[0] not in run.project.models]
-        calls = [(run.warehouse, run.project, job, observed) for job in jobs]
-        for outcome in run.map(refit, calls, f"Fitting conditionals of {target}"):
-            if isinstance(outcome, InputError):
-                run.fail(f"conditionals: {outcome}")
-            elif outcome:
-                results.append(outcome)
-                if obstacle := outcome.provenance.get("obstacle"):
-                    run.say(f"{outcome.subject[0]} has no conditional of {target}: {obstacle}.")
+    calls = [(run.warehouse, run.project, Refit(s, wanted[s], held)) for s, held in due.items()]
+    results, faults = [], set()
+    for outcome in run.map(refit, calls, "Fitting conditionals"):
+        if isinstance(outcome, InputError):
+            faults.add(str(outcome))
+        elif outcome:
+            results.append(outcome)
+            if obstacle := outcome.provenance.get("obstacle"):
+                dataset, target = outcome.subject
+                run.say(f"{dataset} has no conditional of {target}: {obstacle}.")
+    for fault in sorted(faults):
+        run.fail(f"conditionals: {fault}")
     return results
 
 

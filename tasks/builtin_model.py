@@ -9,7 +9,7 @@ import polars as pl
 from ..lib.physics.classes import expand_classes
 from ..lib.physics.land_model import OUTPUTS, Weather, parameter_sets, prepare_weather, simulate
 from ..lib.physics.parameters import PARAMETERS, parameter_faults
-from ..warehouse.errors import InputError
+from ..warehouse.errors import InputError, listed
 from ..warehouse.pairing import Steps, as_times, read_steps
 from ..warehouse.parameters import read_parameters
 from ..warehouse.project.datasets import Model
@@ -45,10 +45,6 @@ def runnable_sites(snapshot: Snapshot, model: Model) -> tuple[dict[str, SitePara
     if len(left_out) == len(sites):
         raise InputError("; ".join(notes))
     return {site: parameters[site] for site in sites if site not in left_out}, notes
-
-
-def listed(names: Collection[str], most: int = 5) -> str:
-    return ", ".join(list(names)[:most]) + (", …" if len(names) > most else "")
 
 
 def read_weather(

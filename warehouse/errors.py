@@ -1,6 +1,6 @@
 """Failures that a user can mend. The command prints their message, with no traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -18,6 +18,11 @@ class UsageError(LandauditError):
     """A mistake in the project file or on the command line."""
 
     exit_code = 2
+
+
+def listed(names: Sequence[str], most: int = 5) -> str:
+    """The first few of `names`, for a message."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

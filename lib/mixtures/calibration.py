@@ -9,6 +9,7 @@ import numpy as np
 from .classes import ALL
 from .mixture import Mixture
 from .regions import Region, Regionalisation, RegionFit, narrowest_fitted
+from .sampling import Pairs
 
 SITE_FOLDS = 5
 DAY_FOLDS = 3
@@ -34,11 +35,14 @@ class Calibration:
     rank_histogram: list[float]
 
 
-def linear_gaussian(points: np.ndarray) -> Mixture:
+def linear_gaussian(pairs: Pairs, rows: np.ndarray) -> Mixture:
     """One Gaussian, whose conditional is the least-squares line with a constant spread."""
-    covariance = np.cov(points, rowvar=False)
+    points, mass = pairs.points(rows), np.repeat(pairs.stands_for[rows], pairs.simulated.shape[1])
+    mean = mass @ points / mass.sum()
+    offsets = points - mean
+    covariance = (mass * offsets.T) @ offsets / (mass.sum() - 1)
     covariance[0, 0] *= 1 + 1e-9  # keeps the spread positive on an exact line
-    return Mixture(np.ones(1), points.mean(axis=0)[None], covariance[None])
+    return Mixture(np.ones(1), mean[None], covariance[None])
 
 
 def calibrate(study: Regionalisation) -> list[Calibration]:
@@ -48,7 +52,7 @@ def calibrate(study: Regionalisation) -> list[Calibration]:
     sites = [region for region in study.regions if region.kind == "site"]
     found = []
     if len(sites) > 1:
-        found = _cross_validate(study, "sites", _site_folds(pairs.site), classes, classes)
+        found = _cross_validate(study, "sites", _site_folds(pairs), classes, classes)
     scored = {row.region for row in found}
     remaining = [region for region in study.regions if region.name not in scored]
     needed = {name for region in remaining for name in (region.name, *region.wider)}
@@ -56,10 +60,10 @@ def calibrate(study: Regionalisation) -> list[Calibration]:
     return found + _cross_validate(study, "days", _day_folds(pairs.day), fitted, remaining)
 
 
-def _site_folds(site: np.ndarray) -> np.ndarray:
+def _site_folds(pairs: Pairs) -> np.ndarray:
     """Sites are dealt out in order of size, so that folds are about equal."""
-    rank = np.argsort(np.argsort(-np.bincount(site), kind="stable"))
-    return rank[site] % SITE_FOLDS
+    sizes = np.bincount(pairs.site, pairs.stands_for).round()
+    return (np.argsort(np.argsort(-sizes, kind="stable")) % SITE_FOLDS)[pairs.site]
 
 
 def _day_folds(day: np.ndarray) -> np.ndarray:
@@ -99,9 +103,9 @@ def _trials(
         rows, fit = held[: _SCORED_PER_FOLD[region.kind]], fits[region.name]
         if not rows.size:
             continue
-        weight = held.size / rows.size
+        weight = study.pairs.count(held) / rows.size
         yield (region.name, "mixture"), fit.mixture, rows, weight
-        yield (region.name, "linear"), linear_gaussian(study.pairs.points(fit.rows)), rows, weight
+        yield (region.name, "linear"), linear_gaussian(study.pairs, fit.rows), rows, weight
         if region.kind == "all":
             for names, members in study.lineages:
                 members = members[unseen[members] & (members <= rows[-1])]

@@ -7,9 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from .classes import ALL, VEGETATION_EDGES, band_names, groups, lineage, vegetation_bands
+from .classes import ALL, VEGETATION_EDGES, band_names, groups, lineage
 from .fitting import Recipe, fit_mixture
 from .mixture import Mixture
+from .sampling import Pairs
 
 MIN_PAIRS = 30
 Kind = Literal["all", "class", "site"]
@@ -19,26 +20,6 @@ _BUDGETS = {"all": (2000, 15, 2), "class": (1000, 8, 1), "site": (750, 6, 1)}
 # A region with this many pairs, or a class with this many sites, borrows half of its density.
 _PRIOR_PAIRS, _PRIOR_SITES = 50, 3
 _SITE_VARIANCE_PAIRS = 20_000
-
-
-@dataclass(frozen=True, eq=False)
-class Pairs:
-    """Finite pairs in random order, so that the first few of any subset are a fair sample of it.
-
-    `simulated` is (pair, draw): the draws of a surrogate run share one pair's weight.
-    """
-
-    observed: np.ndarray
-    simulated: np.ndarray
-    site: np.ndarray  # index into `site_names` and `land_covers`
-    day: np.ndarray  # datetime64[D], local
-    vegetation_fraction: np.ndarray
-    site_names: Sequence[str]
-    land_covers: Sequence[str | None]
-
-    def points(self, rows: np.ndarray) -> np.ndarray:
-        draws = self.simulated.shape[1]
-        return np.column_stack([np.repeat(self.observed[rows], draws), self.simulated[rows].ravel()])
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +56,9 @@ class Regionalisation:
         """Each land cover and band that occur together: its classes, narrowest first, and its pairs."""
         pairs, bands = self.pairs, [*band_names(self.vegetation_edges), None]
         covers, of_site = np.unique([cover or "" for cover in pairs.land_covers], return_inverse=True)
-        band = vegetation_bands(pairs.vegetation_fraction, self.vegetation_edges) % len(bands)
         return [
             (lineage(str(covers[code // len(bands)]), bands[code % len(bands)]), rows)
-            for code, rows in groups(of_site[pairs.site] * len(bands) + band)
+            for code, rows in groups(of_site[pairs.site] * len(bands) + pairs.band % len(bands))
         ]
 
     @cached_property
@@ -134,11 +114,12 @@ class Regionalisation:
             elif self.obstacle(rows):
                 fits[region.name] = RegionFit(fits[lender].mixture, None, 0.0, lender, fits[lender].rows)
                 continue
-            share, widening = rows.size / (rows.size + _PRIOR_PAIRS), 0.0
+            count = self.pairs.count(rows)
+            share, widening = count / (count + _PRIOR_PAIRS), 0.0
             if region.kind != "site":
                 # A class speaks for places with no tower, about which one tower's many pairs say little.
                 # Components settle on single towers, so a kernel over sites (Scott's rule) spreads them.
-                counts = np.bincount(self.pairs.site[rows[:_SITE_VARIANCE_PAIRS]]).astype(float)
+                counts = np.bincount(self.pairs.site[rows], self.pairs.stands_for[rows])
                 sites = counts.sum() ** 2 / (counts @ counts)
                 share, widening = min(share, sites / (sites + _PRIOR_SITES)), site_variance * sites**-0.4
             own = self.fit_rows(rows, region.kind, widening)

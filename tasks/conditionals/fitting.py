@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...lib.mixtures.regions import Pairs, Regionalisation
+from ...lib.mixtures.regions import Regionalisation
+from ...lib.mixtures.sampling import Pairs
 from ...warehouse.errors import InputError
-from ...warehouse.pairing import Steps
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ...warehouse.results import Result, Subject
@@ -17,7 +17,7 @@ from ...warehouse.schema import Table
 from ...warehouse.tables.conditionals import CONDITIONAL_SIMILARITIES, MIXTURES, SURROGATE_SUFFIX
 from ...warehouse.variables import BIN_WIDTHS
 from ..runtime import task
-from .pairs import checksum, model_pairs, satellite_pairs
+from .pairs import checksum, read_pairs
 from .rows import fit_rows
 from .stored import compare
 
@@ -31,21 +31,16 @@ class Refit:
 
 
 @task(name="conditional")
-def refit(
-    snapshot: Snapshot, project: Project, job: Refit, observed: Mapping[str, Steps]
-) -> Result | InputError | None:
+def refit(snapshot: Snapshot, project: Project, job: Refit) -> Result | InputError | None:
     """None if the pairs are as they were. Bad input is handed back, so that other datasets go on."""
     dataset, target = job.subject
-    if dataset in project.models:
-        try:
-            pairs = model_pairs(snapshot, project, dataset, target, observed)
-        except InputError as error:
-            return error
-    else:
-        pairs = satellite_pairs(snapshot, project, dataset, target)
+    try:
+        pairs = read_pairs(snapshot, project, dataset, target)
+    except InputError as error:
+        return error
     if (digest := checksum(pairs)) == job.held_checksum:
         return None
-    provenance = {**job.provenance, "pairs": digest, "n": len(pairs.observed)}
+    provenance = {**job.provenance, "pairs": digest, "n": pairs.count()}
     study = _study(project, pairs, target)
     if obstacle := study.obstacle(np.arange(len(pairs.observed))):
         if dataset in project.satellite and not len(pairs.observed):
@@ -54,9 +49,7 @@ def refit(
         return Result(job.subject, provenance | {"obstacle": obstacle}, {})
     rows = fit_rows(study, dataset, target)
     if dataset in project.satellite and project.satellite[dataset].run:
-        noisy = _study(
-            project, satellite_pairs(snapshot, project, dataset, target, is_surrogate=True), target
-        )
+        noisy = _study(project, read_pairs(snapshot, project, dataset, target, is_surrogate=True), target)
         if not noisy.obstacle(np.arange(len(noisy.pairs.observed))):
             rows = _with_surrogate(rows, fit_rows(noisy, dataset + SURROGATE_SUFFIX, target))
     return Result(job.subject, provenance, rows)

@@ -23,14 +23,17 @@ class Record(NamedTuple):
         return self.ends - self.intervals // 2
 
 
-def read_records(snapshot: Snapshot, datasets: Sequence[str], variable: str) -> dict[str, Record]:
+def read_records(
+    snapshot: Snapshot, datasets: Sequence[str], variable: str, sites: list[str]
+) -> dict[str, Record]:
     """A variable at its own step. Each site's comes from the first of `datasets` that has it."""
     query = """select site, epoch_us(time) // 1000000 as seconds, interval_seconds, value from series
-        where dataset = ? and variable = ? and flag is null and sensor is null and value is not null"""
+        where dataset = ? and variable = ? and site in ? and flag is null and sensor is null
+        and value is not null"""
     records: dict[str, Record] = {}
     with snapshot.connect(query) as connection:
         for dataset in datasets:
-            rows = connection.sql(query, params=[dataset, variable]).pl()
+            rows = connection.sql(query, params=[dataset, variable, sites]).pl()
             for (site,), part in rows.partition_by("site", as_dict=True, include_key=False).items():
                 if site not in records:
                     records[site] = Record(*(column.to_numpy() for column in part.sort("seconds")))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from ...warehouse.pairing import observation_sources
 from ...warehouse.project import Project
 from ...warehouse.project.conditionals import SEBS_KEYS
 from ...warehouse.reader import Snapshot
@@ -11,7 +12,8 @@ from ...warehouse.variables import TARGETS
 from .sebs import INPUTS, input_datasets
 from .vegetation import VEGETATION, fixed_fractions
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
+SEBS_VERSION = 1
 LARGE = 20_000
 """Pairs from which a fit rests on a small sample of them, so that a few more cannot move it."""
 
@@ -25,7 +27,7 @@ def sebs_provenances(snapshot: Snapshot, project: Project) -> Provenances:
     versions, sites = DataVersions(snapshot), _sites_version(snapshot, project, "*")
     return {
         (name,): {
-            "method": METHOD_VERSION,
+            "method": SEBS_VERSION,
             "settings": project.satellite[name].model_dump(include={"emissivity", "hours"}),
             "inputs": input_datasets(project, name),
             "sites": sites,
@@ -41,11 +43,11 @@ def provenances(snapshot: Snapshot, project: Project) -> Provenances:
     shared = {
         "method": METHOD_VERSION,
         "seed": project.benchmark.seed,
-        "observations": list(project.observations),
         "forcing": list(versions.of(project.forcing, [VEGETATION])),
         "sites": _sites_version(snapshot, project, "site, land_cover, utc_offset_hours, longitude"),
         **project.conditionals.model_dump(exclude={"refit_fraction"}),
     }
+    stations = {target: observation_sources(snapshot, project, target) for target in TARGETS}
     wanted: Provenances = {}
     for dataset in [*project.satellite, *project.models]:
         if dataset in project.models:
@@ -53,10 +55,11 @@ def provenances(snapshot: Snapshot, project: Project) -> Provenances:
         else:
             targets, own = TARGETS, project.satellite[dataset].model_dump(include={"run", *SEBS_KEYS})
         for target in targets:
-            if versions.of([dataset], [target]) and versions.of(project.observations, [target]):
+            if stations[target] and versions.of([dataset], [target]):
                 data = versions.of([dataset, *project.observations], [target, VEGETATION])
                 data |= versions.of(project.forcing, [VEGETATION])
-                wanted[dataset, target] = {"settings": fingerprint(shared | own), "data": data}
+                settings = fingerprint(shared | own | {"stations": stations[target]})
+                wanted[dataset, target] = {"settings": settings, "data": data}
     return wanted
 
 

@@ -1,7 +1,6 @@
 """Fit every region of a set of pairs, and lay the results out as table rows."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
 from itertools import combinations
 from typing import Any
 
@@ -36,7 +35,7 @@ def fit_rows(study: Regionalisation, dataset: str, target: str) -> dict[Table, p
         MIXTURES: pl.DataFrame(densities, infer_schema_length=None),
         CONDITIONALS: pl.concat(curves),
         CONDITIONAL_POINTS: pl.concat(_points(study, region) for region in study.regions),
-        CONDITIONAL_CALIBRATION: pl.DataFrame([asdict(row) for row in calibrate(study)]),
+        CONDITIONAL_CALIBRATION: pl.DataFrame([vars(row) for row in calibrate(study)]),
         CONDITIONAL_SIMILARITIES: pl.DataFrame(list(_similarities(study, fits)), infer_schema_length=None),
     }
     labels = {"dataset": pl.lit(dataset), "target": pl.lit(target)}
@@ -52,7 +51,7 @@ def _density(study: Regionalisation, region: Region, fit: RegionFit) -> dict[str
         "region": region.name,
         "kind": region.kind,
         "site": region.site,
-        "n": region.rows.size,
+        "n": study.pairs.count(region.rows),
         "n_sites": np.count_nonzero(np.bincount(study.pairs.site[region.rows])),
         "own_share": fit.own_share,
         "borrowed_from": fit.borrowed_from,

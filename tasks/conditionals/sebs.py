@@ -15,9 +15,10 @@ from ...warehouse.pairing import DAY, Steps, as_times, read_steps
 from ...warehouse.project import Project
 from ...warehouse.project.conditionals import Satellite
 from ...warehouse.reader import Snapshot
+from ..batches import site_batches
 from ..runtime import task
-from .overpasses import HOUR, Record
-from .vegetation import VEGETATION, Vegetation
+from .overpasses import HOUR, Record, read_records
+from .vegetation import VEGETATION, Vegetation, fixed_fractions
 
 INPUTS = (
     *("air_temperature", "specific_humidity", "wind_speed", "pressure", "surface_temperature"),
@@ -33,6 +34,10 @@ _REMEDIES = {
     "canopy_height": "canopy_height_m in the sites table",
     "measurement_height": "measurement_height_m in the sites table",
 }
+
+
+Failures = dict[str, list[str]]
+"""The sites where SEBS cannot run, by cause."""
 
 
 @dataclass(frozen=True)
@@ -67,12 +72,51 @@ def input_datasets(project: Project, name: str) -> list[str]:
     return list(chosen)
 
 
-def run_towers(snapshot: Snapshot, project: Project, name: str) -> tuple[dict[str, TowerRun], list[str]]:
-    """SEBS at every site where it can run, and why it cannot at the others."""
+def tower_batches(snapshot: Snapshot, project: Project, name: str, sites: list[str]) -> list[list[str]]:
+    return site_batches(snapshot, sites, input_datasets(project, name), INPUTS)
+
+
+@task(name="sebs")
+def control_series(
+    snapshot: Snapshot, project: Project, name: str, sites: list[str]
+) -> tuple[pl.DataFrame, Failures]:
+    """Rows for `store_series`."""
+    runs, failures = _run_towers(snapshot, project, name, sites)
+    # Empty values just outside what is stored withdraw the hours that this run no longer gives.
+    frames = [
+        snapshot.sql(
+            """select site, 'latent_heat' as variable, null::double as value,
+            unnest([min(first) - interval 1 second, max(last) + interval 1 second]) as time
+            from sensors where dataset = ? and site in ? group by site""",
+            [name, sites],
+        )
+    ]
+    for site, run in runs.items():
+        outputs = {"latent_heat": run.latent_heat, VEGETATION: run.conditions.vegetation_fraction}
+        frames += [
+            pl.DataFrame({"site": site, "variable": variable, "value": values, "time": as_times(run.ends)})
+            for variable, values in outputs.items()
+        ]
+    return pl.concat(frames).with_columns(interval_seconds=HOUR), failures
+
+
+def surrogate_records(snapshot: Snapshot, project: Project, name: str, sites: list[str]) -> dict[str, Record]:
+    return {
+        site: run.surrogate(site, project.satellite[name], project.benchmark.seed)
+        for batch in tower_batches(snapshot, project, name, sites)
+        for site, run in _run_towers(snapshot, project, name, batch)[0].items()
+    }
+
+
+def _run_towers(
+    snapshot: Snapshot, project: Project, name: str, sites: list[str]
+) -> tuple[dict[str, TowerRun], Failures]:
     section, datasets = project.satellite[name], input_datasets(project, name)
-    vegetation, weather = Vegetation(snapshot, project, datasets), _read_hours(snapshot, datasets)
+    measured = read_records(snapshot, datasets, VEGETATION, sites)
+    vegetation = Vegetation(measured, fixed_fractions(snapshot, project))
+    weather = _read_hours(snapshot, datasets, sites)
     runs, failures = {}, defaultdict(list)
-    for details in snapshot.sql("from sites order by site").iter_rows(named=True):
+    for details in snapshot.sql("from sites where site in ? order by site", [sites]).iter_rows(named=True):
         site = details["site"]
         if site not in weather:
             failures["it needs weather and radiation at steps of an hour or less"].append(site)
@@ -90,49 +134,26 @@ def run_towers(snapshot: Snapshot, project: Project, name: str) -> tuple[dict[st
         fluxes = physics.sebs(physics.Conditions(**given))
         kept = physics.is_comparable(fluxes, (middles + offset * HOUR) % DAY / HOUR, section.hours)
         if not kept.any():
-            failures["no daytime hour has every input, unstable air and sensors above the canopy"].append(
-                site
-            )
+            cause = "no daytime hour has every input, unstable air and sensors above the canopy"
+            failures[cause].append(site)
             continue
         conditions = physics.Conditions(**{key: values[kept] for key, values in given.items()})
         runs[site] = TowerRun(hours.end_seconds[kept], conditions, fluxes.latent_heat[kept])
-    return runs, [f"{name}: SEBS cannot run at {_some(sites)}: {cause}." for cause, sites in failures.items()]
+    return runs, failures
 
 
-@task(name="sebs")
-def control_series(snapshot: Snapshot, project: Project, name: str) -> tuple[pl.DataFrame, list[str]]:
-    """Rows for `store_series`, and what the user should know."""
-    runs, notes = run_towers(snapshot, project, name)
-    # Empty values just outside what is stored withdraw the hours that this run no longer gives.
-    frames = [
-        snapshot.sql(
-            """select site, 'latent_heat' as variable, null::double as value,
-            unnest([min(first) - interval 1 second, max(last) + interval 1 second]) as time
-            from sensors where dataset = ? group by site""",
-            [name],
-        )
-    ]
-    for site, run in runs.items():
-        outputs = {"latent_heat": run.latent_heat, VEGETATION: run.conditions.vegetation_fraction}
-        frames += [
-            pl.DataFrame({"site": site, "variable": variable, "value": values, "time": as_times(run.ends)})
-            for variable, values in outputs.items()
-        ]
-    return pl.concat(frames).with_columns(interval_seconds=HOUR), notes
-
-
-def _read_hours(snapshot: Snapshot, datasets: list[str]) -> dict[str, Steps]:
+def _read_hours(snapshot: Snapshot, datasets: list[str], sites: list[str]) -> dict[str, Steps]:
     """Each site's inputs by the hour, each variable from the first dataset that has it finely enough."""
     sources = snapshot.sql(
         """select dataset, variable, list(site) as sites from (
             select site, variable, arg_min(dataset, list_position($datasets::text[], dataset)) as dataset
-            from sensors where dataset in $datasets::text[] and variable in $variables
+            from sensors where dataset in $datasets::text[] and variable in $variables and site in $sites
             and flag is null and sensor is null and seconds <= n * $hour group by all) group by all""",
-        {"datasets": datasets, "variables": list(INPUTS), "hour": HOUR},
+        {"datasets": datasets, "variables": list(INPUTS), "sites": sites, "hour": HOUR},
     )
     parts: dict[str, dict[str, Steps]] = defaultdict(dict)
-    for dataset, variable, sites in sources.iter_rows():
-        for site, steps in read_steps(snapshot, dataset, [variable], HOUR, sites=sites).items():
+    for dataset, variable, supplied in sources.iter_rows():
+        for site, steps in read_steps(snapshot, dataset, [variable], HOUR, sites=supplied).items():
             parts[site][variable] = steps
     hours = {}
     for site, found in parts.items():
@@ -169,7 +190,3 @@ def _conditions(
 
 def _first_known(preferred: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(preferred), otherwise, preferred)
-
-
-def _some(sites: list[str]) -> str:
-    return ", ".join(sites[:5]) + (f" and {len(sites) - 5} more" if len(sites) > 5 else "")

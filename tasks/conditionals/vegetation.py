@@ -1,7 +1,8 @@
 """The vegetation fraction at a station, from whatever the project has."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -11,12 +12,12 @@ from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ..sources.tabular import plain_name
-from .overpasses import nearest, read_records
+from .overpasses import Record, nearest
 
 VEGETATION = "vegetation_fraction"
 _PARAMETER_NAMES = (VEGETATION, "greenness")
 _REACH = 16 * DAY
-_YEAR = 365.2425 * DAY
+_YEAR = round(365.2425 * DAY)
 
 
 def fixed_fractions(snapshot: Snapshot, project: Project) -> dict[str, list[float]]:
@@ -40,18 +41,18 @@ def _are_fractions(values: list[float]) -> bool:
     return all(0 <= value <= 1 for value in values)
 
 
+@dataclass(frozen=True)
 class Vegetation:
     """A measured series where one is near in time, and otherwise the site's fixed or monthly value."""
 
-    def __init__(self, snapshot: Snapshot, project: Project, datasets: Sequence[str]) -> None:
-        self._measured = read_records(snapshot, datasets, VEGETATION)
-        self._fixed = fixed_fractions(snapshot, project)
+    measured: Mapping[str, Record]
+    fixed: Mapping[str, list[float]]
 
     def at(self, site: str, seconds: np.ndarray) -> np.ndarray:
-        fixed = self._fixed.get(site, [np.nan])
-        middles = (np.arange(len(fixed)) + 0.5) * _YEAR / len(fixed)
-        usual = np.interp(seconds, middles, fixed, period=_YEAR)
-        if site not in self._measured:
+        fixed = self.fixed.get(site, [np.nan])
+        middles = (np.arange(-1, len(fixed) + 1) + 0.5) * _YEAR / len(fixed)
+        usual = np.interp(seconds % _YEAR, middles, np.pad(fixed, 1, "wrap"))
+        if site not in self.measured:
             return usual
-        measured = nearest(self._measured[site], seconds, _REACH)
+        measured = nearest(self.measured[site], seconds, _REACH)
         return np.where(np.isnan(measured), usual, measured)

@@ -3,7 +3,8 @@ import pytest
 
 from landaudit.lib.mixtures.calibration import calibrate
 from landaudit.lib.mixtures.drift import yearly_drift
-from landaudit.lib.mixtures.regions import Pairs, Regionalisation
+from landaudit.lib.mixtures.regions import Regionalisation
+from landaudit.lib.mixtures.sampling import Pairs
 from landaudit.tasks.conditionals.overpasses import Record, at_overpasses
 
 
@@ -14,9 +15,8 @@ def study(covers, sizes, truth, days=730):
     sensed, day = rng.normal(200, 50, site.size), rng.integers(0, days, site.size)
     observed = truth(sensed, site, day) + rng.normal(0, 10, site.size)
     names, dates = [f"s{i}" for i in range(len(covers))], np.datetime64("2021-01-01") + day
-    return Regionalisation(
-        Pairs(observed, sensed[:, None], site, dates, rng.random(site.size), names, covers), 1
-    )
+    bands, ones = np.digitize(rng.random(site.size), [0.3, 0.6]), np.ones(site.size)
+    return Regionalisation(Pairs(observed, sensed[:, None], site, dates, bands, ones, names, covers), 1)
 
 
 def overall(found):
