@@ -1,8 +1,10 @@
 """The `sensitivity` stage: recompute each experiment whose inputs have changed."""
 
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import date, timedelta
 from functools import partial, update_wrapper
 from pathlib import Path
@@ -18,7 +20,7 @@ from ..tasks.sensitivity.analysis import Rows, analyse, sobol_rows
 from ..tasks.sensitivity.command import command_version, output_paths, run_command
 from ..tasks.sensitivity.design_files import SobolDesign, sobol_design
 from ..tasks.sensitivity.plan import Outputs, Plan, plans
-from ..tasks.sensitivity.scores import Scores, score_outputs
+from ..tasks.sensitivity.scores import Scores, Scoring, likelihood_sites, score_outputs
 from ..warehouse.errors import InputError, LandauditError
 from ..warehouse.parameters import parameters_version
 from ..warehouse.project import load_project
@@ -35,6 +37,7 @@ STAGE = "sensitivity"
 METHOD_VERSION = 1
 EMULATOR_TOLERANCE = 0.05
 """The share of its data that must be new or revised before an emulator is trained again."""
+_SITES_PER_TASK = 16
 
 
 def sensitivity(run: Run, only: str | None = None) -> None:
@@ -155,12 +158,7 @@ def _screen(
 
     A user who makes the runs has already run the Sobol design, if any: that is `sobol`.
     """
-    outputs = answer(design.runs, 1)
-    if len(outputs.failures) == len(design.runs):
-        raise InputError(f"all {len(design.runs)} runs failed; run 1: {outputs.failures[0]}")
-    scores: dict[str, Scores] = _call(
-        run, score_outputs, f"Screening {plan.name}", run.warehouse, plan, outputs
-    )
+    scores = _score(run, plan, answer(design.runs, 1), calibrate=True)
     absent = [target for target in plan.keys.targets or SCREENED_TARGETS if target not in scores]
     if not scores or (absent and plan.keys.targets):
         raise InputError(f"the model's output has no {' or '.join(absent)} in the scored period")
@@ -178,13 +176,28 @@ def _screen(
         sobol = sobol_design(plan, design, selected)
     if sobol:
         names = design.space.group_names
-        outputs = answer(sobol.runs, len(design.runs) + 1)
-        scores = _call(
-            run, score_outputs, f"Sobol indices of {plan.name}", run.warehouse, plan, outputs, False
-        )
+        scores = _score(run, plan, answer(sobol.runs, len(design.runs) + 1), calibrate=False)
         for target in scores.keys() & by_target.keys():
             by_target[target][SOBOL] = sobol_rows(plan, [names[g] for g in sobol.groups], scores[target])
     return by_target
+
+
+def _score(run: Run, plan: Plan, outputs: Outputs, calibrate: bool) -> dict[str, Scores]:
+    """Every location's metrics by target: the outlet's first, since the others share its classes."""
+    sites = plan.chosen_sites(outputs.sites)
+    scoring = Scoring(likelihood_sites(run.warehouse, plan, sites) if calibrate else None)
+    description = f"Screening {plan.name}" if calibrate else f"Sobol indices of {plan.name}"
+    by_target: dict[str, Scores] = defaultdict(Scores)
+    n_outlets = int(bool(plan.keys.outlet))
+    for group in (sites[:n_outlets], sites[n_outlets:]):
+        size = min(len(group) // run.slots, _SITES_PER_TASK) or 1
+        batches = [group[start : start + size] for start in range(0, len(group), size)]
+        calls = [(run.warehouse, plan, outputs, batch, scoring) for batch in batches]
+        for found in run.map(score_outputs, calls, description, local=plan.kind == "outside"):
+            for target, scores in found.items():
+                by_target[target].extend(scores)
+        scoring = replace(scoring, outlet_classes={t: its.outlet_classes for t, its in by_target.items()})
+    return dict(by_target)
 
 
 def _screen_files(run: Run, plan: Plan, files: list[Path], scratch: Path) -> dict[str, Rows]:
@@ -213,7 +226,7 @@ def _command_outputs(
     paths = output_paths(plan, names, runs, first)
     due = [number for number, path in paths.items() if not path.exists()]
     calls = [(plan, names, runs[number - first], number, paths[number]) for number in due]
-    outcomes = zip(run.map(run_command, calls, f"Running {plan.name}"), due, strict=True)
+    outcomes = zip(run.map(run_command, calls, f"Running {plan.name}", local=True), due, strict=True)
     problems = {number: problem for problem, number in outcomes if problem}
     (folder := scratch / str(first)).mkdir()
     files = [path for path in paths.values() if path.exists()]

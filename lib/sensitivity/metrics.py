@@ -57,7 +57,7 @@ def log_nse(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:
 
 def percent_bias(observed: np.ndarray, simulated: np.ndarray) -> np.ndarray:
     """100 Σ(s − o) / Σo; NaN when the observations add up to nothing."""
-    return 100 * (simulated.sum(axis=1) / (observed.sum() or np.nan) - 1)
+    return 100 * (simulated.sum(axis=1, dtype=float) / (observed.sum() or np.nan) - 1)
 
 
 def _blocks(length: int, width: int) -> list[slice]:

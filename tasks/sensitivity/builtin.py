@@ -25,7 +25,6 @@ class BuiltInOutputs:
         self._own, _ = runnable_sites(snapshot, self._model)
         self._screened = {name: runs[:, [index]] for index, name in enumerate(names)}
         self.sites = list(self._own)
-        self.failures: dict[int, str] = {}
 
     def at(self, site: str) -> Iterator[Ensemble]:
         found = read_weather(self._snapshot, self._model.forcing, self._plan.step_seconds, [site])
@@ -39,15 +38,17 @@ class BuiltInOutputs:
         weather = weather.until(max(scored[-1] + 1, weather.first[0] + weather.steps_per_year))
         sets = parameter_sets({**self._own[site], **self._screened})
         faults = parameter_faults(sets)[:, 0]
-        self.failures |= {row: f"at {site}, {fault}" for row, fault in enumerate(faults) if fault}
+        causes = {row: f"at {site}, {fault}" for row, fault in enumerate(faults) if fault}
         sound = np.flatnonzero(faults == "")
-        is_small = len(self._targets) * len(sets) * len(scored) <= _VALUES_HELD
-        for targets in [self._targets] if is_small else [[target] for target in self._targets]:
-            values = {target: np.full((len(sets), len(scored)), np.nan) for target in targets}
-            size = max(_VALUES_PER_CALL // weather.steps.size, 16)
-            for start in range(0, len(sound), size):
-                rows = sound[start : start + size]
+        # Years of hours under a thousand parameter sets are held in single precision, a target at a time.
+        size = len(self._targets) * len(sets) * len(scored)
+        dtype = np.float64 if size <= _VALUES_HELD else np.float32
+        for targets in [self._targets] if size <= 2 * _VALUES_HELD else [[t] for t in self._targets]:
+            values = {target: np.full((len(sets), len(scored)), np.nan, dtype) for target in targets}
+            at_once = max(_VALUES_PER_CALL // weather.steps.size, 16)
+            for start in range(0, len(sound), at_once):
+                rows = sound[start : start + at_once]
                 for target, series in simulate(weather, sets[rows], outputs=targets).items():
                     values[target][rows] = series[:, 0, scored]
             for target in targets:
-                yield Ensemble(site, target, steps[scored], values.pop(target))
+                yield Ensemble(site, target, steps[scored], values.pop(target), causes)

@@ -24,7 +24,7 @@ from ...warehouse.variables import WEATHER
 from ..runtime import task
 from .analysis import Rows, analyse
 from .plan import Ensemble, Plan
-from .scores import score_outputs
+from .scores import Scoring, score_outputs
 
 _MOST_SITES = 200
 _TRAINING_ROWS = 4000
@@ -46,7 +46,6 @@ class _EmulatedOutputs:
     def __init__(self, emulator: Emulator, target: str, sites: Mapping[str, _Site], runs: np.ndarray) -> None:
         self._emulator, self._target, self._sites, self._runs = emulator, target, sites, runs
         self.sites = list(sites)
-        self.failures: dict[int, str] = {}
 
     def at(self, site: str) -> Iterator[Ensemble]:
         own = self._sites[site]
@@ -106,7 +105,7 @@ def _screen_target(
         {names[index]: (values[:, index].min(), values[:, index].max()) for index in varying}
     )
     outputs = _EmulatedOutputs(fit_emulator(inputs, output, seed), target, sites, design.runs)
-    scores = score_outputs.fn(snapshot, plan, outputs)[target]
+    scores = score_outputs.fn(snapshot, plan, outputs, plan.chosen_sites(outputs.sites), Scoring())[target]
     return analyse(plan, design, scores, **skills)
 
 

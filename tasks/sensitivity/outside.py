@@ -7,6 +7,7 @@ and target. Memory holds one batch of a file, or one site.
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +42,7 @@ class OutputStore:
         self.runs_seen: set[int] = set()
         self.blocks: dict[tuple[str, str], list[tuple[np.ndarray, np.ndarray]]] = {}
         self._files: dict[tuple[str, str], Path] = {}
-        self._ends = np.empty(0, np.int64)
+        self._arrays: dict[bytes, np.ndarray] = {}
         self._intervals: dict[str, int] = {}
         self._offsets = dict(sites.select("site", pl.col("utc_offset_hours").fill_null(0) * 3600).iter_rows())
         # The table reader keeps a sensor's series apart from its neighbours', which is just what a run needs.
@@ -133,14 +134,17 @@ class OutputStore:
             if (np.abs(block[row, column] - values) > 0).any():
                 raise InputError(f"one run has two different values of {target} at {site} for one time")
             block[np.isinf(block)] = np.nan
-            # Runs nearly always share their times, so keep one copy.
-            self._ends = self._ends if np.array_equal(self._ends, ends) else ends
-            self.blocks.setdefault((site, target), []).append((numbers, self._ends))
+            self.blocks.setdefault((site, target), []).append((self._shared(numbers), self._shared(ends)))
             self._intervals[site] = self._intervals.get(site) or part["interval_seconds"][0]
             self.runs_seen.update(numbers.tolist())
             file = self._files.setdefault((site, target), self._scratch / str(len(self._files)))
             with file.open("ab") as stream:
                 stream.write(block.data)
+
+    def _shared(self, numbers: np.ndarray) -> np.ndarray:
+        """One copy of equal arrays: runs nearly always share their times, and sites their runs."""
+        content = numbers.astype(np.int64).tobytes()
+        return self._arrays.setdefault(content, np.frombuffer(content, np.int64))
 
 
 class OutsideOutputs:
@@ -150,14 +154,16 @@ class OutsideOutputs:
         self._store, self._runs = store, runs
         self.sites = sorted({site for site, _ in store.blocks})
         causes = store.problems | problems
-        self.failures = {
+        self._failures = {
             run - runs.start: causes.get(run, "no output") for run in runs if run not in store.runs_seen
         }
+        if len(self._failures) == len(runs):
+            raise InputError(f"all {len(runs)} runs failed; run {runs.start}: {self._failures[0]}")
 
     def at(self, site: str) -> Iterator[Ensemble]:
         for target in SCREENED_TARGETS:
             if (site, target) in self._store.blocks and (found := self._store.read(site, target, self._runs)):
-                yield found
+                yield replace(found, causes=self._failures)
 
 
 def _without(names: dict[str, str], name: str) -> dict[str, str]:
@@ -200,8 +206,8 @@ def _run_numbers(rows: pl.DataFrame) -> pl.Series:
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`np.unique` with its inverse, but without sorting what is already in order."""
     if values[0] == values[-1] and (values == values[0]).all():
-        return values[:1].copy(), np.zeros(len(values), int)
+        return values[:1], np.zeros(len(values), int)
     if (np.diff(values) > 0).all():
-        return values.copy(), np.arange(len(values))
+        return values, np.arange(len(values))
     distinct = np.sort(np.unique(values, sorted=False))
     return distinct, np.searchsorted(distinct, values)

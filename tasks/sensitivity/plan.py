@@ -1,7 +1,7 @@
 """An experiment's settings with their defaults worked out, and the form in which any model answers it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -35,14 +35,14 @@ class Ensemble:
     """Rising step numbers, counted from 1970 as in `warehouse.pairing`."""
     values: np.ndarray
     """(runs, steps), NaN where a run gave nothing."""
+    causes: Mapping[int, str] = field(default_factory=dict)
+    """Why runs gave nothing, where that is known, by their row in the design."""
 
 
 class Outputs(Protocol):
     """A model's answer to a design, one site at a time, so that only one is ever in memory."""
 
     sites: list[str]
-    failures: dict[int, str]
-    """Known causes, by the run's row in the design."""
 
     def at(self, site: str) -> Iterator[Ensemble]: ...
 

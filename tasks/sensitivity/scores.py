@@ -1,6 +1,6 @@
 """Score every run of a design at every location, against the stored observations."""
 
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 
@@ -10,10 +10,14 @@ from ...lib.physics.evaporation import LATENT_HEAT
 from ...lib.sensitivity.metrics import classify
 from ...lib.sensitivity.scoring import calibration_scores, decision_scores
 from ...warehouse.errors import InputError
-from ...warehouse.pairing import DAY, Steps, read_observations
+from ...warehouse.pairing import DAY, Steps, observation_sources, read_steps
+from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.reader import Snapshot
+from ..batches import site_batches
 from ..runtime import task
 from .plan import Ensemble, Outputs, Plan
+
+_LIKELIHOOD_VALUES = 4_000_000
 
 
 @dataclass
@@ -27,38 +31,75 @@ class Scores:
     """The locations at which a run failed, by its row in the design."""
     causes: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
+    outlet_classes: list[np.ndarray] | None = None
+    """The numbers of the outlet's high, low and other steps, which every location of a basin shares."""
+
+    def extend(self, later: "Scores") -> None:
+        """Take in the scores of further locations."""
+        self.columns |= later.columns
+        self.gauged |= later.gauged
+        for row, sites in later.failed.items():
+            self.failed.setdefault(row, []).extend(sites)
+        self.causes = later.causes | self.causes
+        self.notes += later.notes
+        self.outlet_classes = self.outlet_classes or later.outlet_classes
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """What the scoring of one location must know of the others, by target."""
+
+    likelihood_sites: Mapping[str, Sequence[str]] | None = None
+    """None leaves out all the calibration metrics."""
+    outlet_classes: Mapping[str, list[np.ndarray] | None] = field(default_factory=dict)
 
 
 @task
 def score_outputs(
-    snapshot: Snapshot, plan: Plan, outputs: Outputs, calibrate: bool = True
+    snapshot: Snapshot, plan: Plan, outputs: Outputs, sites: list[str], scoring: Scoring
 ) -> dict[str, Scores]:
-    """Metrics by target. Without `calibrate`, only the decision metrics."""
-    sites = plan.chosen_sites(outputs.sites)
-    scorer = _Scorer(snapshot, plan, sites, calibrate)
+    """Metrics by target. The outlet comes first in `sites`, unless `scoring` has its classes."""
+    scorer = _Scorer(snapshot, plan, sites, scoring)
     for site in sites:
         for ensemble in outputs.at(site):
             scorer.add(ensemble)
             del ensemble  # before the next one is read
-    for scores in scorer.by_target.values():
-        scores.causes |= {row: cause for row, cause in outputs.failures.items() if row in scores.failed}
     return scorer.by_target
 
 
+def likelihood_sites(snapshot: Snapshot, plan: Plan, sites: list[str]) -> dict[str, Sequence[str]]:
+    """It is the dearest metric, so by default one site has it: the outlet or the longest record."""
+    keys, chosen = plan.keys, {}
+    for target in keys.targets or SCREENED_TARGETS:
+        if keys.likelihood_sites is not None:
+            chosen[target] = keys.likelihood_sites
+            continue
+        counts = {}
+        for batch in site_batches(snapshot, sites, plan.project.observations, [target]):
+            for site, record in _read_gauges(snapshot, plan, target, batch).items():
+                is_scored = plan.is_scored(record.first + np.arange(len(record)))
+                counts[site] = np.sum(np.isfinite(record.values[target]) & is_scored)
+        gauged = [site for site in sites if site in counts]
+        chosen[target] = tuple(sorted(gauged, key=lambda site: (site != keys.outlet, -counts[site]))[:1])
+    return dict(chosen)
+
+
+def _read_gauges(snapshot: Snapshot, plan: Plan, variable: str, sites: list[str]) -> dict[str, Steps]:
+    # An emulator stands in for the model's own output, so it is never held against observations.
+    if plan.kind == "emulator":
+        return {}
+    records: dict[str, Steps] = {}
+    for dataset, supplied in observation_sources(snapshot, plan.project, variable).items():
+        if gauged := set(sites).intersection(supplied).difference(plan.keys.ungauged):
+            records |= read_steps(snapshot, dataset, [variable], plan.step_seconds, sites=gauged)
+    return records
+
+
 class _Scorer:
-    def __init__(self, snapshot: Snapshot, plan: Plan, sites: list[str], calibrate: bool) -> None:
+    def __init__(self, snapshot: Snapshot, plan: Plan, sites: list[str], scoring: Scoring) -> None:
         self.by_target: dict[str, Scores] = {}
-        self._plan, self._sites, self._calibrate = plan, sites, calibrate
-        self._outlet_classes: dict[str, list[np.ndarray]] = {}
-
-        @cache
-        def observations(variable: str) -> dict[str, Steps]:
-            # An emulator stands in for the model's own output, so it is never held against observations.
-            found = {} if plan.kind == "emulator" else read_observations(snapshot, plan.project, variable)
-            return {site: steps for site, steps in found.items() if site not in plan.keys.ungauged}
-
-        self._observations = observations
-        self._likelihood_sites = cache(self._choose_likelihood_sites)
+        self._plan, self._scoring = plan, scoring
+        self._observations = cache(lambda variable: _read_gauges(snapshot, plan, variable, sites))
 
     def add(self, ensemble: Ensemble) -> None:
         site, scores = ensemble.site, self.by_target.setdefault(ensemble.target, Scores())
@@ -67,17 +108,18 @@ class _Scorer:
             scores.failed.setdefault(row, []).append(site)
             missing = np.count_nonzero(~np.isfinite(ensemble.values[row]))
             cause = f"at {site}, no {ensemble.target} on {missing} of {len(ensemble.steps)} steps"
-            scores.causes.setdefault(row, cause)
+            scores.causes.setdefault(row, ensemble.causes.get(row, cause))
         if not is_whole.any():
             return
         observed = self._observed(ensemble, ensemble.target)
-        named = decision_scores(observed, ensemble.values, self._classes(ensemble, observed))
+        named = decision_scores(observed, ensemble.values, self._classes(ensemble, observed, scores))
         if observed is not None:
             scores.gauged.add(site)
             named |= self._nitrogen(ensemble, scores.notes)
-            if self._calibrate:
+            if (chosen := self._scoring.likelihood_sites) is not None:
                 named |= calibration_scores(observed, ensemble.values)
-                named |= self._likelihood(ensemble, observed)
+                if site in chosen[ensemble.target]:
+                    named["log_likelihood"] = self._likelihood(ensemble, observed)
         for metric, values in named.items():
             if np.isfinite(values[is_whole]).any():
                 scores.columns[site, metric] = np.where(is_whole, values, np.nan)
@@ -91,43 +133,30 @@ class _Scorer:
         values = np.where(is_inside, record.values[variable].take(index, mode="clip"), np.nan)
         return values if np.isfinite(values).any() else None
 
-    def _classes(self, ensemble: Ensemble, observed: np.ndarray | None) -> np.ndarray | None:
-        """The outlet's high, low and other days, which every location of a basin shares."""
+    def _classes(self, ensemble: Ensemble, observed: np.ndarray | None, scores: Scores) -> np.ndarray | None:
         if ensemble.site == self._plan.keys.outlet:
             if observed is not None:
-                self._outlet_classes[ensemble.target] = [ensemble.steps[c] for c in classify(observed)]
+                scores.outlet_classes = [ensemble.steps[its] for its in classify(observed)]
             elif ensemble.target == "streamflow":
                 raise InputError(
                     f"the outlet {ensemble.site!r} has no observed streamflow in the scored period"
                 )
-        shared = self._outlet_classes.get(ensemble.target)
+        shared = scores.outlet_classes or self._scoring.outlet_classes.get(ensemble.target)
         return None if shared is None else np.stack([np.isin(ensemble.steps, steps) for steps in shared])
 
-    def _likelihood(self, ensemble: Ensemble, observed: np.ndarray) -> dict[str, np.ndarray]:
-        if ensemble.site not in self._likelihood_sites(ensemble.target):
-            return {}
+    def _likelihood(self, ensemble: Ensemble, observed: np.ndarray) -> np.ndarray:
         from ...lib.sensitivity.likelihood_search import maximise_likelihood
 
         # The paper's bounds are for mm/day.
         one_mm_a_day = {"streamflow": self._plan.step_seconds / DAY, "latent_heat": LATENT_HEAT / DAY}
         unit = one_mm_a_day.get(ensemble.target, 1.0)
-        return {
-            "log_likelihood": maximise_likelihood(observed / unit, ensemble.values / unit, ensemble.steps)[0]
-        }
-
-    def _choose_likelihood_sites(self, target: str) -> Collection[str]:
-        """It is the dearest metric, so by default one site has it: the outlet or the longest record."""
-        keys, records = self._plan.keys, self._observations(target)
-        if keys.likelihood_sites is not None:
-            return keys.likelihood_sites
-        if keys.outlet and keys.outlet in records:
-            return [keys.outlet]
-        gauged = [site for site in self._sites if site in records]
-        return [max(gauged, key=lambda site: self._scored_count(records[site], target))]
-
-    def _scored_count(self, record: Steps, target: str) -> int:
-        is_scored = self._plan.is_scored(record.first + np.arange(len(record)))
-        return int(np.sum(np.isfinite(record.values[target]) & is_scored))
+        blocks = np.array_split(ensemble.values, 1 + ensemble.values.size // _LIKELIHOOD_VALUES)
+        return np.concatenate(
+            [
+                maximise_likelihood(observed / unit, runs.astype(float) / unit, ensemble.steps)[0]
+                for runs in blocks
+            ]
+        )
 
     def _nitrogen(self, ensemble: Ensemble, notes: list[str]) -> dict[str, np.ndarray]:
         observed = self._observed(ensemble, "nitrogen") if ensemble.target == "streamflow" else None
