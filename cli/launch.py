@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from ..tasks.temporary_server import ensure_server
 from ..warehouse.project import load_project
 
 
@@ -16,6 +17,7 @@ def launch(
 ) -> None:
     """Run `stages`, or all of them, then `show` what is stored, even if part of the run failed."""
     project = load_project(folder)  # a mistake here should not wait for Prefect to start
+    ensure_server()
 
     from ..flows.pipeline import EVERYTHING, RunFailed, pipeline
 

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
+LOOPBACK = "127.0.0.1"
+
 _SETTINGS = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
@@ -35,7 +37,8 @@ def prepare_environment() -> None:
         settings |= {
             "PREFECT_API_AUTH_STRING": login,
             "PREFECT_SERVER_API_AUTH_STRING": login,
-            "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
+            "PREFECT_API_REQUEST_TIMEOUT": "300",  # the first request waits for the server to load
+            "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",  # for flows that are called from Python
             # It would print a traceback whenever it is stopped in the middle of its own bookkeeping.
             "PREFECT_SERVER_LOGGING_LEVEL": "CRITICAL",
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
@@ -45,5 +48,5 @@ def prepare_environment() -> None:
         os.environ.setdefault(name, value)
     # A proxy meant for the internet must not be handed the calls to our own server.
     direct = os.environ.get("no_proxy", os.environ.get("NO_PROXY", ""))
-    if "127.0.0.1" not in direct and direct != "*":
-        os.environ["no_proxy"] = f"127.0.0.1,{direct}".rstrip(",")
+    if LOOPBACK not in direct and direct != "*":
+        os.environ["no_proxy"] = f"{LOOPBACK},{direct}".rstrip(",")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from ...tasks.temporary_server import ensure_server
 from ...warehouse import Warehouse
 from ...warehouse.errors import UsageError, suggest
 from ...warehouse.project import load_project
@@ -54,6 +55,7 @@ def design(
 
 def analyze(name: NameArgument, project: ProjectOption = HERE) -> None:
     """Compute one experiment from its outputs, store it, and print the selection."""
+    ensure_server()
     plan = _checked_plan(project, name)
 
     from ...flows.sensitivity import analyze_experiment
