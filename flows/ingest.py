@@ -1,5 +1,6 @@
 """The `ingest` stage: take in what is new or revised."""
 
+from collections.abc import Iterable
 from functools import partial
 
 import polars as pl
@@ -8,7 +9,7 @@ from rich.progress import Progress, TaskID
 
 from ..tasks.ingest.daylight import check_daylight
 from ..tasks.ingest.intake import Intake
-from ..tasks.ingest.ledger import Ledger, retire
+from ..tasks.ingest.ledger import Entry, Ledger, retire
 from ..tasks.ingest.site_table import take_in_sites
 from ..tasks.ingest.sites import SiteBook
 from ..tasks.sources.base import reader_for, service_for
@@ -41,12 +42,23 @@ def ingest(run: Run) -> None:
         retire(ledger.datasets[dataset], set())
     book.save(writer)
     ledger.save(writer)
-    for entries in ledger.datasets.values():
-        refused = [entry for entry in entries.values() if entry.status == "refused"]
-        for entry in refused[:_MOST_LINES]:
-            run.fail(f"{entry.path} ({entry.dataset}) was refused: {entry.cause}.")
-        if more := len(refused[_MOST_LINES:]):
-            run.fail(f"{more} more files of {refused[0].dataset} were refused; the `files` view lists them.")
+    # The sites come first, since a fault there causes others.
+    for dataset in sorted(ledger.datasets, key=lambda dataset: dataset[0] != "sites"):
+        _report_refusals(run, ledger.datasets[dataset].values())
+
+
+def _report_refusals(run: Run, entries: Iterable[Entry]) -> None:
+    """Files that are refused for one cause share a line."""
+    by_cause: dict[str | None, list[Entry]] = {}
+    for entry in entries:
+        if entry.status == "refused":
+            by_cause.setdefault(entry.cause, []).append(entry)
+    groups = list(by_cause.values())
+    for first, *alike in groups[:_MOST_LINES]:
+        others = f" So {'were' if alike[1:] else 'was'} {len(alike):,} more." * bool(alike)
+        run.fail(f"{first.path} ({first.dataset}) was refused: {first.cause}.{others}")
+    if more := sum(map(len, groups[_MOST_LINES:])):
+        run.fail(f"{more} more files of {groups[0][0].dataset} were refused; the `files` view lists them.")
 
 
 def _in_order(project: Project) -> list[tuple[str, str, Dataset]]:

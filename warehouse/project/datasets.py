@@ -1,7 +1,7 @@
 """The sections that say where data comes from."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
@@ -15,6 +15,7 @@ SERVICES = ("giovanni", "awdb", "uscrn", "arm-live")
 CHECKS = ("provider", "range", "frozen", "spike", "jump", "plateau", "clock", "sign")
 
 _STEP = re.compile(r"([1-9]\d{0,4}) ?(s|min|h|d)")
+_NETCDF = re.compile(r"\.nc4?(\.gz)?$", re.IGNORECASE)
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
 
 
@@ -52,6 +53,12 @@ class Dataset(TableKeys, ProviderKeys):
     def is_computed(self) -> bool:
         """Whether a later stage makes this dataset, as its `run` key asks."""
         return getattr(self, "run", None) is not None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _follows_the_suffix(cls, keys: Any) -> Any:
+        is_netcdf = isinstance(keys, dict) and _NETCDF.search(str(keys.get("path")))
+        return {"format": "netcdf"} | keys if is_netcdf else keys
 
     @model_validator(mode="after")
     def _has_one_origin(self) -> Self:
