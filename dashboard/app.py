@@ -8,8 +8,9 @@ import streamlit as st
 
 from ..warehouse import Snapshot
 from ..warehouse.errors import LandauditError
-from ..warehouse.manifest import MANIFEST, read_manifest
+from ..warehouse.manifest import read_manifest
 from ..warehouse.project import load_project
+from ..warehouse.root import root_at
 from . import markup
 from .canvas import Page
 from .contents import PAGES
@@ -55,12 +56,9 @@ def _draw(page: Page, store: Store) -> None:
 def _open(folder: Path) -> Store:
     """The latest complete state. Every query of this rerun reads it, whatever a run commits meanwhile."""
     project = load_project(folder)
-    manifest = read_manifest(project.warehouse_folder)
-    log = project.warehouse_folder / MANIFEST.name / "_delta_log"
-    snapshot = Snapshot(project.warehouse_folder, manifest)
-    # A warehouse that was deleted and built again has the same numbers, but not the same times.
-    state = (log, manifest.number, log.exists() and log.stat().st_mtime_ns)
-    return Store(project, _remembered(str(state), snapshot))
+    root = root_at(project.warehouse_location)
+    manifest = read_manifest(root)
+    return Store(project, _remembered(f"{root} {manifest.file}", Snapshot(root, manifest)))
 
 
 @st.cache_resource(max_entries=2, show_spinner=False)

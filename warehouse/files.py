@@ -16,7 +16,7 @@ from deltalake.transaction import AddAction, RemoveAction
 from .reader import Snapshot
 from .root import Root
 from .schema import Table
-from .views import name_of, partition_of
+from .views import name_in, partition_of
 
 ROW_GROUP_ROWS = 262_144
 ENCODINGS = {"real": "BYTE_STREAM_SPLIT", "timestamptz": "DELTA_BINARY_PACKED"}
@@ -88,7 +88,7 @@ def write_file(
 
 def removal(table: Table, file: str) -> RemoveAction:
     """What takes a file out of its table. The file itself stays for as long as earlier states do."""
-    return RemoveAction(name_of(table, file), True, int(time.time() * 1000), None, partition_of(table, file))
+    return RemoveAction(name_in(table, file), True, int(time.time() * 1000), None, partition_of(table, file))
 
 
 def _ranges(rows: pl.DataFrame) -> dict[str, Any]:

@@ -4,8 +4,8 @@ Each query runs in a process of its own (`guarded_process.py`), since DuckDB's l
 soft: only the operating system's can be relied on.
 """
 
-import json
 import os
+import pickle
 import subprocess
 import sys
 from dataclasses import asdict, dataclass
@@ -17,7 +17,7 @@ import polars as pl
 from .errors import LandauditError
 from .reader import Snapshot
 from .schema import Table
-from .views import view_queries
+from .views import Source, view_sources
 
 LONGEST_QUERY = 20_000
 
@@ -52,20 +52,23 @@ def guarded_sql(snapshot: Snapshot, text: str, limits: Limits | None = None) -> 
         raise QueryRefused(f"The query is longer than {LONGEST_QUERY:,} characters.")
     readable: list[str] = []
 
-    def files(table: Table) -> list[str]:
-        readable.extend(snapshot.files(table))
-        return snapshot.files(table)
+    def stored(table: Table) -> "Source | None":
+        if isinstance(source := snapshot.source(table), str):
+            readable.extend(snapshot.files(table))
+        return source
 
-    request = {"text": text, "views": view_queries(text, files), "files": readable, **asdict(limits)}
+    views = view_sources(text, stored)
+    request = {"text": text, "views": views, "files": readable, **asdict(limits)}
+    is_remote = not all(isinstance(source, str) for source in views.values())
     if not _TURNS.acquire(timeout=limits.seconds):
         raise QueryRefused("Other queries are running. Try again in a moment.")
     try:
         done = subprocess.run(
             [sys.executable, "-P", "-B", _PROCESS],
-            input=json.dumps(request).encode(),
+            input=pickle.dumps(request),
             capture_output=True,
             timeout=limits.seconds + _START_SECONDS,
-            env=_environment(),
+            env=_environment(is_remote),
             check=False,
         )
     except subprocess.TimeoutExpired:
@@ -80,8 +83,9 @@ def guarded_sql(snapshot: Snapshot, text: str, limits: Limits | None = None) -> 
     return Answer(rows.head(limits.rows), len(rows) > limits.rows)
 
 
-def _environment() -> dict[str, str]:
-    """What Python needs to start, and none of the server's secrets."""
-    needed = ("PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SYSTEMROOT")
+def _environment(is_remote: bool) -> dict[str, str]:
+    """What Python needs to start and to reach the warehouse, and none of the server's other secrets."""
+    needed = {"PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SYSTEMROOT"}
+    needed |= {name for name in os.environ if is_remote and name.startswith(("AWS_", "SSL_CERT_"))}
     # Every thread of a numerical library would count against the memory limit.
     return {name: os.environ[name] for name in needed if name in os.environ} | {"OMP_NUM_THREADS": "1"}

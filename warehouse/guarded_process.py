@@ -1,11 +1,13 @@
-"""The process behind `guarded_sql`: a JSON request on standard input, an Arrow stream on standard output.
+"""The process behind `guarded_sql`: a pickled request on standard input, an Arrow stream on standard output.
 
 It is run as a script and imports nothing of landaudit, so that it starts quickly.
 """
 
 import json
+import pickle
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any
 
 import duckdb
@@ -26,7 +28,7 @@ _ONLY_READS = "Only a single SELECT, FROM, DESCRIBE, SUMMARIZE or SHOW can be ru
 
 
 def main() -> None:
-    request = json.load(sys.stdin)
+    request = pickle.load(sys.stdin.buffer)
     if sys.platform == "linux":
         import resource
 
@@ -53,8 +55,12 @@ def _connect(request: dict[str, Any]) -> duckdb.DuckDBPyConnection:
         }
     )
     connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
-    for name, query in request["views"].items():
-        connection.execute(f'create view "{name}" as {query}')
+    for name, source in request["views"].items():
+        if isinstance(source, str):
+            connection.execute(f'create view "{name}" as {source}')
+        else:
+            import_module("pyarrow.dataset")  # DuckDB recognises a dataset only then
+            connection.register(name, source)
     connection.execute("set allowed_paths = ?::text[]", [request["files"]])
     connection.execute(f"set max_execution_time = {round(1000 * request['seconds'])}")
     connection.execute("set enable_external_access = false; set lock_configuration = true")

@@ -12,6 +12,7 @@ from .schema import Table
 from .series_files import Span
 from .tables.inputs import SENSORS
 from .tracks import DERIVED, Key, Track, code_of, label_of
+from .views import name_of
 from .writer import Writer, matching
 
 Kind = tuple[bool, int]
@@ -25,8 +26,8 @@ _RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_d
 
 def read_whole(snapshot: Snapshot, table: Table) -> pl.DataFrame:
     """A small table without partitions, in a tenth of the time that opening a database takes."""
-    files = snapshot.files(table)
-    return table.conform(pl.read_parquet(files, glob=False, hive_partitioning=False) if files else None)
+    files = [snapshot.root.get(name_of(table, file)) for file in snapshot.files(table)]
+    return table.conform(pl.read_parquet(files) if files else None)
 
 
 class Tally(NamedTuple):

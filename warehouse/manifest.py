@@ -6,14 +6,13 @@ commit to it shows a run's writes together, and a killed run's never show.
 
 import json
 from dataclasses import dataclass, field
-from pathlib import Path
 
 import polars as pl
-from deltalake import DeltaTable
-from deltalake.exceptions import TableNotFoundError
 
-from .errors import LandauditError, UsageError
+from .errors import LandauditError
+from .root import Root
 from .schema import FORMAT_VERSION, Column, Table
+from .views import name_of
 
 MANIFEST = Table(
     "manifest",
@@ -29,29 +28,24 @@ MANIFEST = Table(
 class Manifest:
     number: int = -1
     versions: dict[str, int] = field(default_factory=dict)
+    file: str = ""
+    """Unlike the number, it is not the same again in a warehouse that was deleted and built anew."""
 
     def as_row(self) -> pl.DataFrame:
         row = {"format_version": FORMAT_VERSION, "versions": json.dumps(self.versions)}
         return MANIFEST.conform(pl.DataFrame([row]))
 
 
-def read_manifest(root: Path, number: int | None = None) -> Manifest:
+def read_manifest(root: Root, number: int | None = None) -> Manifest:
     """The latest manifest, or an earlier one. A warehouse that does not exist yet is empty."""
-    if set("[]|") & set(str(root)):
-        raise UsageError(f"{root}: Delta Lake cannot work under a folder with [, ] or | in its name.")
-    location = root / MANIFEST.name
-    if not location.exists():
+    if not root.has_log(MANIFEST):
         return Manifest()
-    try:
-        table = DeltaTable(location, version=number)
-    except TableNotFoundError:
-        if any(location.glob("_delta_log/*.json")):
-            raise
-        return Manifest()  # the very first commit was cut short
-    row = pl.read_parquet(table.file_uris(), glob=False, hive_partitioning=False).row(0, named=True)
+    delta = root.delta(MANIFEST, number)
+    (file,) = delta.file_uris()
+    row = pl.read_parquet(root.get(name_of(MANIFEST, file))).row(0, named=True)
     if row["format_version"] > FORMAT_VERSION:
         raise LandauditError(
             f"{root} has warehouse format {row['format_version']}, and this landaudit reads up to "
             f"{FORMAT_VERSION}. Upgrade landaudit; nothing was changed."
         )
-    return Manifest(table.version(), json.loads(row["versions"]))
+    return Manifest(delta.version(), json.loads(row["versions"]), file)

@@ -8,15 +8,14 @@ from typing import Any
 
 import duckdb
 import polars as pl
-from deltalake import DeltaTable
 from deltalake.exceptions import DeltaError
 
 from .errors import LandauditError, UsageError
 from .manifest import Manifest, read_manifest
 from .project import load_project
-from .root import Root
+from .root import Root, root_at
 from .schema import Table
-from .views import view_queries
+from .views import Source, view_sources
 
 Bindings = Sequence[Any] | Mapping[str, Any] | None
 
@@ -42,15 +41,16 @@ def as_frame(relation: duckdb.DuckDBPyRelation | None) -> pl.DataFrame:
 class Snapshot:
     """The warehouse in one state. Later writes do not show through it, and it blocks none."""
 
-    def __init__(self, root: Root | Path, manifest: Manifest) -> None:
-        self.root = Root(str(root))
+    def __init__(self, root: Root | str | Path, manifest: Manifest) -> None:
+        self.root = root_at(root)
         self.number = manifest.number
         self.versions = dict(manifest.versions)
         self._files: dict[tuple[str, int], list[str]] = {}
+        self._sources: dict[tuple[str, int], Source] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the state's name, and opens the files for itself. It never gets a writer."""
-        return Snapshot, (self.root, Manifest(self.number, dict(self.versions)))
+        return Snapshot, (self.root.location, Manifest(self.number, dict(self.versions)))
 
     def files(self, table: Table) -> list[str]:
         """The Parquet files that hold `table`."""
@@ -59,17 +59,29 @@ class Snapshot:
         key = (table.name, self.versions[table.name])
         if key not in self._files:
             try:
-                self._files[key] = DeltaTable(self.root / table.name, version=key[1]).file_uris()
+                self._files[key] = self.root.delta(table, key[1]).file_uris()
             except DeltaError as error:
                 raise LandauditError(f"{self.root / table.name} cannot be read: {error}") from error
         return self._files[key]
+
+    def source(self, table: Table) -> "Source | None":
+        """What DuckDB reads `table` through, if it has rows."""
+        if not (files := self.files(table)):
+            return None
+        key = (table.name, self.versions[table.name])
+        if key not in self._sources:
+            self._sources[key] = self.root.source(table, files)
+        return self._sources[key]
 
     def connect(self, text: str | None = None) -> duckdb.DuckDBPyConnection:
         """A connection of its own, with the views that the query `text` needs, or with all of them."""
         connection = self._database.cursor()
         connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
-        for name, query in view_queries(text, self.files).items():
-            connection.execute(f'create temporary view "{name}" as {query}')
+        for name, source in view_sources(text, self.source).items():
+            if isinstance(source, str):
+                connection.execute(f'create temporary view "{name}" as {source}')
+            else:
+                connection.register(name, source)
         return connection
 
     @cached_property
@@ -91,7 +103,7 @@ class Warehouse:
 
     def snapshot(self, run_id: int | None = None) -> Snapshot:
         """The latest state, or the one that a run left."""
-        root = self.project.warehouse_folder
+        root = root_at(self.project.warehouse_location)
         latest = Snapshot(root, read_manifest(root))
         if run_id is None:
             return latest

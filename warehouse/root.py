@@ -1,15 +1,43 @@
-"""Where a warehouse lies, and the bytes under it."""
+"""Where a warehouse lies, and the bytes under it. `bucket.py` gives the same for S3."""
 
 import shutil
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 from uuid import uuid4
+
+from deltalake import DeltaTable
+
+from .errors import LandauditError, UsageError
+from .schema import Table
+from .views import Source, partition_of, quote
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+class Busy(LandauditError):
+    """Another run holds the writer's lock."""
+
+
+class Lock(NamedTuple):
+    """The writer's lock, while it is held."""
+
+    confirm: Callable[[], None] = lambda: None
+    """Raises if the lock has passed to another writer."""
+    is_taken_over: bool = False
+    """The last holder never let go, and may yet wake up."""
 
 
 class Root:
     """The folder of a warehouse. Names are relative to it, with `/` between their parts."""
 
-    def __init__(self, location: str | Path) -> None:
-        self.location = str(location)
+    def __init__(self, location: str) -> None:
+        if set("[]|") & set(location):
+            raise UsageError(f"{location}: Delta Lake cannot work under a folder with [, ] or | in its name.")
+        self.location = location
 
     def __str__(self) -> str:
         return self.location
@@ -22,13 +50,80 @@ class Root:
         path = Path(self / name)
         path.parent.mkdir(parents=True, exist_ok=True)
         part = path.with_name(f"{uuid4()}.part")
-        part.write_bytes(data)
-        part.replace(path)
+        try:
+            part.write_bytes(data)
+            part.replace(path)
+        finally:
+            part.unlink(missing_ok=True)
 
     def get(self, name: str) -> bytes:
         """What is stored under `name`, or `FileNotFoundError`."""
         return Path(self / name).read_bytes()
 
+    def open(self, name: str) -> "pa.NativeFile":
+        """A file of which only parts may be needed."""
+        import pyarrow as pa
+
+        return pa.OSFile(self / name)
+
+    def has_log(self, table: Table) -> bool:
+        """Whether a first commit to `table` has gone through."""
+        return any(Path(self / table.name).glob("_delta_log/*.json"))
+
+    def delete(self, names: Iterable[str]) -> None:
+        for name in names:
+            Path(self / name).unlink(missing_ok=True)
+
     def delete_folder(self, name: str) -> None:
         """Delete all that is under `name`, if anything is."""
         shutil.rmtree(self / name, ignore_errors=True)
+
+    @property
+    def storage_options(self) -> dict[str, str] | None:
+        """What Delta needs to get here."""
+        return None
+
+    def delta(self, table: Table, version: int | None = None) -> DeltaTable:
+        return DeltaTable(self / table.name, version, self.storage_options)
+
+    def source(self, table: Table, files: list[str]) -> Source:
+        """What DuckDB reads a table's files through."""
+        # DuckDB's own hive reading would also take a `model=x` folder above the warehouse for a partition.
+        partitions: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for file in sorted(files):
+            partitions[tuple(partition_of(table, file).values())].append(file)
+        scans = []
+        for values, paths in partitions.items():
+            fixed = dict(zip(table.partition_by, values, strict=True))
+            columns = ", ".join(
+                f'{quote(fixed[c.name])} as "{c.name}"' if c.name in fixed else f'"{c.name}"'
+                for c in table.stored_columns
+            )
+            listed = ", ".join(map(quote, paths))
+            scans.append(f"select {columns} from read_parquet([{listed}], hive_partitioning = false)")
+        return " union all ".join(scans)
+
+    @contextmanager
+    def lock(self, wait_seconds: float) -> Iterator[Lock]:
+        """Hold the writer's lock, which the system releases if the process dies."""
+        from filelock import FileLock, Timeout
+
+        Path(self.location).mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self / "writer.lock")
+        try:
+            lock.acquire(timeout=wait_seconds)
+        except Timeout:
+            raise Busy(f"Another run is writing to {self}. Try again when it has finished.") from None
+        try:
+            yield Lock()
+        finally:
+            lock.release()
+
+
+def root_at(location: str | Path | Root) -> Root:
+    """The root for a folder, or for `s3://bucket/prefix`."""
+    if str(location).startswith("s3://"):
+        from .bucket import Bucket
+
+        return Bucket(str(location))
+    return Root(str(location))

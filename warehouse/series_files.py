@@ -4,27 +4,24 @@ They are written here and then handed to Delta. That is five times as quick as D
 spells out every label of every row, and the files are a third of the size.
 """
 
-import time
 from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from pathlib import Path
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
-from deltalake import DeltaTable
-from deltalake.transaction import AddAction, RemoveAction
 
-from .files import write_file
+from .files import StoredFile, write_file
 from .root import Root
 from .tables.inputs import SERIES
 from .tracks import EMPTY, Key, Track, Tracks, as_delivered, concatenate, in_order, label_of, split_tracks
-from .views import quote
-from .writer import Writer, matching
+from .views import name_of, partition_of, quote
+from .writer import Writer
 
 Span = tuple[int, int]
 """First and last time, in microseconds since 1970."""
@@ -61,62 +58,53 @@ def read_tracks(
 
 def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone: Mapping[Key, Track]) -> None:
     """Take out the stored rows at the times of `gone`, and add `fresh`, in one commit."""
-    with writer.changing(SERIES) as delta:
-        root = Path(writer.root / SERIES.name)
-        variables = sorted({key.variable for key in [*fresh, *gone]})
-        touched = {variable: _touched(delta, dataset, variable, gone) for variable in variables}
+    variables = sorted({key.variable for key in [*fresh, *gone]})
+    stored = writer.files(SERIES) if gone else []
 
-        def write(variable: str) -> list[AddAction | RemoveAction]:
-            partition = {"dataset": dataset, "variable": variable}
-            add = partial(_write_file, writer.root, partition)
-            actions: list[AddAction | RemoveAction] = []
-            coming = {key: [track] for key, track in fresh.items() if key.variable == variable}
-            going = {key: track for key, track in gone.items() if key.variable == variable}
-            for path in touched[variable]:
-                for settled, recent in _remainder(path, variable, going):
-                    actions += [add(settled)] if settled else []
-                    for key, track in recent.items():
-                        coming.setdefault(key, []).append(track)
-                name, now = path.relative_to(root.resolve()).as_posix(), int(time.time() * 1000)
-                actions.append(RemoveAction(name, True, now, path.stat().st_size, dict(partition)))
-            if coming:
-                actions.append(add({key: in_order(tracks) for key, tracks in coming.items()}))
-            return actions
+    def write(variable: str) -> tuple[list[StoredFile], list[str]]:
+        partition = {"dataset": dataset, "variable": variable}
+        add = partial(_write_file, writer.root, partition)
+        coming = {key: [track] for key, track in fresh.items() if key.variable == variable}
+        going = {key: track for key, track in gone.items() if key.variable == variable}
+        candidates = [file for file in stored if going and partition_of(SERIES, file) == partition]
+        added, removed = [], [file for file in candidates if _is_touched(writer.root, file, going)]
+        for file in removed:
+            for settled, recent in _remainder(writer.root, file, variable, going):
+                added += [add(settled)] if settled else []
+                for key, track in recent.items():
+                    coming.setdefault(key, []).append(track)
+        if coming:
+            added.append(add({key: in_order(tracks) for key, tracks in coming.items()}))
+        return added, removed
 
-        with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
-            actions = [action for its in pool.map(write, variables) for action in its]
-        delta.create_write_transaction(actions, "append", delta.schema(), list(SERIES.partition_by))
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
+        done = list(pool.map(write, variables))
+    writer.add_files(SERIES, chain(*(added for added, _ in done)), chain(*(removed for _, removed in done)))
 
 
 def _listed(names: Collection[str]) -> str:
     return ", ".join(map(quote, names))
 
 
-def _touched(delta: DeltaTable, dataset: str, variable: str, gone: Mapping[Key, Track]) -> list[Path]:
-    """The files that have rows of those sites within the span of what is going."""
-    going = {key: track for key, track in gone.items() if key.variable == variable}
-    if not going:
-        return []
-    first = as_time(min(track.time[0] for track in going.values()))
-    last = as_time(max(track.time[-1] for track in going.values()))
-    is_near = pl.col("site").is_in([key.site for key in going]) & pl.col("time").is_between(first, last)
-    paths = delta.file_uris(file_pruning_predicate=matching(dataset=dataset, variable=variable))
-    scans = {path: pl.scan_parquet(path, glob=False, hive_partitioning=False) for path in paths}
-    return [
-        Path(path).resolve()
-        for path, scan in scans.items()
-        if scan.filter(is_near).select(pl.len()).collect().item()
-    ]
+def _is_touched(root: Root, file: str, gone: Tracks) -> bool:
+    """Whether a file has rows of those sites within the span of what is going."""
+    sites = sorted({key.site for key in gone})
+    first = as_time(min(track.time[0] for track in gone.values()))
+    last = as_time(max(track.time[-1] for track in gone.values()))
+    is_near = [("site", "in", sites), ("time", ">=", first), ("time", "<=", last)]
+    with root.open(name_of(SERIES, file)) as source:
+        return len(pq.read_table(source, columns=[], filters=is_near)) > 0
 
 
-def _remainder(path: Path, variable: str, gone: Tracks) -> Iterator[tuple[Tracks, Tracks]]:
+def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[tuple[Tracks, Tracks]]:
     """What stays of a file, in pieces: the rows far from the latest revision, and those near it.
 
     The near ones of all files go into one, which is all that tomorrow's revision will have to write again.
     """
     latest = max(track.time[-1] for track in gone.values())
-    with pq.ParquetFile(path, read_dictionary=["site", "sensor", "flag", "source"]) as file:
-        for batch in file.iter_batches(_ROWS_AT_ONCE):
+    with root.open(name_of(SERIES, file)) as source:
+        parquet = pq.ParquetFile(source, read_dictionary=["site", "sensor", "flag", "source"])
+        for batch in parquet.iter_batches(_ROWS_AT_ONCE):
             parts: tuple[Tracks, Tracks] = {}, {}
             for key, track in split_tracks(as_delivered(pl.DataFrame(batch), variable=variable)).items():
                 is_staying = ~gone.get(key, EMPTY).find(track.time)[0]
@@ -127,7 +115,7 @@ def _remainder(path: Path, variable: str, gone: Tracks) -> Iterator[tuple[Tracks
             yield parts
 
 
-def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Track]) -> AddAction:
+def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Track]) -> StoredFile:
     keys = sorted(tracks, key=lambda key: (key.site, key.sensor or ""))
     rows = concatenate([tracks[key] for key in keys])
     sizes = [tracks[key].size for key in keys]
@@ -146,7 +134,7 @@ def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Trac
             "source": _decoded(rows.source),
         }
     )
-    return write_file(root, SERIES, partition, table, **_PARQUET).as_action()
+    return write_file(root, SERIES, partition, table, **_PARQUET)
 
 
 def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:

@@ -1,12 +1,17 @@
-"""Turn declarations and a snapshot's file lists into DuckDB views."""
+"""Turn declarations and a snapshot's tables into DuckDB views."""
 
-import os
 import re
-from collections import defaultdict
 from collections.abc import Callable
+from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import unquote
 
 from .schema import Table, View, relations
+
+if TYPE_CHECKING:
+    from pyarrow.dataset import Dataset
+
+Source: TypeAlias = "str | Dataset"
+"""A view's query, or the dataset that stands for it."""
 
 HISTORY = "_history"
 
@@ -23,13 +28,13 @@ def view_names() -> list[str]:
     return sorted([*declared, *histories])
 
 
-def view_queries(text: str | None, files: Callable[[Table], list[str]]) -> dict[str, str]:
+def view_sources(text: str | None, stored: Callable[[Table], "Source | None"]) -> dict[str, Source]:
     """The views that the query `text` may need (all if it is None), each after those that it reads."""
     declared, known = relations(), view_names()
-    queries: dict[str, str] = {}
+    sources: dict[str, Source] = {}
 
     def define(name: str) -> None:
-        if name in queries or name in pending:
+        if name in sources or name in pending:
             return
         pending.add(name)
         relation = declared.get(name) or declared[name.removesuffix(HISTORY)]
@@ -39,10 +44,10 @@ def view_queries(text: str | None, files: Callable[[Table], list[str]]) -> dict[
             query = f"from {name}{HISTORY} semi join current_results using (result_id)"
             reads = [name + HISTORY, "current_results"]
         else:
-            query, reads = _scan(relation, files(relation)), []
+            query, reads = stored(relation) or _empty(relation), []
         for other in reads:
             define(other)
-        queries[name] = query
+        sources[name] = query
 
     def mentioned(query: str) -> list[str]:
         words = set(re.findall(r"\w+", query.lower()))
@@ -52,16 +57,21 @@ def view_queries(text: str | None, files: Callable[[Table], list[str]]) -> dict[
     # A query that names no view may be asking what there is.
     for name in (text and not _asks_catalogue(text) and mentioned(text)) or known:
         define(name)
-    return queries
+    return sources
+
+
+def name_in(table: Table, file: str) -> str:
+    """The name within its table's folder of a file that Delta lists."""
+    return "/".join(file.replace("\\", "/").split("/")[-1 - len(table.partition_by) :])
 
 
 def name_of(table: Table, file: str) -> str:
-    """A file's path within its table's folder."""
-    return "/".join(file.replace(os.sep, "/").split("/")[-1 - len(table.partition_by) :])
+    """Its name within the root."""
+    return f"{table.name}/{name_in(table, file)}"
 
 
 def partition_of(table: Table, file: str) -> dict[str, str]:
-    folders = (folder.partition("=") for folder in name_of(table, file).split("/")[:-1])
+    folders = (folder.partition("=") for folder in name_in(table, file).split("/")[:-1])
     return {column: unquote(value) for column, _, value in folders}
 
 
@@ -69,21 +79,6 @@ def _asks_catalogue(text: str) -> bool:
     return re.search(r"information_schema|duckdb_|pg_catalog", text, re.IGNORECASE) is not None
 
 
-def _scan(table: Table, files: list[str]) -> str:
-    if not files:
-        nulls = ", ".join(f'null::{column.type} as "{column.name}"' for column in table.stored_columns)
-        return f"select {nulls} where false"
-    # DuckDB's own hive reading would also take a `model=x` folder above the warehouse for a partition.
-    partitions: dict[tuple[str, ...], list[str]] = defaultdict(list)
-    for file in files:
-        partitions[tuple(partition_of(table, file).values())].append(file)
-    scans = []
-    for values, paths in sorted(partitions.items()):
-        fixed = dict(zip(table.partition_by, values, strict=True))
-        columns = ", ".join(
-            f'{quote(fixed[c.name])} as "{c.name}"' if c.name in fixed else f'"{c.name}"'
-            for c in table.stored_columns
-        )
-        listed = ", ".join(map(quote, sorted(paths)))
-        scans.append(f"select {columns} from read_parquet([{listed}], hive_partitioning = false)")
-    return " union all ".join(scans)
+def _empty(table: Table) -> str:
+    nulls = ", ".join(f'null::{column.type} as "{column.name}"' for column in table.stored_columns)
+    return f"select {nulls} where false"

@@ -1,14 +1,14 @@
 """The one process that may change the warehouse."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import polars as pl
-from deltalake import ColumnProperties, DeltaTable, WriterProperties, write_deltalake
-from filelock import FileLock, Timeout
+from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
+from deltalake.exceptions import CommitFailedError, DeltaError
 
 from .errors import LandauditError
 from .files import ENCODINGS, ROW_GROUP_ROWS, StoredFile, removal
@@ -16,12 +16,20 @@ from .manifest import MANIFEST, Manifest, read_manifest
 from .project import Project
 from .reader import Snapshot
 from .results import Result, Subject, fingerprint, to_json
+from .root import Lock, Root, root_at
 from .schema import Table
 from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
-from .views import quote
+from .views import partition_of, quote
 
 _FILES_PER_PARTITION = 24
 _SMALL_FILE_BYTES = 2 * 1024**2  # compaction merges the files of daily runs, and leaves the bulk alone
+_ATTEMPTS = 3
+_NEXT_VERSION_ONLY: dict[str, Any] = {"commit_properties": CommitProperties(max_commit_retries=0)}
+"""Delta would otherwise put a commit on top of another writer's, whose rows would then count as ours."""
+
+
+class Overtaken(LandauditError):
+    """Another writer made the commit that this one was about to."""
 
 
 def _parquet(table: Table) -> WriterProperties:
@@ -35,27 +43,12 @@ def _parquet(table: Table) -> WriterProperties:
     )
 
 
-def _delete(delta: DeltaTable, table: Table, where: str) -> None:
-    """Drop unread the files whose statistics show that all rows match; Delta rewrites the others that do."""
-    touched = set(delta.file_uris(file_pruning_predicate=where))
-    if not touched:
-        return
-    words = set(re.findall(r"\w+", where))
-    unknown = "".join(f' or "{c.name}" is null' for c in table.stored_columns if c.name in words)
-    partly = touched.intersection(delta.file_uris(file_pruning_predicate=f"not ({where}){unknown}"))
-    if whole := touched - partly:
-        actions = [removal(table, file) for file in whole]
-        delta.create_write_transaction([*actions], "append", delta.schema(), list(table.partition_by))
-        delta.update_incremental()
-    if partly:
-        delta.delete(where, writer_properties=_parquet(table))
-
-
 class Writer(Snapshot):
     """Writes that its own `sql` sees at once, and that readers see together on `commit`."""
 
-    def __init__(self, root: Path, retention_days: int) -> None:
-        super().__init__(root, read_manifest(root))
+    def __init__(self, root: Root | Path, retention_days: int, lock: Lock = Lock()) -> None:  # noqa: B008
+        super().__init__(root, read_manifest(root_at(root)))
+        self._confirm_lock = lock.confirm
         self.run_id: int = self.sql("select coalesce(max(run_id), 0) + 1 from runs").item()
         self._retention_days = retention_days
         self._written: set[Table] = set()
@@ -71,11 +64,17 @@ class Writer(Snapshot):
         if not rows.is_empty():
             self._write(table, rows, mode="append")
 
-    def add_files(self, table: Table, files: Iterable[StoredFile]) -> None:
-        """Append the rows of files from `write_files`, in one Delta commit."""
-        if actions := [file.as_action() for file in files]:
-            with self.changing(table) as delta:
-                delta.create_write_transaction(actions, "append", delta.schema(), list(table.partition_by))
+    def add_files(self, table: Table, files: Iterable[StoredFile], instead_of: Iterable[str] = ()) -> None:
+        """Add files from `write_files`, and take out some of `self.files(table)`, in one Delta commit."""
+        actions = [*(file.as_action() for file in files), *(removal(table, file) for file in instead_of)]
+
+        def add(delta: DeltaTable) -> bool:
+            keys = list(table.partition_by)
+            delta.create_write_transaction(actions, "append", delta.schema(), keys, **_NEXT_VERSION_ONLY)
+            return True
+
+        if actions:
+            self._change(table, add)
 
     def replace(self, table: Table, rows: pl.DataFrame | None = None, where: str | None = None) -> None:
         """Put `rows` in place of those that match the SQL condition `where`, or of the whole table.
@@ -87,8 +86,7 @@ class Writer(Snapshot):
             return
         if table.name in self.versions:
             # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
-            with self.changing(table) as delta:
-                _delete(delta, table, where)
+            self._delete(table, where)
         if rows is not None:
             self.append(table, rows)
 
@@ -128,66 +126,125 @@ class Writer(Snapshot):
         try:
             yield
         except BaseException:
-            self.versions = (
-                before if number == self.number else read_manifest(Path(self.root.location)).versions
-            )
+            self.versions = before if number == self.number else read_manifest(self.root).versions
             raise
 
     def commit(self) -> None:
         """Show readers everything written so far."""
-        row = Manifest(versions=self.versions).as_row()
-        write_deltalake(self.root / MANIFEST.name, row, mode="overwrite", configuration=self._properties)
+        self._confirm_lock()
+        with self._writing(MANIFEST):
+            is_first = self.number < 0
+            write_deltalake(
+                self.root / MANIFEST.name if is_first else self.root.delta(MANIFEST, self.number),
+                Manifest(versions=self.versions).as_row(),
+                mode="error" if is_first else "overwrite",
+                configuration=self._properties,
+                storage_options=self.root.storage_options,
+                **_NEXT_VERSION_ONLY,
+            )
         self.number += 1
 
     def tidy(self) -> None:
         """Merge the small files that daily runs leave, and delete what has outlived the retention."""
         self.commit()  # from here on, no reader is sent to a state that this may expire
         for table in [table for table in self._written if table.name in self.versions]:
-            folders = [Path(file).parent for file in self.files(table)]
-            with self.changing(table) as delta:
-                self._expire(delta)
-                if len(folders) > _FILES_PER_PARTITION * len(set(folders)):
-                    delta.optimize.compact(target_size=_SMALL_FILE_BYTES, writer_properties=_parquet(table))
-        manifest = DeltaTable(self.root / MANIFEST.name)
-        self._expire(manifest)
-        self.number = manifest.version()
+            self._change(table, self._set_retention)
+            self._expire(table, self.versions[table.name])
+            self._compact(table)
+        with self._writing(MANIFEST):
+            self.number += self._set_retention(self.root.delta(MANIFEST, self.number))
+        self._expire(MANIFEST, self.number)
 
-    def _expire(self, delta: DeltaTable) -> None:
-        if not self._properties.items() <= delta.metadata().configuration.items():
-            delta.alter.set_table_properties(self._properties)
-        delta.cleanup_metadata()
-        delta.vacuum(24 * self._retention_days, dry_run=False, enforce_retention_duration=False, full=True)
+    def _set_retention(self, delta: DeltaTable) -> bool:
+        if is_outdated := not self._properties.items() <= delta.metadata().configuration.items():
+            delta.alter.set_table_properties(self._properties, **_NEXT_VERSION_ONLY)
+        return is_outdated
 
-    @contextmanager
-    def changing(self, table: Table) -> Iterator[DeltaTable]:
-        """The Delta table itself, for a commit that then counts as one of this writer's."""
-        delta = self._open(table)
-        yield delta
-        delta.update_incremental()
-        self.versions[table.name] = delta.version()
-        self._written.add(table)
+    def _expire(self, table: Table, version: int) -> None:
+        with self._writing(table):
+            delta = self.root.delta(table, version)
+            hours = 24 * self._retention_days
+            expired = delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
+            self._confirm_lock()  # it was ours throughout, so no later writer's file is in the list
+            delta.cleanup_metadata()
+            self.root.delete(f"{table.name}/{name}" for name in expired)
+
+    def _compact(self, table: Table) -> None:
+        def compact(delta: DeltaTable) -> bool:
+            options = {"writer_properties": _parquet(table), **_NEXT_VERSION_ONLY}
+            return delta.optimize.compact(target_size=_SMALL_FILE_BYTES, **options)["numFilesRemoved"] > 0
+
+        partitions = [tuple(partition_of(table, file).values()) for file in self.files(table)]
+        if len(partitions) > _FILES_PER_PARTITION * len(set(partitions)):
+            self._change(table, compact)
+
+    def _delete(self, table: Table, where: str) -> None:
+        """Drop unread the files whose statistics show that all rows match. Delta rewrites those with some."""
+
+        def delete(delta: DeltaTable) -> bool:
+            done = delta.delete(where, writer_properties=_parquet(table), **_NEXT_VERSION_ONLY)
+            return done["num_removed_files"] > 0
+
+        delta, words = self.root.delta(table, self.versions[table.name]), set(re.findall(r"\w+", where))
+        if touched := set(delta.file_uris(file_pruning_predicate=where)):
+            unknown = "".join(f' or "{c.name}" is null' for c in table.stored_columns if c.name in words)
+            partly = touched.intersection(delta.file_uris(file_pruning_predicate=f"not ({where}){unknown}"))
+            self.add_files(table, [], instead_of=touched - partly)
+            if partly:
+                self._change(table, delete)
 
     def _write(self, table: Table, rows: pl.DataFrame | None, mode: Literal["append", "overwrite"]) -> None:
-        with self.changing(table) as delta:
-            write_deltalake(
-                delta, table.conform(rows).to_arrow(), mode=mode, writer_properties=_parquet(table)
-            )
+        def write(delta: DeltaTable) -> bool:
+            options = {"writer_properties": _parquet(table), **_NEXT_VERSION_ONLY}
+            before = delta.version()
+            write_deltalake(delta, table.conform(rows).to_arrow(), mode=mode, **options)
+            return delta.version() > before
+
+        self._change(table, write)
+
+    def _change(self, table: Table, operation: Callable[[DeltaTable], bool]) -> None:
+        """Carry out an operation, which says whether it made a commit, on the table as this writer knows it.
+
+        A writer that has lost its lease may slip in one last commit. Then the operation is done again.
+        """
+        with self._writing(table):
+            for _ in range(_ATTEMPTS):
+                self._confirm_lock()
+                with suppress(CommitFailedError):
+                    delta = self._open(table)
+                    version = delta.version() + operation(delta)
+                    if delta.version() <= version:
+                        self.versions[table.name] = version
+                        self._written.add(table)
+                        return
+        raise LandauditError(f"{self.root / table.name} is being changed by another program.")
 
     def _open(self, table: Table) -> DeltaTable:
-        """The table as this writer knows it, without what a failed or killed run added."""
-        location = self.root / table.name
+        """The table without what a failed, killed or superseded run added."""
         if table.name not in self.versions:
             return DeltaTable.create(
-                location,
+                self.root / table.name,
                 table.conform().to_arrow().schema,
                 mode="overwrite",
                 partition_by=list(table.partition_by),
                 configuration=self._properties,
+                storage_options=self.root.storage_options,
+                **_NEXT_VERSION_ONLY,
             )
-        delta = DeltaTable(location)
-        if delta.version() != self.versions[table.name]:
-            delta.restore(self.versions[table.name])
-        return delta
+        delta = self.root.delta(table)
+        if (latest := delta.version()) == self.versions[table.name]:
+            return delta
+        delta.restore(self.versions[table.name], **_NEXT_VERSION_ONLY)
+        return self.root.delta(table, latest + 1)
+
+    @contextmanager
+    def _writing(self, table: Table) -> Iterator[None]:
+        try:
+            yield
+        except DeltaError as error:
+            self._confirm_lock()  # its loss would be the better explanation
+            kind = Overtaken if isinstance(error, CommitFailedError) else LandauditError
+            raise kind(f"{self.root / table.name} cannot be written: {error}") from error
 
 
 def matching(**values: str) -> str:
@@ -197,16 +254,12 @@ def matching(**values: str) -> str:
 
 @contextmanager
 def open_writer(project: Project, wait_seconds: float = 0) -> Iterator[Writer]:
-    """Hold the warehouse's lock, which the system releases if the process dies."""
-    root = project.warehouse_folder
+    """Hold the warehouse's lock."""
+    root = root_at(project.warehouse_location)
     read_manifest(root)  # refuse a newer format before anything is touched
-    root.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(root / "writer.lock")
-    try:
-        lock.acquire(timeout=wait_seconds)
-    except Timeout:
-        raise LandauditError(f"Another run is writing to {root}. Try again when it has finished.") from None
-    try:
-        yield Writer(root, project.retention_days)
-    finally:
-        lock.release()
+    with root.lock(wait_seconds) as lock:
+        if lock.is_taken_over:
+            # The last holder may be on the point of one more commit. Use up its number, unless it just has.
+            with suppress(Overtaken):
+                Writer(root, project.retention_days, lock).commit()
+        yield Writer(root, project.retention_days, lock)

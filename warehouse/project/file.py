@@ -1,5 +1,6 @@
 """Read `landaudit.toml` and check that its sections agree."""
 
+import re
 import tomllib
 from collections import Counter
 from collections.abc import Collection
@@ -18,10 +19,12 @@ from .section import Section
 from .sensitivity import Experiment
 
 PROJECT_FILE = "landaudit.toml"
+_WAREHOUSE = "warehouse"
+_S3 = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[\w=+-][\w.=+ -]*)*")
 
 
 class Project(Section):
-    warehouse: str = "warehouse"
+    warehouse: str = _WAREHOUSE
     dask: str | None = Field(None, pattern=r"^(tcp|tls)://\S+:\d+$")
     retention_days: int = Field(180, ge=1, le=36_500)
     synthetic: bool = False
@@ -46,7 +49,12 @@ class Project(Section):
 
     @property
     def warehouse_folder(self) -> Path:
-        return self.folder / Path(self.warehouse).expanduser()
+        """The warehouse on disk. One on S3 keeps only scratch files here."""
+        return self.folder / Path(_WAREHOUSE if "://" in self.warehouse else self.warehouse).expanduser()
+
+    @property
+    def warehouse_location(self) -> str:
+        return self.warehouse if "://" in self.warehouse else str(self.warehouse_folder)
 
     @property
     def series(self) -> dict[str, Series]:
@@ -60,9 +68,14 @@ class Project(Section):
 
     @field_validator("warehouse")
     @classmethod
-    def _is_a_folder(cls, location: str) -> str:
-        if "://" in location:
-            raise ValueError("object stores are not supported; give a folder on a local or shared disk")
+    def _is_a_place(cls, location: str) -> str:
+        if "://" not in location and not location.lower().startswith("s3:"):
+            return location
+        if not _S3.fullmatch(location := location.rstrip("/")):
+            raise ValueError(
+                "give a folder, or s3://bucket/prefix with letters, digits and . _ - / in the prefix. "
+                "Credentials and the server's address go in the AWS_* environment variables"
+            )
         return location
 
     @model_validator(mode="after")
