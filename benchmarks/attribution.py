@@ -13,8 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from landaudit.lib.benchmark.attribution import parameter_contributions
-from landaudit.lib.benchmark.inputs import transferable_inputs
-from landaudit.lib.benchmark.panel import Panel
+from landaudit.lib.benchmark.panel import Excerpt, Panel, sampled_rows
 from landaudit.lib.benchmark.station import DAY, Station
 
 STUDY = Path(os.environ["LANDAUDIT_TEST_DATA"]) / "studies" / "scan"
@@ -35,7 +34,7 @@ def read_stations():
 
 def peer(panel, values):
     """One cross-validated ridge and one plug-in histogram for each subset, with no intervals."""
-    weather = np.nan_to_num(panel.gather(lambda station, rows: transferable_inputs(station, {}, rows)[0]))
+    weather = np.nan_to_num(panel.transferable)
     ridge, folds = make_pipeline(StandardScaler(), Ridge(0.5 * len(values))), PredefinedSplit(panel.fold)
     alone = np.vstack([np.eye(values.shape[1], dtype=bool), np.zeros(values.shape[1], bool)])
     for kept in (*alone, *~alone):
@@ -51,7 +50,9 @@ def seconds_of(function, *arguments):
 
 def main():
     stations = read_stations()
-    panel = Panel.draw(stations, {station.name: station.name for station in stations}, 0.01, 16_000)
+    n_usable = sum(len(station.usable) for station in stations)
+    excerpts = [Excerpt.of(station, sampled_rows(station, 16_000, n_usable)) for station in stations]
+    panel = Panel(excerpts, {station.name: station.name for station in stations}, 0.01)
     table = pl.read_csv(STUDY / "parameters-noah.csv").sort("site").drop("site", r"^greenness_\d+$")
     values = table.to_numpy().astype(np.float32)[panel.site]
     arguments = panel, table.columns, values, [[name] for name in table.columns]

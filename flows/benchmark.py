@@ -58,9 +58,12 @@ def benchmark(run: Run) -> None:
             continue
         try:
             with writer.all_or_nothing():
-                scored, training, due = _carry_out(run, subjects, plan, models)
-            results += scored
-            new_trainings.append(Result((target, forcing), training, {}))
+                from .benchmark_update import Update  # numba and scipy would slow a run with nothing to do
+
+                update = Update(run, subjects, plan, models)
+                results += update.score()
+            new_trainings.append(Result((target, forcing), update.training, {}))
+            due = [*update.plan.to_assess, *update.plan.to_extend]
         except InputError as error:
             run.fail(str(error))
             due = models
@@ -105,16 +108,6 @@ def _plan(
             to_extend[model] = own
             firsts.append(Drift.since(run.warehouse, [*series, (model, target)], result.run_id).first)
     return Plan(target, forcing, training, to_assess, to_extend, min(filter(None, firsts), default=None))
-
-
-def _carry_out(
-    run: Run, subjects: Subjects, plan: Plan, models: list[str]
-) -> tuple[list[Result], dict[str, Any], list[str]]:
-    """The results, the record of the shared regressions, and the versions that were to be assessed afresh."""
-    from .benchmark_update import Update  # numba and scipy would slow a run that has nothing to do
-
-    update = Update(run, subjects, plan, models)
-    return update.score(), update.training, update.plan.to_assess
 
 
 def _drop_unused_regressions(run: Run) -> None:

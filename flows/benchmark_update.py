@@ -1,211 +1,218 @@
-"""Carry out the benchmark's plan for one target and forcing."""
+"""Carry out the benchmark's plan for one target and forcing.
 
-from collections.abc import Iterable, Iterator, Mapping
+No step holds all stations' series. Tasks read a batch of stations each, in up to four passes: to survey
+them, to train at them and draw samples, to tabulate steps for the histograms, and to score.
+"""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 
-import duckdb
 import numpy as np
 import polars as pl
 
-from ..lib.benchmark.assessment import Assessment, Case
-from ..lib.benchmark.folds import FEWEST_SITES
-from ..tasks.benchmark import stored
-from ..tasks.benchmark.regressions import (
-    Predictions,
-    pooled_key,
-    predict_across_sites,
-    predict_at_site,
-    site_key,
-)
+from ..lib.benchmark.assessment import Assessment, Columns, Predictors
+from ..lib.benchmark.folds import FEWEST_SITES, site_folds
+from ..lib.benchmark.pooled import Parameters, PooledRegression, Sample
+from ..tasks.benchmark.regressions import Draw, Lessons, fit_across_sites, learn_at_sites
+from ..tasks.benchmark.stored import content_key
 from ..tasks.benchmark.study import Study
 from ..tasks.benchmark.subjects import Subjects
 from ..tasks.benchmark.summary import summarise
-from ..tasks.benchmark.versions import assess_version, batches, score_version, within
-from ..warehouse.errors import InputError
+from ..tasks.benchmark.survey import Survey, survey_sites
+from ..tasks.benchmark.versions import Batch, score_versions, tabulate_versions
 from ..warehouse.results import Result
-from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS, REGRESSIONS
+from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS
+from ..warehouse.variables import BIN_WIDTHS
 from ..warehouse.writer import matching
 from .benchmark import Plan
+from .benchmark_fits import Fits
 from .run import Run
 
 _CLOCK_MARGIN = timedelta(days=2)  # covers any station's offset from UTC, and a whole daily step
 _RECENT = timedelta(days=75)
+_HISTOGRAM_ROWS = 1_000_000
+_VERSIONS_AT_ONCE = 8
 
 
 class Update:
     def __init__(self, run: Run, subjects: Subjects, plan: Plan, models: list[str]) -> None:
-        self.run, self.subjects, self.project = run, subjects, run.project
-        self.fits: dict[str, Any] = {}
-        self.new_fits: dict[str, Any] = {}
+        self.run, self.subjects, self.settings = run, subjects, run.project.benchmark
+        self.study = Study.open(run.warehouse, run.project, plan.target, plan.forcing)
+        self.fits = Fits(run)
+        names = {run.project.models[model].parameters for model in models}
+        self.parameters: dict[str, dict[str, Parameters]] = {n: self.study.parameters(n) for n in names if n}
         if not self._adopt(plan):
             self._adopt(Plan.from_scratch(plan.target, plan.forcing, models))
 
     def _adopt(self, plan: Plan) -> bool:
-        """Read what the plan needs. False if it counts on a regression that is damaged or lacks a station."""
+        """Survey what the plan needs. False if a regression that it keeps is damaged or lacks a station."""
         self.plan = plan
         # Whole months are scored again, since monthly sums are stored.
-        self.month: date | None = plan.since and (plan.since - _CLOCK_MARGIN).date().replace(day=1)
-        start = datetime.combine(self.month, time(), UTC) - _CLOCK_MARGIN if self.month else None
-        since = None if plan.to_assess else start
-        self.study = Study.read(self.run.warehouse, self.project, plan.target, plan.forcing, since)
-        self.simulated: dict[str, dict[str, np.ndarray]] = {}
-        self.faults: dict[str, str] = {}
-        for model in [*plan.to_assess, *plan.to_extend]:
-            try:
-                self.simulated[model] = self.study.simulated(model)
-            except InputError as error:
-                self.faults[model] = str(error)
-        if plan.training is None:
-            self.training: dict[str, Any] = {
-                "settings": self.subjects.study_settings(plan.target, plan.forcing),
-                "run": self.run.warehouse.run_id,
-                "sites": {s.name: site_key(s, self.project.benchmark) for s in self.study.stations},
-                "pooled": {},
-            }
-            self._load(self.training["sites"].values())
-            return True
-        self.training = plan.training
+        self.month = (plan.since - _CLOCK_MARGIN).date().replace(day=1) if plan.since else date.min
+        since = plan.since and datetime.combine(self.month, time(), UTC) - _CLOCK_MARGIN
+        self.whole = self._survey(self.study, plan.to_assess)
+        self.recent = self._survey(replace(self.study, since=since), list(plan.to_extend))
+        self.training: dict[str, Any] = plan.training or {
+            "settings": self.subjects.study_settings(plan.target, plan.forcing),
+            "run": self.run.warehouse.run_id,
+            "sites": {site: record.key for site, record in self.whole.records.items()},
+            "pooled": {},
+        }
         keys = [*self.training["sites"].values(), *self.training["pooled"].values()]
         keys += [own["key"] for own in plan.to_extend.values()]
-        self._load(keys)
-        return (
-            self.fits.keys() >= set(keys)
-            and all(station.name in self.training["sites"] for station in self.study.stations)
+        self.fits.load(keys)
+        return plan.training is None or (
+            all(key in self.fits for key in keys)
+            and self.training["sites"].keys() >= self.whole.records.keys() | self.recent.records.keys()
             and all(
-                self.simulated.get(model, {}).keys() <= self.fits[own["key"]].predictors.cycles.keys()
+                self.recent.outputs.get(model, {}).keys() <= self.fits[own["key"]].predictors.cycles.keys()
                 for model, own in plan.to_extend.items()
             )
         )
 
+    def _survey(self, study: Study, models: list[str]) -> Survey:
+        survey = Survey(study)
+        calls = [(study, sites, models) for sites in study.batches(slots=self.run.slots)] if models else []
+        for part in self.run.map(survey_sites, calls, f"Reading {study.target}"):
+            survey.add(part)
+        return survey
+
     def score(self) -> list[Result]:
         """Store the rows of each version, and return its result."""
-        for model in self.simulated.keys() - self.plan.to_extend.keys():
-            if fault := self._fault(model):
-                self.faults[model] = fault
-        for _, fault in sorted(self.faults.items()):
+        faults = self.recent.faults | {m: fault for m in self.plan.to_assess if (fault := self._fault(m))}
+        for _, fault in sorted(faults.items()):
             self.run.fail(fault)
-        models = [model for model in self.simulated if model not in self.faults]
-        cases = self._cases(models)
-        owns = {model: self.plan.to_extend.get(model) or self._new_record(model) for model in models}
-        self._load(own["key"] for own in owns.values())
-        due = [model for model in models if owns[model]["key"] not in self.fits]
-        calls = [(self.project, self.study, cases[model]) for model in due]
-        fitted = self.run.map(assess_version, calls, f"Histograms for {self.plan.target}")
-        for model, assessment in zip(due, fitted, strict=True):
-            self._remember(
-                owns[model]["key"], assessment, counts=assessment.predictors.correction is not None
-            )
-        self._store_scores({model: (cases[model], self.fits[owns[model]["key"]]) for model in models})
-        results = [self._result(model, owns[model]) for model in models]
-        self.run.warehouse.append(REGRESSIONS, stored.as_rows(self.new_fits, self.run.warehouse.run_id))
-        return results
-
-    def _cases(self, models: list[str]) -> dict[str, list[Case]]:
-        if not models:
-            return {}
-        at_site = dict(self._predict_at_sites())
-        parameter_sets = {model: self._parameter_set(model) for model in models}
-        parameters = {name: self.study.parameters(name) for name in set(parameter_sets.values())}
-        pooled = self._predict_across_sites({name: values for name, values in parameters.items() if name})
-        return {
-            model: [
-                Case(
-                    station,
-                    self.simulated[model][station.name],
-                    at_site[station.name] | pooled.get(name or "", {}).get(station.name, {}),
-                    parameters[name][station.name],
-                )
-                for station in self.study.stations
-                if station.name in self.simulated[model]
-            ]
-            for model, name in parameter_sets.items()
-        }
-
-    def _predict_at_sites(self) -> Iterator[tuple[str, Predictions]]:
-        stations, keys = self.study.stations, self.training["sites"]
-        calls = [(s, self.fits.get(keys[s.name]), self.project.benchmark) for s in stations]
-        done = self.run.map(predict_at_site, calls, f"Station regressions for {self.plan.target}")
-        for station, (fit, predictions) in zip(stations, done, strict=True):
-            self._remember(keys[station.name], fit)
-            yield station.name, predictions
-
-    def _predict_across_sites(self, parameters: Mapping[str, Any]) -> dict[str, dict[str, Predictions]]:
-        keys, settings = {}, self.project.benchmark
-        for name in sorted(parameters):
-            version = self.subjects.parameters[name] or ""
-            if version not in self.training["pooled"]:
-                self.training["pooled"][version] = pooled_key(self.study, version, settings)
-            keys[name] = self.training["pooled"][version]
-        self._load(keys.values())
-        calls = [(self.study, parameters[name], self.fits.get(key), settings) for name, key in keys.items()]
-        done = self.run.map(predict_across_sites, calls, f"Pooled regressions for {self.plan.target}")
-        predictions = {}
-        for (name, key), (fit, by_site) in zip(keys.items(), done, strict=True):
-            self._remember(key, fit)
-            predictions[name] = by_site
-        return predictions
-
-    def _parameter_set(self, model: str) -> str | None:
-        """The version's parameter set, if a pooled regression can be made of it."""
-        name = self.project.models[model].parameters
-        version = self.subjects.parameters.get(name or "")
-        if version in self.training["pooled"]:
-            return name
-        if not version or model in self.plan.to_extend or len(set(self.study.groups.values())) < FEWEST_SITES:
-            return None
-        known = (values for its in self.study.parameters(name).values() for values in its.values())
-        return name if any(np.isfinite(values).any() for values in known) else None
+        extended = {model: own for model, own in self.plan.to_extend.items() if model not in faults}
+        assessed = {model: self._new_record(model) for model in self.plan.to_assess if model not in faults}
+        self.fits.load(own["key"] for own in assessed.values())
+        for some in _few_at_a_time(assessed):
+            self._train({model: own["key"] for model, own in some.items() if own["key"] not in self.fits})
+            self._store_scores(self.whole, some, date.min)
+        for some in _few_at_a_time(extended):
+            self._store_scores(self.recent, some, self.month)
+        self.fits.store()
+        return [self._result(model, own) for model, own in (assessed | extended).items()]
 
     def _fault(self, model: str) -> str | None:
         """Why a version cannot be assessed. The others still are."""
-        simulated, period = self.simulated[model], self.project.benchmark.reference_period
-        if not simulated:
+        if model in self.whole.faults:
+            return self.whole.faults[model]
+        if not (outputs := self.whole.outputs.get(model)):
             return self.subjects.lack_of_overlap(self.run.warehouse, model, self.plan.target)
-        cases = (Case(s, simulated[s.name], {}, {}) for s in self.study.stations if s.name in simulated)
-        if period and not any(within(period, c.station.local_seconds[c.rows]).any() for c in cases):
+        if not any(output.meets_reference for output in outputs.values()):
             return f"[benchmark] reference_period holds no step of {self.plan.target} of version {model!r}."
         return None
 
     def _new_record(self, model: str) -> dict[str, Any]:
-        settings = self.subjects.settings(model, self.plan.target)
-        stations = [s for s in self.study.stations if s.name in self.simulated[model]]
-        key = stored.content_key(
-            [self.plan.target, self.training["sites"], self.training["pooled"].get(settings["parameters"])],
-            [settings["reference_period"], self.study.groups],
-            [site_key(station, self.project.benchmark) for station in stations],
-            *(self.simulated[model][station.name][station.usable] for station in stations),
+        """Name the regressions of a version that is to be assessed, by hashes of what they are trained on."""
+        settings, survey = self.subjects.settings(model, self.plan.target), self.whole
+        keys = {site: record.key for site, record in survey.records.items()}
+        name, version = self.run.project.models[model].parameters, settings["parameters"]
+        if name and version and len(set(survey.groups.values())) >= FEWEST_SITES:
+            known = (values for site in keys for values in self.parameters[name][site].values())
+            if any(np.isfinite(values).any() for values in known):
+                pooled = content_key(list(keys.values()), survey.groups, version)
+                self.training["pooled"].setdefault(version, pooled)
+        key = content_key(
+            [self.plan.target, self.training["sites"], self.training["pooled"].get(version)],
+            [settings["reference_period"], survey.groups],
+            [(keys[site], output.key) for site, output in survey.outputs[model].items()],
         )
         return {"key": key, "run": self.run.warehouse.run_id, "regressions_run": self.training["run"]}
 
-    def _store_scores(self, versions: Mapping[str, tuple[list[Case], Assessment]]) -> None:
-        writer, target = self.run.warehouse, self.plan.target
-        if not versions:
-            return
-        since = {model: self.month if model in self.plan.to_extend else date.min for model in versions}
-        stale = " or ".join(f"({matching(model=m, target=target)} and month >= '{since[m]}')" for m in since)
-        for table in (PAIRS, MONTHLY_SCORES):
-            writer.replace(table, where=stale)
-        site_fits = {site: self.fits.get(key) for site, key in self.training["sites"].items()}
-        until = {site: fit.last_seconds for site, fit in site_fits.items() if fit}
-        calls = [
-            (self.project, self.study, model, batch, until, assessment)
-            for model, (cases, assessment) in versions.items()
-            for batch in batches(cases)
+    def _parameter_set(self, model: str) -> str | None:
+        """The version's parameter set, if it has a pooled regression."""
+        name = self.run.project.models[model].parameters
+        return name if self.subjects.parameters.get(name or "") in self.training["pooled"] else None
+
+    def _pooled_key(self, parameter_set: str) -> str:
+        return self.training["pooled"][self.subjects.parameters[parameter_set]]
+
+    def _train(self, keys: Mapping[str, str]) -> None:
+        """Fit these versions' assessments under their keys, and whichever shared regressions are missing."""
+        self.fits.load(self.training["pooled"].values())
+        in_use = filter(None, map(self._parameter_set, self.whole.outputs))
+        sets = {self._pooled_key(name): name for name in in_use if self._pooled_key(name) not in self.fits}
+        lessons = self._learn_at_sites(sets.values(), keys)
+        groups, effort = self.whole.groups, (self.settings.seed, self.settings.device)
+        calls: list[tuple[Any, ...]] = [
+            (PooledRegression.fit, Sample.join(lessons.samples[name]), site_folds(groups), *effort)
+            for name in sets.values()
         ]
-        # The newest months are kept in files of their own, which are all that a daily run then rewrites.
-        ends = (station.local_seconds[station.usable[-1]] for station in self.study.stations)
-        is_recent = (
-            pl.col("month") > date(1970, 1, 1) + timedelta(seconds=int(max(ends, default=0))) - _RECENT
-        )
-        recent, monthly = [PAIRS.conform()], [MONTHLY_SCORES.conform()]
-        for call, scored in zip(calls, self.run.map(score_version, calls, f"Scoring {target}"), strict=True):
-            pairs, means = (rows.filter(pl.col("month") >= since[call[2]]) for rows in scored)
-            writer.append(PAIRS, pairs.filter(~is_recent))
-            recent.append(pairs.filter(is_recent))
-            monthly.append(MONTHLY_SCORES.conform(means))
-        writer.append(PAIRS, pl.concat(recent))
-        writer.append(MONTHLY_SCORES, pl.concat(monthly))
+        for model in keys:
+            steps = np.concatenate([output.month_seconds for output in self.whole.outputs[model].values()])
+            sample = Sample.join(lessons.model_samples[model]) if model in lessons.model_samples else None
+            calls.append((Predictors.fit, groups, steps, lessons.cycles[model], sample, *effort))
+        fitted = list(self.run.map(fit_across_sites, calls, f"Pooled regressions for {self.plan.target}"))
+        for key, fit in zip(sets, fitted, strict=False):
+            self.fits.add(key, fit)
+        predictors = dict(zip(keys, fitted[len(sets) :], strict=True))
+        for model, assessment in self._assess(predictors):
+            self.fits.add(keys[model], assessment, counts=assessment.predictors.correction is not None)
+
+    def _learn_at_sites(self, parameter_sets: Collection[str], models: Collection[str]) -> Lessons:
+        survey, keys, lessons = self.whole, self.training["sites"], Lessons()
+        untrained = {site for site in survey.records if keys[site] not in self.fits}
+        draws = {name: Draw(self.parameters[name], len(survey.records)) for name in parameter_sets}
+        own = {
+            model: Draw(self.parameters[name], len(survey.outputs[model])) if name else None
+            for model, name in zip(models, map(self._parameter_set, models), strict=True)
+        }
+        calls = [
+            (
+                self.study,
+                sites,
+                untrained.intersection(sites),
+                {name: draw.at(sites) for name, draw in draws.items()},
+                {model: draw and draw.at(sites) for model, draw in own.items()},
+            )
+            for sites in self.study.batches(survey.records if draws or own else untrained, self.run.slots)
+        ]
+        for part in self.run.map(learn_at_sites, calls, f"Station regressions for {self.plan.target}"):
+            lessons.add(part)
+        for site, fit in lessons.at_site.items():
+            self.fits.add(keys[site], fit)
+        return lessons
+
+    def _assess(self, predictors: Mapping[str, Predictors]) -> Iterator[tuple[str, Assessment]]:
+        """Fit each version's histograms, on an even sample of a very long record."""
+        outputs, target = self.whole.outputs, self.plan.target
+        fractions = {m: _HISTOGRAM_ROWS / sum(each.n for each in outputs[m].values()) for m in predictors}
+        calls = [
+            (self.study, batch, predictors, fractions) for batch in self._batches(self.whole, predictors)
+        ]
+        tables: dict[str, list[Columns]] = {model: [] for model in predictors}
+        for part in self.run.map(tabulate_versions, calls, f"Predicting {target}"):
+            for model, columns in part.items():
+                tables[model] += columns
+        shape = BIN_WIDTHS[target], self.settings.reference_period
+        fits = [(Assessment.fit, predictors[model], tables[model], *shape) for model in predictors]
+        return zip(predictors, self.run.map(fit_across_sites, fits, f"Histograms for {target}"), strict=True)
+
+    def _batches(self, survey: Survey, models: Collection[str]) -> Iterator[Batch]:
+        """The stations that any of `models` has."""
+        chosen = {model: self._parameter_set(model) for model in models}
+        pooled = {name: self.fits[self._pooled_key(name)] for name in chosen.values() if name}
+        paired = sorted({site for model in models for site in survey.outputs.get(model, {})})
+        for sites in survey.study.batches(paired, self.run.slots):
+            at_site = {site: self.fits[self.training["sites"][site]] for site in sites}
+            parameters = {name: {site: self.parameters[name][site] for site in sites} for name in pooled}
+            yield Batch(at_site, pooled, parameters, chosen)
+
+    def _store_scores(self, survey: Survey, records: Mapping[str, dict[str, Any]], first_month: date) -> None:
+        writer, target = self.run.warehouse, self.plan.target
+        assessments = {model: self.fits[own["key"]] for model, own in records.items()}
+        last = max((record.last_seconds for record in survey.records.values()), default=0)
+        months = first_month, date(1970, 1, 1) + timedelta(seconds=last) - _RECENT
+        calls = [(survey.study, batch, assessments, *months) for batch in self._batches(survey, records)]
+        scored = list(self.run.map(score_versions, calls, f"Scoring {target}"))
+        versions = " or ".join(f"({matching(model=model, target=target)})" for model in records)
+        for table in (PAIRS, MONTHLY_SCORES):
+            writer.replace(table, where=f"({versions}) and month >= '{first_month}'")
+        writer.add_files(PAIRS, [file for files, _ in scored for file in files])
+        writer.append(MONTHLY_SCORES, pl.concat([MONTHLY_SCORES.conform(), *(means for _, means in scored)]))
 
     def _result(self, model: str, own: dict[str, Any]) -> Result:
         writer, target, assessment = self.run.warehouse, self.plan.target, self.fits[own["key"]]
@@ -215,19 +222,13 @@ class Update:
             "data": self.subjects.data(model, target),
             "training": own,
         }
-        rows = summarise(monthly, self.project.models[model], assessment) if len(monthly) else {}
+        rows = summarise(monthly, self.run.project.models[model], assessment) if len(monthly) else {}
         return Result((model, target), provenance, rows)
 
-    def _load(self, keys: Iterable[str]) -> None:
-        if wanted := set(keys) - self.fits.keys():
-            try:
-                self.fits |= stored.load(self.run.warehouse, wanted)
-            except (duckdb.Error, OSError):
-                self.run.say("The stored regressions are damaged, and will be trained again.")
-                self.run.warehouse.replace(REGRESSIONS)
-                self.new_fits |= self.fits
 
-    def _remember(self, key: str, fit: Any, counts: bool = True) -> None:
-        if key not in self.fits:
-            self.fits[key] = self.new_fits[key] = fit
-            self.run.regressions_trained += counts
+def _few_at_a_time(records: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
+    """Versions scored together share the predictions, but a task's memory grows with their number."""
+    items = list(records.items())
+    return (
+        dict(items[start : start + _VERSIONS_AT_ONCE]) for start in range(0, len(items), _VERSIONS_AT_ONCE)
+    )

@@ -70,7 +70,8 @@ def _update(
     from ..tasks.paper.regressions import Plan
     from ..tasks.paper.summary import summarise, summarise_lags
 
-    plan = Plan(Study.read(run.warehouse, run.project, target, forcing), run.project.benchmark)
+    study = Study.open(run.warehouse, run.project, target, forcing)
+    plan = Plan(study.read(study.sites), run.project.benchmark)
     sections = {model: run.project.models[model] for model in models}
     pooled: dict[str, Job] = {}
     for model in [model for model in models if not sections[model].assimilates]:

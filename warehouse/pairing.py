@@ -15,6 +15,7 @@ import polars as pl
 from .errors import InputError
 from .project import Project
 from .reader import Snapshot
+from .series_slices import read_usable
 from .variables import VARIABLES
 
 DAY = 86_400
@@ -67,30 +68,17 @@ def read_steps(
 ) -> dict[str, Steps]:
     """Those of `variables` that a dataset has, by site. `since` leaves out values that ended earlier."""
     offsets = dict(snapshot.sql("select site, coalesce(utc_offset_hours, 0) * 3600 from sites").iter_rows())
-    query = """select site, epoch_us(time) // 1000000 as seconds, interval_seconds, value from series
-        where dataset = $dataset and variable = $variable and flag is null and sensor is null
-        and value is not null"""
-    bindings: dict[str, object] = {"dataset": dataset}
-    if sites is not None:
-        query, bindings["sites"] = query + " and site in $sites", list(sites)
-    if since is not None:
-        query, bindings["since"] = query + " and time >= $since", since
     grids: dict[str, dict[str, tuple[int, np.ndarray]]] = {}
-    with snapshot.connect(query) as connection:
-        for variable in variables:
-            rows = connection.sql(query, params={**bindings, "variable": variable}).pl()
-            for (site,), part in rows.partition_by("site", as_dict=True, include_key=False).items():
-                ends, intervals, values = (column.to_numpy() for column in part)
-                if intervals.max() > step_seconds:
-                    raise InputError(
-                        f"Dataset {dataset!r} has {variable} every {intervals.max() / 3600:g} h at {site}, "
-                        f"too coarse for a step of {step_seconds / 3600:g} h. Set a longer [benchmark] step."
-                    )
-                shift = round(offsets.get(site, 0)) if step_seconds == DAY else 0
-                first, grid = to_step(
-                    ends + shift, intervals, values, step_seconds, VARIABLES[variable].is_sum
+    for variable in variables:
+        for site, (ends, intervals, values) in read_usable(snapshot, dataset, variable, sites, since).items():
+            if intervals.max() > step_seconds:
+                raise InputError(
+                    f"Dataset {dataset!r} has {variable} every {intervals.max() / 3600:g} h at {site}, "
+                    f"too coarse for a step of {step_seconds / 3600:g} h. Set a longer [benchmark] step."
                 )
-                grids.setdefault(site, {})[variable] = first, grid.astype(dtype)
+            shift = round(offsets.get(site, 0)) if step_seconds == DAY else 0
+            first, grid = to_step(ends + shift, intervals, values, step_seconds, VARIABLES[variable].is_sum)
+            grids.setdefault(site, {})[variable] = first, grid.astype(dtype, copy=False)
     steps = {}
     for site, by_variable in sorted(grids.items()):
         first = min(start for start, _ in by_variable.values())
@@ -136,6 +124,8 @@ def to_step(
     ends: np.ndarray, intervals: np.ndarray, values: np.ndarray, step: int, is_sum: bool
 ) -> tuple[int, np.ndarray]:
     """Sum or average values that end at `ends` (seconds). Returns the first step's number and the grid."""
+    if (intervals == step).all() and (np.diff(ends) == step).all():
+        return int(ends[0] - step // 2 - 1) // step, values
     number = (ends - intervals // 2 - 1) // step
     first = int(number.min())
     index = number - first

@@ -6,24 +6,27 @@ enters, so adding a version moves nobody else's numbers.
 """
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date
+from functools import cached_property
 
 import numpy as np
 
 from .climatology import fit_cycle, harmonics
 from .folds import FEWEST_SITES, TimeFolds, site_folds
-from .inputs import transferable_inputs
-from .pooled import Correction, Parameters, Sample
+from .pooled import Correction, Sample
 from .scoring import Histograms
 from .stacking import Stack
-from .station import YEAR, Station, spread
+from .station import YEAR, Station, spread, within
 
 POOLED = ("ridge and process", "two-level ridge", "pooled process")
 _WITH_MODEL = ("corrected model", "ridge with model", "process with model")
 _AT_STATION = ("station regression", "climatology", "station regression with model")
 _REFERENCE_YEARS = 2
 _CYCLE_ROWS = 20_000
+
+Columns = dict[str, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,24 +38,34 @@ class Case:
     """On the station's steps."""
     predictions: Mapping[str, np.ndarray]
     """On the station's usable steps."""
-    parameters: Parameters
+    inputs: np.ndarray | None
+    """Those of the pooled regression, on the usable steps too."""
 
-    @property
-    def is_paired(self) -> np.ndarray:
-        return np.isfinite(self.simulated[self.station.usable])
-
-    @property
+    @cached_property
     def rows(self) -> np.ndarray:
-        return self.station.usable[self.is_paired]
+        return self.station.paired_with(self.simulated)
 
-    def thinned(self, fraction: float, seed: int) -> "Case":
-        """The same case with only this fraction of its paired steps."""
-        if fraction >= 1:
-            return self
-        kept = spread(self.rows, math.ceil(fraction * len(self.rows)), seed)
-        simulated = np.full_like(self.simulated, np.nan)
-        simulated[kept] = self.simulated[kept]
-        return replace(self, simulated=simulated)
+    def on_rows(self, values: np.ndarray) -> np.ndarray:
+        """Of values on the usable steps, those on the paired ones."""
+        if len(values) == len(self.rows):
+            return values
+        return values[np.isfinite(self.simulated[self.station.usable])]
+
+
+def thinned(station: Station, simulated: np.ndarray, fraction: float, seed: int) -> np.ndarray:
+    """A version's output at only this fraction of its paired steps."""
+    rows = station.paired_with(simulated)
+    kept = spread(rows, math.ceil(fraction * len(rows)), seed)
+    fewer = np.full_like(simulated, np.nan)
+    fewer[kept] = simulated[kept]
+    return fewer
+
+
+def fit_cycles(station: Station, simulated: np.ndarray, seed: int = 0) -> np.ndarray:
+    """The seasonal cycles of the observations and of a version, on the steps that both have."""
+    rows = spread(station.paired_with(simulated), _CYCLE_ROWS, seed)
+    both = np.column_stack([station.observed[rows], simulated[rows]])
+    return fit_cycle(harmonics(station.local_seconds[rows], station.step_seconds), both)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,40 +80,32 @@ class Predictors:
 
     @classmethod
     def fit(
-        cls, cases: Sequence[Case], groups: Mapping[str, str], seed: int = 0, device: str = "cpu"
+        cls,
+        groups: Mapping[str, str],
+        local_seconds: np.ndarray,
+        cycles: dict[str, np.ndarray],
+        sample: Sample | None,
+        seed: int = 0,
+        device: str = "cpu",
     ) -> "Predictors":
-        groups = {case.station.name: groups[case.station.name] for case in cases}
+        """For the stations in `cycles`. `local_seconds` has a step of every month that the version pairs."""
+        groups = {site: groups[site] for site in cycles}
         numbers = {group: number for number, group in enumerate(sorted(set(groups.values())))}
         time_folds = correction = None
         if len(numbers) < FEWEST_SITES:
-            time_folds = TimeFolds.covering(np.concatenate([c.station.local_seconds[c.rows] for c in cases]))
-        elif POOLED[0] in cases[0].predictions:
-            parameters = {case.station.name: case.parameters for case in cases}
-            simulated = {case.station.name: case.simulated for case in cases}
-            sample = Sample.draw([case.station for case in cases], parameters, seed, simulated)
+            time_folds = TimeFolds.covering(local_seconds)
+        elif sample:
             correction = Correction.fit(sample, site_folds(groups), seed, device)
-        cycles = {}
-        for case in cases:
-            station, rows = case.station, spread(case.rows, _CYCLE_ROWS, seed)
-            both = np.column_stack([station.observed[rows], case.simulated[rows]])
-            cycles[station.name] = fit_cycle(
-                harmonics(station.local_seconds[rows], station.step_seconds), both
-            )
         return cls({site: numbers[group] for site, group in groups.items()}, time_folds, cycles, correction)
 
-    def tabulate(self, cases: Iterable[Case]) -> dict[str, np.ndarray]:
-        """Columns over the paired rows of all cases: the observation, and every predictor of it."""
-        parts = [self._columns(number, case) for number, case in enumerate(cases)]
-        return {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-
-    def _columns(self, number: int, case: Case) -> dict[str, np.ndarray]:
-        station, rows, is_paired = case.station, case.rows, case.is_paired
+    def columns(self, case: Case) -> Columns:
+        """On the case's paired rows: the observation, and every predictor of it."""
+        station, rows = case.station, case.rows
         seconds, z, y = station.local_seconds[rows], station.observed[rows], case.simulated[rows]
         seasonal = harmonics(seconds, station.step_seconds) @ self.cycles[station.name].astype(np.float32)
         group = self.time_folds.of(seconds) if self.time_folds else self.group_of[station.name]
-        columns = {name: values[is_paired] for name, values in case.predictions.items()}
+        columns = {name: case.on_rows(values) for name, values in case.predictions.items()}
         columns |= {
-            "case": np.full(len(rows), number, np.int32),
             "group": np.broadcast_to(group, len(rows)).astype(np.int32),
             "local_seconds": seconds,
             "observed": z,
@@ -112,9 +117,8 @@ class Predictors:
         columns["station regression with model"] = (
             columns["station regression"] * 0.75 + (columns["climatology"] + columns["simulated_anomaly"]) / 4
         )
-        if self.correction:
-            x, _ = transferable_inputs(station, case.parameters, rows)
-            columns["corrected model"] = self.correction.predict(station.name, x, y)
+        if self.correction and case.inputs is not None:
+            columns["corrected model"] = self.correction.predict(station.name, case.on_rows(case.inputs), y)
             columns["ridge with model"] = (columns["ridge and process"] * 0.75 + y / 4).astype(np.float32)
             columns["process with model"] = (columns["pooled process"] * 0.75 + y / 4).astype(np.float32)
         return columns
@@ -133,10 +137,16 @@ class Assessment:
     def fit(
         cls,
         predictors: Predictors,
-        table: Mapping[str, np.ndarray],
+        tables: Sequence[Columns],
         bin_width: float,
-        is_reference: np.ndarray,
+        reference_period: tuple[date, date] | None = None,
     ) -> "Assessment":
+        """From each station's columns. The reference period is by default each one's first two years."""
+        table = {name: np.concatenate([each[name] for each in tables]) for name in tables[0]}
+        if reference_period:
+            is_reference = within(reference_period, table["local_seconds"])
+        else:
+            is_reference = np.concatenate([_first_years(each["local_seconds"]) for each in tables])
         z, group = table["observed"], table["group"]
         at_any_station = ["model", *(POOLED + _WITH_MODEL if predictors.correction else ())]
         histograms = {"model": Histograms.fit(z, table["model"], group, bin_width)} | {
@@ -190,10 +200,8 @@ class Assessment:
         return self.stacks[level].winner(self.predictors.group_of[site] if site and by_station else None)
 
 
-def first_years(table: Mapping[str, np.ndarray]) -> np.ndarray:
-    """The default reference period: the rows in each station's first two years."""
-    starts = np.flatnonzero(np.diff(table["case"], prepend=-1))
-    return table["local_seconds"] < table["local_seconds"][starts][table["case"]] + _REFERENCE_YEARS * YEAR
+def _first_years(local_seconds: np.ndarray) -> np.ndarray:
+    return local_seconds < local_seconds[0] + _REFERENCE_YEARS * YEAR
 
 
 def regression_histograms(

@@ -5,16 +5,14 @@ equations. They find less than the benchmark's Gaussian processes do; what count
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from .climatology import fit_cycle, harmonics
-from .inputs import forcing_inputs, transferable_inputs
 from .intervals import Estimate
-from .panel import Panel, time_folds
+from .panel import Excerpt, Panel, time_folds
 from .scaling import Bounds, Ranks
-from .station import Station
 
 Subset = frozenset[str]
 
@@ -40,7 +38,7 @@ def forcing_contributions(panel: Panel) -> dict[str, Contribution]:
     names = list(panel.stations[0].weather)
     choices = [frozenset([name]) for name in names]
     subsets = _subsets(choices)
-    predictions = panel.gather(lambda station, rows: _at_station(station, rows, subsets))
+    predictions = np.concatenate([_at_station(excerpt, subsets) for excerpt in panel.excerpts])
     return dict(zip(names, _contributions(panel, choices, subsets, predictions), strict=True))
 
 
@@ -79,20 +77,15 @@ def _contributions(
     ]
 
 
-def _at_station(station: Station, rows: np.ndarray, subsets: list[Subset]) -> np.ndarray:
+def _at_station(excerpt: Excerpt, subsets: list[Subset]) -> np.ndarray:
     """Predictions by each subset. A variable may matter more when the calendar expects much, as at noon."""
-    seconds, z = station.local_seconds[rows], station.observed[rows]
-    n_clock = forcing_inputs(replace(station, weather={}), rows[:1]).shape[1]
-    # Each variable's inputs are made apart, or rain's buckets would bring temperature and sunshine with them.
-    blocks = {
-        name: forcing_inputs(replace(station, weather={name: values}), rows)[:, n_clock:]
-        for name, values in station.weather.items()
-    }
+    station, blocks = excerpt.station, excerpt.histories
+    seconds, z = station.local_seconds, station.observed
     weather, basis = np.hstack(list(blocks.values())), harmonics(seconds, station.step_seconds)
     owners = [name for name, block in blocks.items() for _ in range(block.shape[1])]
     is_kept = _kept([_ALWAYS, *owners, *owners], subsets)
     penalty = np.repeat([_WEATHER_PENALTY, _PRODUCT_PENALTY], [1 + len(owners), len(owners)])
-    predicted = np.full((len(rows), len(subsets)), np.nan, np.float32)
+    predicted = np.full((len(z), len(subsets)), np.nan, np.float32)
     for training, held_out in time_folds(seconds):
         ranks = Ranks.of(z[training], 0.5)
         target = ranks(z[training])
@@ -111,8 +104,7 @@ def _across_stations(
     In the second, a parameter may follow the season, and may scale the response to the weather. Predictions
     omit the training mean: it is low just where a wet station was left out, and a histogram would learn that.
     """
-    weather = panel.gather(lambda station, rows: transferable_inputs(station, {}, rows)[0])
-    weather = _standardised(Bounds.of(weather)(weather))
+    weather = _standardised(Bounds.of(panel.transferable)(panel.transferable))
     theta = _standardised(values).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
     starts, sizes = np.flatnonzero(np.diff(panel.site, prepend=-1)), np.bincount(panel.site)
 

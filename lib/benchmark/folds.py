@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -51,6 +51,13 @@ class TimeFolds:
         return [(near != fold).all(0) for fold in range(len(self))]
 
 
+def sketch(station: Station) -> Station:
+    """About a step a day, at every hour in turn: enough to tell whether two stations share their forcing."""
+    stride = DAY // station.step_seconds + (station.step_seconds < DAY)
+    rows = np.flatnonzero(station.local_seconds // station.step_seconds % stride == 0)
+    return replace(station.at(rows), step_seconds=stride * station.step_seconds)
+
+
 def site_groups(stations: Sequence[Station], places: Mapping[str, tuple[float, float]]) -> dict[str, str]:
     """Each station's group, named after its first member. A group shares an NLDAS cell or its forcing."""
     from scipy.cluster.hierarchy import DisjointSet  # slow to load, and `compare` needs only the periods
@@ -75,6 +82,8 @@ def site_folds(groups: Mapping[str, str]) -> dict[str, int]:
 
 
 def _same_weather(one: Station, other: Station) -> bool:
+    if not (len(one.observed) and len(other.observed)):
+        return False
     lag = round((other.local_seconds[0] - one.local_seconds[0]) / one.step_seconds)
     compared = 0
     for name, values in one.weather.items():

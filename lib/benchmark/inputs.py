@@ -47,6 +47,14 @@ def transferable_inputs(
     return inputs, inputs.shape[1] - len(constant)
 
 
+def histories(station: Station, rows: np.ndarray) -> dict[str, np.ndarray]:
+    """Each variable's inputs made apart, so that rain's buckets bring no temperature or sunshine along."""
+    return {
+        name: np.hstack(_weather(station, {name: values}, rows), dtype=np.float32)
+        for name, values in station.weather.items()
+    }
+
+
 def _weather(station: Station, weather: Mapping[str, np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
     """For each variable its current and previous value and its exponential averages; then the buckets."""
     days = station.step_seconds / DAY

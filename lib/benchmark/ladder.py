@@ -92,19 +92,18 @@ def _paired(benchmark: np.ndarray, model: np.ndarray) -> np.ndarray:
     return np.column_stack([benchmark, model, model - benchmark])
 
 
-def _climatology(station: Station, rows: np.ndarray) -> np.ndarray:
-    seconds, z = station.local_seconds[rows], station.observed[rows]
-    basis, predicted = harmonics(seconds, station.step_seconds), np.full(len(rows), np.nan)
+def _climatology(station: Station) -> np.ndarray:
+    seconds, z = station.local_seconds, station.observed
+    basis, predicted = harmonics(seconds, station.step_seconds), np.full(len(z), np.nan)
     for training, held_out in time_folds(seconds):
         predicted[held_out] = basis[held_out] @ fit_cycle(basis[training], z[training])
     return predicted
 
 
-def _drivers(station: Station, rows: np.ndarray) -> np.ndarray:
+def _drivers(station: Station) -> np.ndarray:
     """Shortwave, temperature and relative humidity; NaN where unknown."""
     shortwave, kelvin, humidity, pressure = (
-        station.weather[name][rows] if name in station.weather else np.full(len(rows), np.nan)
-        for name in (*_DRIVERS, "pressure")
+        station.weather.get(name, np.full(len(station.observed), np.nan)) for name in (*_DRIVERS, "pressure")
     )
     vapour_kpa = humidity * np.nan_to_num(pressure, nan=_SEA_LEVEL_PA) / 1000 / (0.622 + 0.378 * humidity)
     relative = np.minimum(vapour_kpa / saturation_pressure(kelvin - 273.15), 1)

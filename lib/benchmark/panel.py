@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from .folds import FEWEST_SITES, TimeFolds, site_folds
+from .inputs import histories, transferable_inputs
 from .intervals import Estimate, independent_units, jackknife
 from .scoring import Histograms
 from .station import Station, months, spread
@@ -18,42 +19,56 @@ Fold = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
+class Excerpt:
+    """A station at a few of its steps, with the inputs there that need the whole record."""
+
+    station: Station
+    transferable: np.ndarray
+    histories: dict[str, np.ndarray]
+    """Each variable's own inputs."""
+
+    @classmethod
+    def of(cls, station: Station, rows: np.ndarray) -> "Excerpt":
+        return cls(station.at(rows), transferable_inputs(station, {}, rows)[0], histories(station, rows))
+
+
+def sampled_rows(station: Station, size: int, n_usable: int, seed: int = 0) -> np.ndarray:
+    """A station's part of about `size` of a study's `n_usable` steps.
+
+    Stations weigh by their records, as in the benchmark, but none gets few.
+    """
+    return spread(station.usable, max(round(size / n_usable * len(station.usable)), size // 200), seed)
+
+
+@dataclass(frozen=True, eq=False)
 class Panel:
-    stations: Sequence[Station]
-    rows: list[np.ndarray]
-    """The sampled steps of each station."""
+    excerpts: Sequence[Excerpt]
     groups: Mapping[str, str]
     bin_width: float
 
-    @classmethod
-    def draw(
-        cls,
-        stations: Sequence[Station],
-        groups: Mapping[str, str],
-        bin_width: float,
-        size: int,
-        seed: int = 0,
-    ) -> "Panel":
-        """About `size` steps. Stations weigh by their records, as in the benchmark, but none gets few."""
-        fraction = size / sum(len(station.usable) for station in stations)
-        rows = [spread(s.usable, max(round(fraction * len(s.usable)), size // 200), seed) for s in stations]
-        return cls(stations, rows, groups, bin_width)
+    @property
+    def stations(self) -> list[Station]:
+        return [excerpt.station for excerpt in self.excerpts]
 
-    def gather(self, values_of: Callable[[Station, np.ndarray], np.ndarray]) -> np.ndarray:
-        """`values_of(station, steps)` for all stations, one after another."""
-        return np.concatenate([values_of(*each) for each in zip(self.stations, self.rows, strict=True)])
+    def gather(self, values_of: Callable[[Station], np.ndarray]) -> np.ndarray:
+        """`values_of(station)` for all stations, one after another."""
+        return np.concatenate([values_of(station) for station in self.stations])
 
     @cached_property
     def observed(self) -> np.ndarray:
-        return self.gather(lambda station, rows: station.observed[rows])
+        return self.gather(lambda station: station.observed)
 
     @cached_property
     def local_seconds(self) -> np.ndarray:
-        return self.gather(lambda station, rows: station.local_seconds[rows])
+        return self.gather(lambda station: station.local_seconds)
+
+    @cached_property
+    def transferable(self) -> np.ndarray:
+        return np.concatenate([excerpt.transferable for excerpt in self.excerpts])
 
     @cached_property
     def site(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.rows)), [len(rows) for rows in self.rows])
+        return np.repeat(np.arange(len(self.stations)), [len(station.observed) for station in self.stations])
 
     @property
     def holds_out_sites(self) -> bool:

@@ -36,22 +36,26 @@ class Sample:
     simulated: np.ndarray
 
     @classmethod
-    def draw(
+    def of(
         cls,
-        stations: Sequence[Station],
-        parameters: Mapping[str, Parameters],
+        station: Station,
+        parameters: Parameters,
+        n_sites: int,
         seed: int = 0,
-        simulated: Mapping[str, np.ndarray] | None = None,
+        simulated: np.ndarray | None = None,
     ) -> "Sample":
-        count = max(_SAMPLE_ROWS // len(stations), _FEWEST_ROWS_A_SITE)
-        parts = []
-        for number, station in enumerate(stations):
-            y = simulated[station.name] if simulated else station.observed * 0
-            rows = spread(station.usable[np.isfinite(y[station.usable])], count, seed)
-            x, n_varying = transferable_inputs(station, parameters[station.name], rows)
-            parts.append((np.full(len(rows), number), x, station.observed[rows], y[rows]))
-        site, x, z, y = (np.concatenate(column) for column in zip(*parts, strict=True))
-        return cls([station.name for station in stations], site, x, n_varying, z, y)
+        """One station's part of a sample of `n_sites`."""
+        y = station.observed * 0 if simulated is None else simulated
+        rows = spread(station.paired_with(y), max(_SAMPLE_ROWS // n_sites, _FEWEST_ROWS_A_SITE), seed)
+        x, n_varying = transferable_inputs(station, parameters, rows)
+        return cls([station.name], np.zeros(len(rows), int), x, n_varying, station.observed[rows], y[rows])
+
+    @classmethod
+    def join(cls, parts: Sequence["Sample"]) -> "Sample":
+        """The sample of which these are the stations' parts."""
+        site = np.repeat(np.arange(len(parts)), [len(part.x) for part in parts])
+        x, z, y = map(np.concatenate, zip(*((p.x, p.observed, p.simulated) for p in parts), strict=True))
+        return cls([part.sites[0] for part in parts], site, x, parts[0].n_varying, z, y)
 
     def training_masks(self, folds: Mapping[str, int]) -> dict[int, np.ndarray]:
         fold = np.array([folds[site] for site in self.sites])[self.site]

@@ -1,7 +1,8 @@
 """A station's record, as the benchmark sees it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import date
 from functools import cached_property
 
 import numpy as np
@@ -28,10 +29,28 @@ class Station:
         has_weather = np.any([np.isfinite(values) for values in self.weather.values()], axis=0)
         return np.flatnonzero(np.isfinite(self.observed) & has_weather)
 
+    def paired_with(self, simulated: np.ndarray) -> np.ndarray:
+        """The usable steps at which a model has output."""
+        return self.usable[np.isfinite(simulated[self.usable])]
+
+    def observed_only(self, is_kept: np.ndarray) -> "Station":
+        """The same weather, without the other steps' observations."""
+        return replace(self, observed=np.where(is_kept, self.observed, np.nan))
+
+    def at(self, rows: np.ndarray) -> "Station":
+        """Only these steps. What remembers the weather must be worked out before."""
+        weather = {name: values[rows] for name, values in self.weather.items()}
+        return Station(self.name, self.step_seconds, self.local_seconds[rows], weather, self.observed[rows])
+
 
 def months(local_seconds: np.ndarray) -> np.ndarray:
     """Calendar months, counted from January 1970."""
     return local_seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+
+
+def within(period: tuple[date, date], local_seconds: np.ndarray) -> np.ndarray:
+    first, last = np.array(period, "datetime64[s]").astype(np.int64)
+    return (local_seconds >= first) & (local_seconds < last + DAY)
 
 
 def spread(rows: np.ndarray, count: int, seed: int = 0) -> np.ndarray:

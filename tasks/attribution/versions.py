@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from ...lib.benchmark.attribution import Contribution, forcing_contributions, parameter_contributions
+from ...lib.benchmark.folds import sketch
 from ...lib.benchmark.intervals import Estimate
 from ...lib.benchmark.ladder import RUNGS, Ladder
-from ...lib.benchmark.panel import Panel
+from ...lib.benchmark.panel import Excerpt, Panel, sampled_rows
 from ...lib.benchmark.parameter_columns import parameter_columns, parameter_group
 from ...lib.benchmark.parameter_efficiency import efficiency
 from ...lib.benchmark.pooled import Parameters
@@ -41,16 +42,11 @@ def attribute(
     snapshot: Snapshot, project: Project, target: str, forcing: str, models: list[str]
 ) -> dict[str, dict[Table, pl.DataFrame]]:
     """Each version's rows. What does not depend on the version is computed once."""
-    study, seed = Study.read(snapshot, project, target, forcing), project.benchmark.seed
-    if not study.stations:
+    study = Study.open(snapshot, project, target, forcing)
+    panel, pooled, simulated = _draw_panels(study, models)
+    if not panel.stations or not panel.fold.any():  # nothing can be held out
         return {model: {} for model in models}
-    panel, pooled = (
-        Panel.draw(study.stations, study.groups, BIN_WIDTHS[target], size, seed)
-        for size in (_STATION_ROWS, _POOLED_ROWS)
-    )
-    if not panel.fold.any():  # nothing can be held out
-        return {model: {} for model in models}
-    ladder = Ladder(panel, seed)
+    ladder = Ladder(panel, project.benchmark.seed)
     of_forcing = [_row(panel, _Input("forcing", n, [], c)) for n, c in forcing_contributions(panel).items()]
     parameter_sets = {project.models[model].parameters for model in models}
     inputs = {name: _parameters(pooled, study.parameters(name)) for name in parameter_sets}
@@ -62,10 +58,10 @@ def attribute(
             from .builtin import scores_with_random_others  # most projects need not load the model
 
             choices = [each.members for each in its_inputs]
-            scores = scores_with_random_others(project, model, study, pooled, choices)
+            scores = scores_with_random_others(study, model, pooled, choices)
             for row, each, nats in zip(rows, its_inputs, scores, strict=True):
                 row |= _ends("efficiency", efficiency(pooled, nats, each.contribution.nats_alone))
-        by_table = {INPUT_INFORMATION: of_forcing + rows, LADDER: _contests(ladder, study.simulated(model))}
+        by_table = {INPUT_INFORMATION: of_forcing + rows, LADDER: _contests(ladder, simulated[model])}
         tables[model] = {
             table: pl.DataFrame(
                 [{"model": model, "target": target, **row} for row in its], infer_schema_length=None
@@ -75,16 +71,35 @@ def attribute(
     return tables
 
 
+def _draw_panels(study: Study, models: list[str]) -> tuple[Panel, Panel, dict[str, list[np.ndarray]]]:
+    """The larger panel and the smaller, and each version's output at each station of the larger."""
+    sketches, n_usable = [], 0
+    for station in (station for some in study.slices() for station in some.stations):
+        sketches.append(sketch(station))
+        n_usable += len(station.usable)
+    larger, smaller, seed = [], [], study.project.benchmark.seed
+    simulated: dict[str, list[np.ndarray]] = {model: [] for model in models}
+    for some in study.slices():
+        rows = {s.name: sampled_rows(s, _STATION_ROWS, n_usable, seed) for s in some.stations}
+        larger += [Excerpt.of(s, rows[s.name]) for s in some.stations]
+        smaller += [Excerpt.of(s, sampled_rows(s, _POOLED_ROWS, n_usable, seed)) for s in some.stations]
+        for model in models:
+            y = some.simulated(model)
+            simulated[model] += [y[site][its] if site in y else its * np.nan for site, its in rows.items()]
+    groups, bin_width = study.groups(sketches), BIN_WIDTHS[study.target]
+    return Panel(larger, groups, bin_width), Panel(smaller, groups, bin_width), simulated
+
+
 def _parameters(panel: Panel, parameters: Mapping[str, Parameters]) -> list[_Input]:
     """Each parameter and each group; none where stations are too few to hold out, or have no parameters."""
+    parameters = {station.name: parameters[station.name] for station in panel.stations}
     known = {name for its in parameters.values() for name, values in its.items() if np.isfinite(values).any()}
     if not known or not panel.holds_out_sites:
         return []
     parameters = {site: {n: v for n, v in its.items() if n in known} for site, its in parameters.items()}
     with suppress(ValueError):  # classes of another scheme stay numbers, as they are in the benchmark
         parameters = {site: expand_classes(its) for site, its in parameters.items()}
-    by_station = zip(panel.stations, panel.rows, strict=True)
-    names, values = parameter_columns([(parameters[s.name], s.local_seconds[rows]) for s, rows in by_station])
+    names, values = parameter_columns([(parameters[s.name], s.local_seconds) for s in panel.stations])
     members = {("parameter", name): [name] for name in names}
     for name in names:
         members.setdefault(("group", parameter_group(name)), []).append(name)
@@ -104,10 +119,9 @@ def _row(panel: Panel, each: _Input) -> Row:
     }
 
 
-def _contests(ladder: Ladder, simulated: Mapping[str, np.ndarray]) -> Iterator[Row]:
+def _contests(ladder: Ladder, simulated: list[np.ndarray]) -> Iterator[Row]:
     panel = ladder.panel
-    output = panel.gather(lambda s, rows: simulated[s.name][rows] if s.name in simulated else rows * np.nan)
-    for rung, rows, nats, rmse in ladder.against(output):
+    for rung, rows, nats, rmse in ladder.against(np.concatenate(simulated)):
         row: Row = {"rung": rung, "benchmark": RUNGS[rung], "n": int(rows.sum())}
         row |= {"n_sites": len(np.unique(panel.site[rows]))}
         for index, name in enumerate(("benchmark_nats", "model_nats", "difference_nats")):

@@ -1,61 +1,78 @@
-"""Tasks for the regressions that never see a model, and the keys that they are stored under."""
+"""Tasks that train: at each station, and on samples drawn from all of them."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
-from ...lib.benchmark.folds import site_folds
-from ...lib.benchmark.inputs import forcing_inputs, transferable_inputs
+from ...lib.benchmark.assessment import fit_cycles
 from ...lib.benchmark.per_site import SiteRegression
-from ...lib.benchmark.pooled import Parameters, PooledRegression, Sample
-from ...lib.benchmark.station import Station
-from ...warehouse.project.benchmark import Benchmark
+from ...lib.benchmark.pooled import Parameters, Sample
 from ..runtime import task
-from .stored import content_key
 from .study import Study
-from .subjects import METHOD_VERSION
-
-Predictions = dict[str, np.ndarray]
 
 
-def site_key(station: Station, settings: Benchmark) -> str:
-    used = slice(station.usable[-1] + 1)
-    described = [
-        METHOD_VERSION,
-        settings.seed,
-        settings.step,
-        int(station.local_seconds[0]),
-        *station.weather,
-    ]
-    return content_key(
-        described, station.observed[used], *(values[used] for values in station.weather.values())
-    )
+@dataclass(frozen=True)
+class Draw:
+    """How a sample for a regression across stations is to be drawn."""
+
+    parameters: Mapping[str, Parameters]
+    n_sites: int
+
+    def at(self, sites: Collection[str]) -> "Draw":
+        return Draw({site: self.parameters[site] for site in sites}, self.n_sites)
 
 
-def pooled_key(study: Study, parameters_version: str, settings: Benchmark) -> str:
-    return content_key([site_key(s, settings) for s in study.stations], study.groups, parameters_version)
+@dataclass(eq=False)
+class Lessons:
+    """What has been learnt at some stations, and their part of each sample."""
+
+    at_site: dict[str, SiteRegression] = field(default_factory=dict)
+    samples: dict[str, list[Sample]] = field(default_factory=dict)
+    """By parameter set."""
+    model_samples: dict[str, list[Sample]] = field(default_factory=dict)
+    cycles: dict[str, dict[str, np.ndarray]] = field(default_factory=dict)
+    """By version and site."""
+
+    def add(self, other: "Lessons") -> None:
+        self.at_site |= other.at_site
+        for ours, theirs in ((self.samples, other.samples), (self.model_samples, other.model_samples)):
+            for name, parts in theirs.items():
+                ours.setdefault(name, []).extend(parts)
+        for model, cycles in other.cycles.items():
+            self.cycles.setdefault(model, {}).update(cycles)
 
 
-@task(name="per-station regression")
-def predict_at_site(
-    station: Station, fit: SiteRegression | None, settings: Benchmark
-) -> tuple[SiteRegression, Predictions]:
-    """Train a station's regression unless it is given, and predict with it."""
-    fit = fit or SiteRegression.fit(station, settings.seed, settings.device)
-    return fit, fit.predict(station, forcing_inputs(station, station.usable))
-
-
-@task(name="pooled regression")
-def predict_across_sites(
-    study: Study, parameters: Mapping[str, Parameters], fit: PooledRegression | None, settings: Benchmark
-) -> tuple[PooledRegression, dict[str, Predictions]]:
-    """Train a parameter set's regression unless it is given, and predict at every station."""
-    if fit is None:
-        sample = Sample.draw(study.stations, parameters, settings.seed)
-        fit = PooledRegression.fit(sample, site_folds(study.groups), settings.seed, settings.device)
-    return fit, {
-        station.name: fit.predict(
-            station.name, transferable_inputs(station, parameters[station.name], station.usable)[0]
-        )
-        for station in study.stations
+@task(name="per-station regressions")
+def learn_at_sites(
+    study: Study,
+    sites: Sequence[str],
+    untrained: Collection[str],
+    parameter_sets: Mapping[str, Draw],
+    models: Mapping[str, Draw | None],
+) -> Lessons:
+    """Train at the `untrained` sites, and draw the samples. A version without parameters gets no sample."""
+    some, settings, lessons = study.read(sites), study.project.benchmark, Lessons()
+    seed = settings.seed
+    lessons.at_site = {
+        s.name: SiteRegression.fit(s, seed, settings.device) for s in some.stations if s.name in untrained
     }
+    for name, each in parameter_sets.items():
+        lessons.samples[name] = [
+            Sample.of(s, each.parameters[s.name], each.n_sites, seed) for s in some.stations
+        ]
+    for model, draw in models.items():
+        simulated = some.simulated(model)
+        paired = [(s, simulated[s.name]) for s in some.stations if s.name in simulated]
+        lessons.cycles[model] = {s.name: fit_cycles(s, y, seed) for s, y in paired}
+        if draw:
+            lessons.model_samples[model] = [
+                Sample.of(s, draw.parameters[s.name], draw.n_sites, seed, y) for s, y in paired
+            ]
+    return lessons
+
+
+@task(name="fit across stations")
+def fit_across_sites(fit: Callable[..., Any], *arguments: Any) -> Any:
+    return fit(*arguments)

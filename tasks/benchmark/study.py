@@ -1,8 +1,8 @@
-"""Read what one target and one forcing dataset need from the warehouse."""
+"""One target and one forcing dataset in the warehouse, read a few stations at a time."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from functools import cached_property
 
 import numpy as np
 
@@ -11,61 +11,100 @@ from ...lib.benchmark.inputs import MEMORY_DAYS
 from ...lib.benchmark.pooled import Parameters
 from ...lib.benchmark.station import Station
 from ...warehouse import Snapshot
-from ...warehouse.pairing import Steps, read_observations, read_steps
+from ...warehouse.pairing import Steps, observation_sources, read_steps
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.results import DataVersions
+from ..batches import site_batches
 from .subjects import weather_variables
 
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """The stations that have both observations of a target and forcing."""
+    """Names the data and holds none, so a task on any machine can be handed it and read its own slice."""
 
     snapshot: Snapshot
+    project: Project
     target: str
-    stations: list[Station]
-    grids: dict[str, Steps]
-    since: datetime | None
+    forcing: str
+    variables: list[str]
+    sources: dict[str, list[str]]
+    """The sites that each dataset of observations supplies."""
+    since: datetime | None = None
+    """Earlier observations are left out."""
 
     @classmethod
-    def read(
-        cls, snapshot: Snapshot, project: Project, target: str, forcing: str, since: datetime | None = None
-    ) -> "Study":
-        """With `since`, only the later observations, and the weather that their inputs remember."""
-        step = project.benchmark.step_seconds
-        observed = read_observations(snapshot, project, target, since=since)
+    def open(cls, snapshot: Snapshot, project: Project, target: str, forcing: str) -> "Study":
         variables = weather_variables(DataVersions(snapshot), forcing)
-        remembered = since and since - timedelta(days=MEMORY_DAYS)
+        sources = observation_sources(snapshot, project, target)
+        return cls(snapshot, project, target, forcing, variables, sources)
+
+    @property
+    def sites(self) -> list[str]:
+        """Those with observations. Some may have no forcing at the same time."""
+        return sorted(site for sites in self.sources.values() for site in sites)
+
+    @property
+    def step_seconds(self) -> int:
+        return self.project.benchmark.step_seconds
+
+    def batches(self, sites: Collection[str] | None = None, slots: int = 1) -> list[list[str]]:
+        """`sites`, or all, in groups that are small enough to be read together."""
+        chosen, since = self.sites if sites is None else sites, self._weather_since(MEMORY_DAYS)
+        datasets, variables = [self.forcing, *self.sources], [*self.variables, self.target]
+        return site_batches(self.snapshot, chosen, datasets, variables, since=since, slots=slots)
+
+    def read(self, sites: Collection[str], memory_days: int = MEMORY_DAYS) -> "Slice":
+        """Those of `sites` that have a step with both an observation and forcing."""
+        snapshot, target, step = self.snapshot, self.target, self.step_seconds
+        observed: dict[str, Steps] = {}
+        for dataset, supplied in self.sources.items():
+            wanted = set(sites).intersection(supplied)
+            observed |= read_steps(snapshot, dataset, [target], step, sites=wanted, since=self.since)
+        since = self._weather_since(memory_days)
         grids = read_steps(
-            snapshot, forcing, variables, step, sites=observed, since=remembered, dtype=np.float32
+            snapshot, self.forcing, self.variables, step, sites=observed, since=since, dtype=np.float32
         )
         stations = []
         for site, grid in grids.items():
-            weather = {name: grid.on(grid, name) for name in variables}
+            weather = {name: grid.on(grid, name) for name in self.variables}
             station = Station(site, step, grid.local_seconds, weather, observed[site].on(grid, target))
             if len(station.usable):
                 stations.append(station)
-        return cls(snapshot, target, stations, grids, since)
+        return Slice(self, stations, grids)
 
-    @cached_property
-    def groups(self) -> dict[str, str]:
+    def slices(self) -> Iterator["Slice"]:
+        """The whole study, a batch at a time."""
+        return map(self.read, self.batches())
+
+    def groups(self, stations: list[Station]) -> dict[str, str]:
+        """The stations that are held out together. Their sketches will do."""
         rows = self.snapshot.sql("select site, latitude, longitude from sites").iter_rows()
-        return site_groups(self.stations, {site: (latitude, longitude) for site, latitude, longitude in rows})
+        return site_groups(stations, {site: (latitude, longitude) for site, latitude, longitude in rows})
+
+    def parameters(self, dataset: str | None) -> dict[str, Parameters]:
+        """A parameter set at every site, NaN where it has none."""
+        known = read_parameters(self.snapshot, dataset) if dataset else {}
+        unknown = {name: values * np.nan for name, values in next(iter(known.values()), {}).items()}
+        return {site: known.get(site, unknown) for site in self.sites}
+
+    def _weather_since(self, memory_days: int) -> datetime | None:
+        return self.since and self.since - timedelta(days=memory_days)
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """Some of a study's stations, in memory."""
+
+    study: Study
+    stations: list[Station]
+    grids: dict[str, Steps]
 
     def simulated(self, model: str) -> dict[str, np.ndarray]:
         """A version's output on each station's steps, where any of it meets an observation."""
-        if not self.stations:
-            return {}
-        step = self.stations[0].step_seconds
-        output = read_steps(self.snapshot, model, [self.target], step, sites=self.grids, since=self.since)
-        laid = (
-            (s, output[s.name].on(self.grids[s.name], self.target)) for s in self.stations if s.name in output
+        study, target = self.study, self.study.target
+        output = read_steps(
+            study.snapshot, model, [target], study.step_seconds, sites=self.grids, since=study.since
         )
-        return {station.name: y for station, y in laid if np.isfinite(y[station.usable]).any()}
-
-    def parameters(self, dataset: str | None) -> dict[str, Parameters]:
-        """A parameter set at every station, NaN where it has none."""
-        known = read_parameters(self.snapshot, dataset) if dataset else {}
-        unknown = {name: values * np.nan for name, values in next(iter(known.values()), {}).items()}
-        return {station.name: known.get(station.name, unknown) for station in self.stations}
+        laid = ((s, output[s.name].on(self.grids[s.name], target)) for s in self.stations if s.name in output)
+        return {station.name: y for station, y in laid if len(station.paired_with(y))}

@@ -15,7 +15,7 @@ from ...warehouse import Snapshot
 from ...warehouse.errors import InputError
 from ...warehouse.project.benchmark import Benchmark
 from ..benchmark.stored import content_key
-from ..benchmark.study import Study
+from ..benchmark.study import Slice
 from ..runtime import task
 from . import METHOD_VERSION
 
@@ -34,10 +34,10 @@ class Job:
 class Plan:
     """The stations of a study whose record is long enough, and the regressions on them."""
 
-    def __init__(self, study: Study, settings: Benchmark) -> None:
-        self.study, self.hours = study, paper.record_hours(study.target)
+    def __init__(self, whole: Slice, settings: Benchmark) -> None:
+        self.whole, self.study, self.hours = whole, whole.study, paper.record_hours(whole.study.target)
         self.effort = Effort(settings.paper_tolerance, settings.seed, settings.device)
-        chosen = (Record.choose(station, self.hours, settings.seed) for station in study.stations)
+        chosen = (Record.choose(station, self.hours, settings.seed) for station in whole.stations)
         self.records = {record.station.name: record for record in chosen if record}
         self._hashes = {
             site: content_key(

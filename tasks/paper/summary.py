@@ -44,7 +44,7 @@ def summarise(
     row |= plug_in_split(z, levels, independent_units(site, months(seconds)), bin_width)
     structure_low = [row.pop(f"structure_nats{end}") for end in ("", "_low", "_high")][1]
     row |= {"n": len(z), "n_sites": int(site.max()) + 1, "is_structure_resolved": structure_low > 0}
-    step = plan.study.stations[0].step_seconds
+    step = plan.study.step_seconds
     moments = {name: station_moments(z, values, seconds, site, step) for name, values in columns.items()}
     fits = [*at_sites.values(), *([pooled] if pooled else [])]
     checks = {
@@ -81,7 +81,7 @@ def summarise_lags(plan: Plan, forcing: str, fits: Mapping[str, Fit]) -> pl.Data
     scales = [fit.inverse_length_scales for fit in fits.values() if fit.n_processes]
     if not scales:
         return pl.DataFrame()
-    curve = lag_relevance(np.array(scales), plan.study.stations[0].step_seconds // 3600)
+    curve = lag_relevance(np.array(scales), plan.study.step_seconds // 3600)
     return pl.DataFrame({"target": plan.study.target, "forcing": forcing, "n_sites": len(scales), **curve})
 
 
@@ -91,7 +91,7 @@ def _paired_columns(
     """The steps of the records that the version covers; nothing if they are fewer than two."""
     if not (records := plan.records):
         return {}
-    simulated = plan.study.simulated(model)
+    simulated = plan.whole.simulated(model)
     columns = {
         "observed": np.concatenate([record.observed for record in records.values()]),
         "local_seconds": np.concatenate([record.local_seconds for record in records.values()]),
@@ -141,9 +141,9 @@ def _notes(plan: Plan, row: Mapping[str, Any], section: Model) -> list[str]:
         notes.append("This version assimilates observations, so its information is not split.")
     elif np.isnan(row["parameter_nats"]):
         notes.append("Parameters get no bound: that needs a parameter set and at least two stations.")
-    if left_out := len(plan.study.stations) - len(plan.records):
+    if left_out := len(plan.whole.stations) - len(plan.records):
         notes.append(
-            f"{left_out} of {len(plan.study.stations)} stations have less than {plan.hours:,} complete hours "
+            f"{left_out} of {len(plan.whole.stations)} stations have less than {plan.hours:,} complete hours "
             f"of {plan.study.target} and are left out."
         )
     if (share := row["n"] / sum(len(record.rows) for record in plan.records.values())) < 0.99:

@@ -10,7 +10,7 @@ from sklearn.linear_model import LinearRegression
 
 from landaudit.lib.benchmark.attribution import forcing_contributions, parameter_contributions
 from landaudit.lib.benchmark.ladder import Ladder
-from landaudit.lib.benchmark.panel import Panel
+from landaudit.lib.benchmark.panel import Excerpt, Panel, sampled_rows
 from landaudit.lib.benchmark.parameter_columns import parameter_columns, parameter_group
 from landaudit.lib.benchmark.parameter_efficiency import draw_parameters
 from landaudit.lib.benchmark.station import DAY, Station
@@ -21,7 +21,9 @@ from landaudit.warehouse.variables import BIN_WIDTHS
 
 
 def panel_of(stations, bin_width=5, size=16_000):
-    return Panel.draw(stations, {s.name: s.name for s in stations}, bin_width, size)
+    n_usable = sum(len(s.usable) for s in stations)
+    excerpts = [Excerpt.of(s, sampled_rows(s, size, n_usable)) for s in stations]
+    return Panel(excerpts, {s.name: s.name for s in stations}, bin_width)
 
 
 def twin_panel(twin, target):
@@ -39,9 +41,9 @@ def by_parameter(panel, parameters):
         [
             (
                 {name: np.atleast_1d(values[k]) for name, values in parameters.items()},
-                station.local_seconds[rows],
+                station.local_seconds,
             )
-            for k, (station, rows) in enumerate(zip(panel.stations, panel.rows, strict=True))
+            for k, station in enumerate(panel.stations)
         ]
     )
     return dict(zip(names, parameter_contributions(panel, names, values, [[n] for n in names]), strict=True))
@@ -109,7 +111,7 @@ def test_the_forcing_that_drives_the_observations_has_the_information_of_a_gauss
 
 def test_a_linear_rung_is_least_squares_on_the_other_stations():
     panel = panel_of(formula_stations(lambda weather, site: 0.3 * weather["shortwave_down"] + 10 * site))
-    x = panel.gather(lambda s, rows: np.column_stack(list(s.weather.values())[:2])[rows])
+    x = panel.gather(lambda s: np.column_stack(list(s.weather.values())[:2]))
     is_own = panel.site == 3
     expected = LinearRegression().fit(x[~is_own], panel.observed[~is_own]).predict(x[is_own])
     np.testing.assert_allclose(Ladder(panel).predictions[2][is_own], expected, atol=1e-2)
@@ -121,7 +123,7 @@ def test_a_model_that_knows_only_shortwave_loses_to_the_rungs_that_know_more(n_s
         return 0.3 * weather["shortwave_down"] + 0.3 * (weather["air_temperature"] - 283) ** 2
 
     panel = panel_of(formula_stations(observe, n_sites))
-    contests = list(Ladder(panel).against(panel.gather(lambda s, rows: s.weather["shortwave_down"][rows])))
+    contests = list(Ladder(panel).against(panel.gather(lambda s: s.weather["shortwave_down"])))
     climatology, shortwave, two, clustered = (contest.nats for contest in contests)
     assert climatology.low[2] > 0
     assert abs(shortwave.value[2]) < 0.02

@@ -20,9 +20,19 @@ ENTROPY = 3.86
 
 
 @pytest.fixture(scope="module")
-def study(scan_project):
-    warehouse = Warehouse(scan_project)
-    return Study.read(warehouse.snapshot(), warehouse.project, "soil_moisture_10cm", "station-weather")
+def scan(scan_project):
+    return read_whole(scan_project)
+
+
+def read_whole(folder):
+    warehouse = Warehouse(folder)
+    study = Study.open(warehouse.snapshot(), warehouse.project, "soil_moisture_10cm", "station-weather")
+    return study.read(study.sites)
+
+
+def fit_pooled(whole, stations, parameters):
+    sample = Sample.join([Sample.of(s, parameters[s.name], len(stations)) for s in stations])
+    return PooledRegression.fit(sample, site_folds(whole.study.groups(whole.stations)))
 
 
 def nats(stations, predictions):
@@ -61,11 +71,10 @@ def test_bounds_on_towers(towers):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_with_few_stations_the_folds_do_not_give_away_the_one_left_out(towers, seed):
-    warehouse, rng = Warehouse(towers), np.random.default_rng(seed)
-    real = Study.read(warehouse.snapshot(), warehouse.project, "soil_moisture_10cm", "station-weather")
+    real, rng = read_whole(towers), np.random.default_rng(seed)
     noisy = [replace(s, weather={"wind_speed": rng.normal(size=len(s.observed))}) for s in real.stations]
-    folds = site_folds(real.groups)
-    fit = PooledRegression.fit(Sample.draw(noisy, {s.name: {} for s in noisy}), folds)
+    folds = site_folds(real.study.groups(real.stations))
+    fit = fit_pooled(real, noisy, {s.name: {} for s in noisy})
     forms = [fit.predict(s.name, transferable_inputs(s, {}, s.usable)[0]) for s in noisy]
     observed = np.concatenate([s.observed[s.usable] for s in noisy])
     group = np.repeat([folds[s.name] for s in noisy], [len(s.usable) for s in noisy])
@@ -96,11 +105,11 @@ def test_skill_equals_a_plain_join_of_the_files(scan_project):
     )
 
 
-def test_a_far_stations_weather_out_of_phase_gives_only_station_and_season(study):
-    places = dict(study.snapshot.sql("select site, longitude from sites").iter_rows())
+def test_a_far_stations_weather_out_of_phase_gives_only_station_and_season(scan):
+    places = dict(scan.study.snapshot.sql("select site, longitude from sites").iter_rows())
     stations, regression, climatology = [], [], []
-    for own in study.stations[::2]:
-        far = max(study.stations, key=lambda other: abs(places[other.name] - places[own.name]))
+    for own in scan.stations[::2]:
+        far = max(scan.stations, key=lambda other: abs(places[other.name] - places[own.name]))
         known = np.isfinite(far.weather["air_temperature"])
         weather = {k: np.resize(np.roll(v[known], 182), len(own.observed)) for k, v in far.weather.items()}
         stations.append(swapped := replace(own, weather=weather))
@@ -110,26 +119,26 @@ def test_a_far_stations_weather_out_of_phase_gives_only_station_and_season(study
     assert -0.15 < nats(stations, regression) - nats(stations, climatology) < 0.03
 
 
-def test_random_parameters_score_no_higher_than_none(study):
+def test_random_parameters_score_no_higher_than_none(scan):
     def best_form(parameters):
-        fit = PooledRegression.fit(Sample.draw(study.stations, parameters), site_folds(study.groups))
+        fit = fit_pooled(scan, scan.stations, parameters)
         forms = [
             fit.predict(s.name, transferable_inputs(s, parameters[s.name], s.usable)[0])
-            for s in study.stations
+            for s in scan.stations
         ]
-        return max(nats(study.stations, [at_site[name] for at_site in forms]) for name in forms[0])
+        return max(nats(scan.stations, [at_site[name] for at_site in forms]) for name in forms[0])
 
     rng = np.random.default_rng(0)
-    shapes = {name: len(values) for name, values in study.parameters("noah")["SCAN-2024"].items()}
+    shapes = {name: len(values) for name, values in scan.study.parameters("noah")["SCAN-2024"].items()}
     draws = [
-        {s.name: {name: rng.normal(size=size) for name, size in shapes.items()} for s in study.stations}
+        {s.name: {name: rng.normal(size=size) for name, size in shapes.items()} for s in scan.stations}
         for _ in range(3)
     ]
-    assert np.mean([best_form(draw) for draw in draws]) <= best_form({s.name: {} for s in study.stations})
+    assert np.mean([best_form(draw) for draw in draws]) <= best_form({s.name: {} for s in scan.stations})
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_station_means_shuffled_among_stations_earn_nothing(study, seed):
-    means = np.random.default_rng(seed).permutation([s.observed[s.usable].mean() for s in study.stations])
-    shuffled = [np.full(len(s.usable), mean) for s, mean in zip(study.stations, means, strict=True)]
-    assert nats(study.stations, shuffled) < 0.02 * ENTROPY
+def test_station_means_shuffled_among_stations_earn_nothing(scan, seed):
+    means = np.random.default_rng(seed).permutation([s.observed[s.usable].mean() for s in scan.stations])
+    shuffled = [np.full(len(s.usable), mean) for s, mean in zip(scan.stations, means, strict=True)]
+    assert nats(scan.stations, shuffled) < 0.02 * ENTROPY

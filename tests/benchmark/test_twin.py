@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from landaudit.lib.benchmark.assessment import Assessment, Case, Predictors, first_years
+from landaudit.lib.benchmark.assessment import Assessment, Case, Predictors, fit_cycles
 from landaudit.lib.benchmark.folds import site_folds
 from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
 from landaudit.lib.benchmark.per_site import SiteRegression
@@ -33,18 +33,21 @@ def held_out(twin, name, target):
     table = twin.parameters[version.parameters]
     parameters = {s.name: {k: np.atleast_1d(v[i]) for k, v in table.items()} for i, s in enumerate(stations)}
     groups = {s.name: s.name for s in stations}
-    pooled = PooledRegression.fit(Sample.draw(stations, parameters), site_folds(groups))
-    cases = []
-    for s, simulated in zip(stations, twin.simulated[name][target], strict=True):
-        predictions = SiteRegression.fit(s).predict(s, forcing_inputs(s, s.usable))
-        predictions |= pooled.predict(s.name, transferable_inputs(s, parameters[s.name], s.usable)[0])
-        cases.append(Case(s, simulated, predictions, parameters[s.name]))
-    predictors = Predictors.fit(cases, groups)
-    rows = predictors.tabulate(cases)
-    scores = Assessment.fit(predictors, rows, BIN_WIDTHS[target], first_years(rows)).score(rows)
-    return estimate_split(
-        {level: scores[level] for level in LEVELS}, np.ones(len(rows["case"])), rows["case"]
-    )
+    outputs = list(zip(stations, twin.simulated[name][target], strict=True))
+    blind = Sample.join([Sample.of(s, parameters[s.name], len(stations)) for s in stations])
+    pooled = PooledRegression.fit(blind, site_folds(groups))
+    sample = Sample.join([Sample.of(s, parameters[s.name], len(stations), simulated=y) for s, y in outputs])
+    predictors = Predictors.fit(groups, seconds, {s.name: fit_cycles(s, y) for s, y in outputs}, sample)
+    tables = []
+    for s, simulated in outputs:
+        x, _ = transferable_inputs(s, parameters[s.name], s.usable)
+        predictions = SiteRegression.fit(s).predict(s, forcing_inputs(s, s.usable)) | pooled.predict(
+            s.name, x
+        )
+        tables.append(predictors.columns(Case(s, simulated, predictions, x)))
+    scores = list(map(Assessment.fit(predictors, tables, BIN_WIDTHS[target]).score, tables))
+    means = {level: np.array([each[level].mean() for each in scores]) for level in LEVELS}
+    return estimate_split(means, np.array([len(each["model"]) for each in tables]), np.arange(len(tables)))
 
 
 @pytest.mark.parametrize(("version", "share"), PLANTED.items())
