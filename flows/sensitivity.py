@@ -239,7 +239,7 @@ def _scratch(plan: Plan) -> Iterator[Path]:
     """Beside the warehouse, since the system's temporary folder is often held in memory."""
     folder = plan.project.warehouse_folder / ".sensitivity"
     shutil.rmtree(folder, ignore_errors=True)  # a killed run's; we hold the lock
-    folder.mkdir()
+    folder.mkdir(parents=True)
     try:
         yield folder
     finally:
