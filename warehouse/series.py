@@ -1,7 +1,7 @@
 """Store deliveries of series: replace by the rule, write only what differs, and record the changes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -26,7 +26,7 @@ from .tracks import (
 )
 from .writer import Writer
 
-_STORED_ROWS_AT_ONCE = 3_000_000
+_STORED_ROWS_AT_ONCE = 6_500_000
 
 
 @dataclass(frozen=True)
@@ -76,24 +76,27 @@ def store_deliveries(
     writer: Writer, dataset: str, deliveries: Sequence[Delivered], review: Review | None = None
 ) -> pl.DataFrame:
     """Store several deliveries as `store_series` would one after another, in few commits."""
-    numbered = [
-        as_delivered(delivery.rows).with_columns(source=pl.lit(number, pl.Int32))
-        for number, delivery in enumerate(deliveries)
-        if not delivery.rows.is_empty()
-    ]
-    by_site = _by_site(split_tracks(pl.concat(numbered))) if numbered else {}
-    _refuse_conflicts(by_site)
-    spans = {
-        site: (min(int(t.time[0]) for t in tracks.values()), max(int(t.time[-1]) for t in tracks.values()))
-        for site, tracks in by_site.items()
-    }
-    return _Update(writer, dataset, review, deliveries).carry_out(spans, by_site)
+    update = _Update(writer, dataset, review, [(each.source, each.is_partial) for each in deliveries])
+    update.take([delivery.rows for delivery in deliveries])
+    return update.finish()
+
+
+def store_pieces(
+    writer: Writer, dataset: str, pieces: Iterable[pl.DataFrame], source: str, review: Review | None = None
+) -> pl.DataFrame:
+    """Store one delivery that comes a few whole sites at a time. If a piece raises, nothing is stored."""
+    update = _Update(writer, dataset, review, [(source, False)])
+    with writer.all_or_nothing():
+        for rows in pieces:
+            update.take([rows])
+        return update.finish()
 
 
 def review_again(writer: Writer, dataset: str, review: Review) -> pl.DataFrame:
     """Review all that a dataset holds, as when its settings have changed."""
     update = _Update(writer, dataset, review)
-    return update.carry_out({site: update.inventory.span(site) for site in update.inventory.sites}, {})
+    update.replanned += update.inventory.sites
+    return update.finish()
 
 
 def _by_site(tracks: Tracks) -> dict[str, Tracks]:
@@ -123,21 +126,39 @@ def _refuse_conflicts(by_site: Mapping[str, Tracks]) -> None:
 
 
 class _Update:
-    """Brings spans of time at some sites up to date."""
+    """Brings spans of time at some sites up to date. `sources` are each delivery's, and if it is partial."""
 
     def __init__(
-        self, writer: Writer, dataset: str, review: Review | None, deliveries: Sequence[Delivered] = ()
+        self, writer: Writer, dataset: str, review: Review | None, sources: Sequence[tuple[str, bool]] = ()
     ) -> None:
         self.writer, self.dataset, self.review = writer, dataset, review
         self.inventory = Inventory(writer, dataset)
-        self.sources = np.array([code_of(delivery.source) for delivery in deliveries], np.int32)
-        self.is_partial = np.array([delivery.is_partial for delivery in deliveries], bool)
+        self.sources = np.array([code_of(source) for source, _ in sources], np.int32)
+        self.is_partial = np.array([is_partial for _, is_partial in sources], bool)
         self.changes: list[tuple[str, str, int, int, int, int]] = []
         self.replanned: list[str] = []
+        self.has_written = False
 
-    def carry_out(self, spans: Mapping[str, Span], delivered: Mapping[str, Tracks]) -> pl.DataFrame:
-        self._pass(spans, delivered)
+    def take(self, deliveries: Sequence[pl.DataFrame]) -> None:
+        """The rows of each source, at sites that no other call has."""
+        numbered = [
+            as_delivered(rows).with_columns(source=pl.lit(number, pl.Int32))
+            for number, rows in enumerate(deliveries)
+            if not rows.is_empty()
+        ]
+        by_site = _by_site(split_tracks(pl.concat(numbered))) if numbered else {}
+        _refuse_conflicts(by_site)
+        spans = {
+            site: (min(int(t.time[0]) for t in its.values()), max(int(t.time[-1]) for t in its.values()))
+            for site, its in by_site.items()
+        }
+        self._pass(spans, by_site)
+
+    def finish(self) -> pl.DataFrame:
+        """Review the sites whose plan has changed, and record what was done."""
         self._pass({site: self.inventory.span(site) for site in self.replanned}, {})
+        if self.has_written:
+            self.inventory.save()
         if not self.changes:
             return CHANGES.conform()
         names = ["site", "variable", "first", "last", "n_added", "n_revised"]
@@ -177,7 +198,7 @@ class _Update:
                     fresh |= {key: coming} if coming.size else {}
             if fresh or gone:
                 write_tracks(self.writer, self.dataset, fresh, gone)
-                self.inventory.save()
+                self.has_written = True
 
     def _merged(self, stored: Tracks, delivered: Tracks) -> tuple[Tracks, Counter[Key]]:
         """A site's delivered values after the replacement, and how many an overlapping delivery overruled."""

@@ -1,7 +1,8 @@
 """Bring one dataset up to date from its files or its service."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import polars as pl
@@ -11,7 +12,7 @@ from ...warehouse.inventory import read_whole
 from ...warehouse.project import Project
 from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.results import fingerprint
-from ...warehouse.series import Conflict, Delivered, review_again, store_deliveries
+from ...warehouse.series import Conflict, Delivered, review_again, store_deliveries, store_pieces
 from ...warehouse.tables.inputs import PARAMETERS, SENSORS
 from ...warehouse.writer import Writer, matching
 from ..sources.base import Context, Delivery, File, reader_for, service_for
@@ -168,25 +169,26 @@ class Intake:
         entry.delivery = order
         if previous and previous.delivery == order:
             entry.sites, entry.spans = previous.sites, previous.spans
-        try:
+        with _refusing(entry), reading.on_trial():
             before = path.stat()
             entry.checksum = None if reading.is_gridded else checksum(path)
             entry.bytes, entry.modified_ns = before.st_size, before.st_mtime_ns
             delivery, sites = reading.read(path)
             if (path.stat().st_size, path.stat().st_mtime_ns) != (before.st_size, before.st_mtime_ns):
                 raise OSError("it was still being written")
-        except LandauditError as error:
-            entry.refuse(error)
-        except Exception as error:
-            # No file may stop the others. The cause may lie outside this one, so the next run tries it again.
-            entry.refuse(
-                error.strerror or error if isinstance(error, OSError) else f"it cannot be read: {error!r}"
-            )
-            entry.bytes = None
-        else:
-            if not reading.is_gridded:
-                delivery = replacing(delivery, entry, sites)
-            self._add(entry, delivery, sites)
+        if entry.status == "refused":
+            return entry
+        frames = delivery.frames() if reading.is_gridded else replacing(delivery.frames(), entry, sites)
+        if delivery.pieces is None:
+            (series,) = list(frames) or [None]
+            self._add(entry, replace(delivery, series=series), sites)
+            return entry
+        self._flush()
+        _note(entry, delivery)
+        with _refusing(entry):
+            counted = (_counted(entry, rows) for rows in frames)
+            self.changes.append(store_pieces(self.writer, self.name, counted, entry.path, self.review))
+            self.book.in_use.update(sites)
         return entry
 
     def _fetch(self, name: str) -> None:
@@ -222,15 +224,13 @@ class Intake:
             entry.refuse("; ".join(filter(None, ["the service gave no values", entry.notes])))
 
     def _add(self, entry: Entry, delivery: Delivery, sites: list[str]) -> None:
-        notes = dict.fromkeys([*(entry.notes or "").splitlines(), *delivery.notes])
-        entry.notes = "\n".join(list(notes)[:200]) or None
+        _note(entry, delivery)
         rows = delivery.parameters if delivery.series is None else delivery.series
         if rows is None:
             return
-        entry.n_values = (entry.n_values or 0) + int(rows["value"].is_not_nan().sum())
         self.book.in_use.update(sites)
         self._batch.append((entry, delivery))
-        self._batch_rows += len(rows)
+        self._batch_rows += len(_counted(entry, rows))
         if self._batch_rows >= _BATCH_ROWS or len(self._batch) >= _BATCH_FILES:
             self._flush()
 
@@ -269,3 +269,28 @@ class Intake:
             self.writer.replace(
                 PARAMETERS, rows.with_columns(dataset=pl.lit(self.name)), matching(dataset=self.name)
             )
+
+
+@contextmanager
+def _refusing(entry: Entry) -> Iterator[None]:
+    """No file may stop the others."""
+    try:
+        yield
+    except LandauditError as error:
+        entry.refuse(error)
+    except Exception as error:
+        entry.refuse(
+            error.strerror or error if isinstance(error, OSError) else f"it cannot be read: {error!r}"
+        )
+        # The cause may lie outside the file, so the next run tries it again.
+        entry.bytes = None
+
+
+def _note(entry: Entry, delivery: Delivery) -> None:
+    notes = dict.fromkeys([*(entry.notes or "").splitlines(), *delivery.notes])
+    entry.notes = "\n".join(list(notes)[:200]) or None
+
+
+def _counted(entry: Entry, rows: pl.DataFrame) -> pl.DataFrame:
+    entry.n_values = (entry.n_values or 0) + int(rows["value"].is_not_nan().sum())
+    return rows

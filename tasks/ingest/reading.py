@@ -1,5 +1,7 @@
 """Read one file or zip, and make what it holds ready to store."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -9,7 +11,7 @@ import polars as pl
 from ...warehouse.errors import InputError
 from ...warehouse.project.datasets import Series
 from ...warehouse.tracks import as_delivered
-from ..sources.base import Context, Delivery, joined
+from ..sources.base import Context, Delivery, File, Pieces, gathered
 from ..sources.files import is_zip, unpacked
 from .ledger import Entry
 from .sites import SiteBook
@@ -37,10 +39,20 @@ class Reading:
         self._checked = set()
 
     def read(self, path: Path) -> tuple[Delivery, list[str]]:
-        """What the file holds, and the sites that it has values of. A refused file describes no site."""
+        """What the file holds, and the sites that it has values of."""
+        delivery = self._read(path)
+        if delivery.pieces is None:
+            return self.accept(delivery, may_be_empty=False)
+        sites, frames = delivery.pieces
+        self.book.require(sites)
+        return replace(delivery, pieces=Pieces(sites, self._configured(frames))), sites
+
+    @contextmanager
+    def on_trial(self) -> Iterator[None]:
+        """A refused file describes no site."""
         described = dict(self.book.described)
         try:
-            return self.accept(self._read(path), may_be_empty=False)
+            yield
         except BaseException:
             if described != self.book.described:
                 self.book.described = described
@@ -78,36 +90,53 @@ class Reading:
             own = [file for file in files if file.matches([*self.reader.PATTERNS, *self.site_patterns])]
             if not own:
                 raise InputError(f"the zip has no file named like {', '.join(self.reader.PATTERNS)}")
-            parts = []
-            for file in sorted(own, key=lambda file: not file.matches(self.site_patterns)):
-                try:
-                    parts.append(self.take_sites(self.reader.read(file, self.context)))
-                except InputError as error:
-                    raise InputError(f"{file.name}: {error}") from None
-            return joined(parts)
+            own.sort(key=lambda file: not file.matches(self.site_patterns))
+            return gathered(self._members(own))
+
+    def _members(self, files: list[File]) -> Iterator[Delivery]:
+        for file in files:
+            try:
+                delivery = self.take_sites(self.reader.read(file, self.context))
+                yield replace(delivery, series=None, pieces=None)
+                yield from map(Delivery, delivery.frames())
+            except InputError as error:
+                raise InputError(f"{file.name}: {error}") from None
+
+    def _configured(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        is_empty = True
+        for rows in frames:
+            is_empty = is_empty and not has_values(rows)
+            yield _as_configured(as_delivered(rows), self.context.keys, self.context.role)
+        if is_empty:
+            raise InputError("it holds no values")
 
 
-def replacing(delivery: Delivery, entry: Entry, sites: list[str]) -> Delivery:
-    """Note a file's spans in `entry`, and stretch the delivery over those that the entry had.
+def replacing(frames: Iterable[pl.DataFrame], entry: Entry, sites: list[str]) -> Iterator[pl.DataFrame]:
+    """Stretch a file's series over the spans that `entry` had, and at the end note the new ones there.
 
     The same content under other settings, such as another clock, then leaves nothing of its old reading.
     """
-    earlier = pl.DataFrame({"site": (entry.sites or []) * 2, "time": entry.spans}) if entry.spans else None
-    entry.sites, entry.spans = sites, None
-    if (rows := delivery.series) is None:
-        return delivery
-    time = pl.col("time").to_physical()
-    ends = {"first": time.min(), "last": time.max()}
-    spans = (
-        rows.select(**ends)
-        if len(sites) == 1
-        else rows.group_by("site").agg(**ends).sort(pl.col("site").cast(str))
+    earlier = pl.DataFrame(
+        {"site": (entry.sites or []) * 2 if entry.spans else [], "time": entry.spans or []},
+        {"site": pl.String, "time": pl.Float64},
     )
-    entry.spans = [float(end) for end in (*spans["first"], *spans["last"])]
-    if earlier is None:
-        return delivery
-    blanks = as_delivered(earlier.cast({"time": pl.Int64}), variable=rows[0, "variable"], interval_seconds=0)
-    return replace(delivery, series=pl.concat([rows, blanks]))
+    time, spans, coming = pl.col("time").to_physical(), {}, set(sites)
+    ends = {"first": time.min(), "last": time.max()}
+    for rows in frames:
+        found = (
+            rows.select(site=pl.lit(sites[0]), **ends)
+            if len(sites) == 1
+            else rows.group_by("site").agg(**ends)
+        )
+        spans |= {site: (float(first), float(last)) for site, first, last in found.iter_rows()}
+        coming -= spans.keys()
+        if len(earlier):
+            is_due = ~earlier["site"].is_in(list(coming))
+            due, earlier = earlier.filter(is_due).cast({"time": pl.Int64}), earlier.filter(~is_due)
+            yield pl.concat([rows, as_delivered(due, variable=rows[0, "variable"], interval_seconds=0)])
+        else:
+            yield rows
+    entry.sites, entry.spans = sites, [spans[site][end] for end in (0, 1) for site in sorted(spans)] or None
 
 
 def has_values(rows: pl.DataFrame) -> bool:

@@ -9,7 +9,7 @@ import polars as pl
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File
 from .clock import DAY
-from .formulas import flags_where
+from .formulas import Column, flags_where
 from .netcdf_file import NetCDF, open_netcdf
 from .netcdf_places import Places, locate
 from .netcdf_series import NETCDF_PATTERNS, Reading, for_role, plan_for, station_details
@@ -49,9 +49,12 @@ def read(file: File, context: Context) -> Delivery:
         is_pals = "PALS_dataset_name" in nc.attributes
         usual = "end" if is_pals or times.stamps[0] % DAY == step else "start"
         intervals = times.intervals(keys.stamp or (usual if times.bounds is None else None), step)
-        columns = reading.columns(plan, lambda *_: intervals)
-        columns = {name: replace(c, flags=_gap_flags(reading, name, is_pals)) for name, c in columns.items()}
-        delivery = reading.deliver(plan, columns, clock="local-standard")
+
+        def flagged(tile: Reading) -> dict[str, Column]:
+            columns = tile.columns(plan, lambda *_: intervals)
+            return {name: replace(c, flags=_gap_flags(tile, name, is_pals)) for name, c in columns.items()}
+
+        delivery = reading.deliver(plan, flagged, clock="local-standard")
         if "soil_moisture" not in plan and nc.first_of("SoilMoist") and not keys.variables:
             note = "SoilMoist is left out until `layer_bottoms_cm` gives its layers"
             return replace(delivery, notes=[*delivery.notes, note])

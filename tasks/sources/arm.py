@@ -124,7 +124,7 @@ def read(file: File, context: Context) -> Delivery:
         if has_vapour:
             pressure = next(column for column in results if column.name == "pressure")
             results.append(_specific_humidity(columns["vapor_pressure_mean"], pressure))
-    delivery = deliver(results, places, context)
+    delivery = deliver([(places.sites, results)], places, context)
     # A facility may have both kinds of flux station.
     is_flux = pl.col("variable").is_in(["latent_heat", "sensible_heat"])
     rows = delivery.series

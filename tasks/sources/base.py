@@ -22,13 +22,13 @@ Helpers: `files.File` (plain, gzipped or zipped bytes), `units.convert`, `clock`
 `layers` (depth weights), `tabular.read_table`, and `series_rows` below.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -37,8 +37,9 @@ from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.tables.inputs import SITES
 from ...warehouse.tracks import as_delivered
 from .files import File
+from .spill import Spill
 
-__all__ = ["Context", "Delivery", "File", "joined", "reader_for", "series_rows", "service_for"]
+__all__ = ["Context", "Delivery", "File", "gathered", "joined", "reader_for", "series_rows", "service_for"]
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,14 @@ class Context:
         return hours
 
 
+class Pieces(NamedTuple):
+    """Series that would not fit in memory."""
+
+    sites: list[str]
+    frames: Iterator[pl.DataFrame]
+    """A few whole sites in each. They can be gone through once, which may still raise `InputError`."""
+
+
 @dataclass(frozen=True)
 class Delivery:
     """What a file, or one reply of a service, holds. Any part may be absent."""
@@ -102,6 +111,12 @@ class Delivery:
     """What the user should know, such as a station left out and why. Shown, and kept in `files`."""
     problems: Sequence[str] = ()
     """From a service: failures that make the run fail, though fetching goes on."""
+    pieces: Pieces | None = None
+    """In place of `series`, from a large file."""
+
+    def frames(self) -> Iterator[pl.DataFrame]:
+        """The series, whichever way they come."""
+        return self.pieces.frames if self.pieces else iter([] if self.series is None else [self.series])
 
 
 def series_rows(
@@ -126,6 +141,23 @@ def joined(deliveries: Iterable[Delivery]) -> Delivery:
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     problems = [problem for part in parts for problem in part.problems]
     return Delivery(frames("series"), frames("sites"), frames("parameters"), notes, problems)
+
+
+def gathered(deliveries: Iterable[Delivery]) -> Delivery:
+    """As `joined`, in bounded memory: if the series are large, they come as pieces."""
+    spill, rest = Spill(), []
+    for delivery in deliveries:
+        for rows in delivery.frames():
+            spill.add(as_delivered(rows))
+        rest.append(replace(delivery, series=None, pieces=None))
+    return with_series(joined(rest), spill, spill.groups())
+
+
+def with_series(delivery: Delivery, spill: Spill, frames: Iterator[pl.DataFrame]) -> Delivery:
+    """`frames` are the series of the groups of `spill`."""
+    if spill.is_large:
+        return replace(delivery, pieces=Pieces(spill.sites, frames))
+    return replace(delivery, series=next(frames, None))
 
 
 def reader_for(format_name: str) -> ModuleType:

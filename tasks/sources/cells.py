@@ -1,6 +1,6 @@
 """Text and numbers from a table's cells, as people and spreadsheets write them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import polars as pl
@@ -9,6 +9,27 @@ from ...warehouse.errors import InputError
 
 MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "missing")
 MISSING_NUMBERS = (-9999.0, -9999.9, -9999.99, -99999.0, -6999.0, -999.0, -999.9, -999.99)
+
+
+class RowError(InputError):
+    """Names a row under the header, between `before` and `after`. Rows count from 0."""
+
+    def __init__(self, before: str, row: int, after: str) -> None:
+        super().__init__(f"{before} in row {row + 1} under the header{after}")
+        self._parts = before, row, after
+
+    def below(self, n_rows: int) -> "RowError":
+        before, row, after = self._parts
+        return RowError(before, row + n_rows, after)
+
+
+def per_distinct(labels: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
+    """`function` of a categorical column without nulls, worked out once for each label."""
+    distinct = labels.unique()
+    codes = distinct.to_physical().to_numpy()
+    places = np.zeros(codes.max(initial=0) + 1, np.uint32)
+    places[codes] = np.arange(len(codes))
+    return function(distinct).gather(places[labels.to_physical().to_numpy()]).alias(labels.name)
 
 
 def words(column: pl.Series) -> pl.Series:
@@ -22,20 +43,21 @@ def words(column: pl.Series) -> pl.Series:
 
 def check_filled(column: pl.Series) -> None:
     if column.has_nulls():
-        raise InputError(
-            f"column {column.name!r} is empty in row {column.is_null().arg_true()[0] + 1} under the header. "
-            "Fill it in, or take out the row if it holds units, totals or a remark"
+        raise RowError(
+            f"column {column.name!r} is empty",
+            column.is_null().arg_true()[0],
+            ". Fill it in, or take out the row if it holds units, totals or a remark",
         )
+
+
+def has_commas(frame: pl.DataFrame) -> bool:
+    return any(c.dtype == pl.String and c.str.contains(",", literal=True).any() for c in frame.iter_columns())
 
 
 def has_decimal_comma(frame: pl.DataFrame) -> bool:
     """Whether some cell is a number whose comma cannot be a thousands separator."""
     pattern = r"^\s*[-+−]?((0|\d{4,}|[\d. ]+[. ]\d{3})?,\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)\s*$"
-    return any(
-        column.str.contains(",", literal=True).any() and column.str.contains(pattern).any()
-        for column in frame.iter_columns()
-        if column.dtype == pl.String
-    )
+    return any(has_commas(c.to_frame()) and c.str.contains(pattern).any() for c in frame.iter_columns())
 
 
 def numbers(
@@ -79,8 +101,9 @@ def _typed_numbers(cells: pl.Series, missing: list[str], decimal_comma: bool) ->
     text = text.str.replace_all(rf"[{group}\s'’]", "").zip_with(is_grouped, text)
     values = text.str.replace(mark, ".", literal=True).cast(pl.Float64, strict=False)
     if len(bad := (values.is_null() & text.is_not_null()).arg_true()):
-        raise InputError(
-            f"column {cells.name!r} has {cells[bad[0]][:40]!r} in row {bad[0] + 1} under the header, "
-            "which is not a number. If it means missing, list it in `missing`"
+        raise RowError(
+            f"column {cells.name!r} has {cells[bad[0]][:40]!r}",
+            bad[0],
+            ", which is not a number. If it means missing, list it in `missing`",
         )
     return values

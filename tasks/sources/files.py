@@ -6,24 +6,25 @@ import unicodedata
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import IO
+from typing import IO, Any
 
 from bs4 import UnicodeDammit
 
 from ...warehouse.errors import InputError
 
-MOST_BYTES = 2 * 1024**3
-"""Of one file in memory, after unpacking. A file that is read from its `path` has no limit."""
+MOST_BYTES = 1024**3
+"""Of a file that is held in memory whole, after unpacking."""
 MOST_MEMBERS = 100_000
 MOST_PACKING = 500
 """Unpacked over packed size. Station files that are nearly all fill values reach about 100."""
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # after any byte-order mark
 _ALWAYS_ALLOWED = 64 * 1024**2
+_BLOCK = 1024**2
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError, RuntimeError)
 
 
@@ -31,21 +32,33 @@ _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplem
 class File:
     name: str
     """Without folders or `.gz`."""
-    read: Callable[[], bytes]
-    """The whole content, unpacked."""
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    """The content as a stream, unpacked."""
     path: Path | None = None
     """Where it lies on disk, if it is not packed: a large file can be read in part from there."""
 
     @classmethod
     def at(cls, path: Path) -> "File":
         if path.suffix.lower() == ".gz":
-            return cls(path.stem, lambda: _gunzip(path.open("rb"), path.stat().st_size))
-        return cls(path.name, partial(_read_plain, path), path)
+            return cls(path.stem, lambda: _unpacking(path.open("rb"), path.stat().st_size, is_gzip=True))
+        return cls(path.name, lambda: path.open("rb"), path)
 
     @classmethod
     def of(cls, name: str, content: bytes) -> "File":
         """Bytes that are already in memory, such as a service's reply."""
-        return cls(name, lambda: content)
+        return cls(name, lambda: io.BytesIO(content))
+
+    def read(self, most_bytes: int = MOST_BYTES) -> bytes:
+        """The whole content."""
+        content = io.BytesIO()
+        is_too_large = self.path is not None and self.path.stat().st_size > most_bytes
+        with self.open() as stream:
+            while not is_too_large and (block := stream.read(_BLOCK)):
+                content.write(block)
+                is_too_large = content.tell() > most_bytes
+        if is_too_large:
+            raise InputError(f"it is larger than {most_bytes // 1024**2:,} MiB; split it")
+        return content.getvalue()
 
     def matches(self, patterns: Iterable[str]) -> bool:
         return any(fnmatchcase(self.name.lower(), pattern) for pattern in patterns)
@@ -75,7 +88,7 @@ def unpacked(path: Path) -> Iterator[list[File]]:
         check_packing(archive)
         named = ((PurePosixPath(e.filename.replace("\\", "/")).name, e) for e in archive.infolist())
         yield [
-            File(name.removesuffix(".gz"), partial(_read_member, archive, entry))
+            File(name.removesuffix(".gz"), partial(_open_member, archive, entry))
             for name, entry in named
             if not (entry.is_dir() or is_litter(name))
         ]
@@ -89,39 +102,45 @@ def check_packing(archive: zipfile.ZipFile) -> None:
     entries = archive.infolist()
     if len(entries) > MOST_MEMBERS:
         raise InputError(f"it holds more than {MOST_MEMBERS:,} files")
-    packed = sum(entry.compress_size for entry in entries)
-    if sum(entry.file_size for entry in entries) > max(_ALWAYS_ALLOWED, MOST_PACKING * packed):
+    check_unpacked(sum(e.file_size for e in entries), sum(e.compress_size for e in entries))
+
+
+def check_unpacked(size: int, packed_size: int) -> None:
+    if size > max(_ALWAYS_ALLOWED, MOST_PACKING * packed_size):
         raise InputError(f"it unpacks to more than {MOST_PACKING} times its size")
-    _check_size(max((entry.file_size for entry in entries), default=0))
 
 
-def _check_size(size: int) -> None:
-    if size > MOST_BYTES:
-        raise InputError(f"it is larger than {MOST_BYTES // 1024**3} GiB; split it, or save it as Parquet")
-
-
-def _read_plain(path: Path) -> bytes:
-    _check_size(path.stat().st_size)
-    return path.read_bytes()
-
-
-def _read_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
+@contextmanager
+def _open_member(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> Iterator[IO[bytes]]:
     try:
-        content = archive.read(entry)
+        member = archive.open(entry)
     except _DAMAGE as error:
         raise InputError(f"it cannot be unzipped ({error})") from None
-    return _gunzip(io.BytesIO(content), entry.compress_size) if entry.filename.endswith(".gz") else content
+    with _unpacking(member, entry.compress_size, is_gzip=entry.filename.endswith(".gz")) as stream:
+        yield stream
 
 
-def _gunzip(packed: IO[bytes], size: int) -> bytes:
-    content = io.BytesIO()
-    try:
-        with packed, gzip.open(packed) as stream:
-            while block := stream.read(1024**2):
-                content.write(block)
-                _check_size(content.tell())
-                if content.tell() > max(_ALWAYS_ALLOWED, MOST_PACKING * size):
-                    raise InputError(f"it unpacks to more than {MOST_PACKING} times its size")
-    except _DAMAGE as error:
-        raise InputError(f"the gzip file is damaged or cut short ({error})") from None
-    return content.getvalue()
+@contextmanager
+def _unpacking(packed: IO[bytes], packed_size: int, *, is_gzip: bool) -> Iterator[IO[bytes]]:
+    with packed, gzip.open(packed) if is_gzip else packed as stream:
+        yield io.BufferedReader(_Unpacked(stream, packed_size))
+
+
+class _Unpacked(io.RawIOBase):
+    """Refuses a stream that is damaged or that swells too much."""
+
+    def __init__(self, stream: IO[bytes] | gzip.GzipFile, packed_size: int) -> None:
+        self._stream, self._packed_size, self._size = stream, packed_size, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        try:
+            block = self._stream.read(min(len(buffer), _BLOCK))
+        except _DAMAGE as error:
+            raise InputError(f"it cannot be unpacked: it is damaged or cut short ({error})") from None
+        self._size += len(block)
+        check_unpacked(self._size, self._packed_size)
+        buffer[: len(block)] = block
+        return len(block)

@@ -1,5 +1,6 @@
 """`format = "netcdf"`: any CF grid or station file, described by the project file or by a ready mapping."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File
 from .clock import DAY
-from .formulas import Formulas, provider_flags
+from .formulas import Column, Formulas, Terms, provider_flags
 from .netcdf_file import Field, NetCDF, open_netcdf
 from .netcdf_mappings import CONVENTIONS, PLAIN, STANDARD_NAMES, Convention
 from .netcdf_places import locate
@@ -30,13 +31,18 @@ def read(file: File, context: Context) -> Delivery:
             ready = {} if set(keys.columns) - set(COORDINATES) else _self_described(nc)
         plan = plan_for(nc, ready, context)
         reading = Reading(nc, context, locate(nc, context), read_times(nc, keys.columns.get("time")))
-        columns = reading.columns(plan, partial(_timing, reading.times, convention, context))
-        flags = provider_flags(reading.values(keys.columns["flag"])[0]) if "flag" in keys.columns else None
-        layers = _declared_layers(nc, convention)
-        for name, column in columns.items():
-            is_profile = column.layers is None and layers is not None and len(column.values) == len(layers)
-            columns[name] = replace(column, flags=flags, layers=layers if is_profile else column.layers)
-        return reading.deliver(plan, columns)
+        return reading.deliver(plan, partial(_columns, plan, convention))
+
+
+def _columns(plan: Mapping[str, Terms], convention: Convention, tile: Reading) -> dict[str, Column]:
+    columns = tile.columns(plan, partial(_timing, tile.times, convention, tile.context))
+    flag = tile.context.keys.columns.get("flag")
+    flags = provider_flags(tile.values(flag)[0]) if flag else None
+    layers = _declared_layers(tile.nc, convention)
+    for name, column in columns.items():
+        is_profile = column.layers is None and layers is not None and len(column.values) == len(layers)
+        columns[name] = replace(column, flags=flags, layers=layers if is_profile else column.layers)
+    return columns
 
 
 def _self_described(nc: NetCDF) -> Formulas:

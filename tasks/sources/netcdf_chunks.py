@@ -20,9 +20,11 @@ import numpy as np
 
 Picked = tuple[tuple[int, tuple[int, ...]], ...]
 """Each axis of space, and every station's index along it."""
+Box = tuple[tuple[int, range], ...]
+"""Each other axis, and the wanted stretch of it."""
 
 _SMALLEST_VALUES = 2048
-_LARGEST_BYTES = 1024**3
+_LARGEST_REMEMBERED = 1_000_000
 _LARGEST_AHEAD_BYTES = 4 * 1024**2
 _INFLATERS = ThreadPoolExecutor(2, "inflate")
 
@@ -69,21 +71,16 @@ class Chunks:
             if storage and is_small and (packed := storage.packed((0,) * len(storage.shape))):
                 self._ahead[name] = _INFLATERS.submit(deflate.zlib_decompress, packed, storage.chunk_bytes)
 
-    def gather(self, name: str, shape: tuple[int, ...], picked: Picked) -> np.ndarray | None:
-        """The variable's other axes, then the stations. None where the library must do it."""
+    def gather(self, name: str, shape: tuple[int, ...], picked: Picked, box: Box) -> np.ndarray | None:
+        """The variable's other axes within `box`, then the stations. None where the library must do it."""
         storage = self._storage(name)
         if storage is None or storage.shape != shape:
             return None
         self._read.append(name)
-        dtype, axes = storage.dtype, dict(picked)
-        stored = np.empty(
-            [*(size for axis, size in enumerate(shape) if axis not in axes), len(picked[0][1])], dtype
-        )
-        places = (
-            _in_one_chunk(shape, picked)
-            if storage.chunk == shape
-            else _in_chunks(shape, storage.chunk, picked)
-        )
+        dtype = storage.dtype
+        stored = np.empty([*(len(along) for _, along in box), len(picked[0][1])], dtype)
+        is_granule = storage.chunk == shape and stored.size <= _LARGEST_REMEMBERED
+        places = (_in_granule if is_granule else _in_chunks)(storage.chunk, picked, box)
         for origin, target, positions in places:
             if ahead := self._ahead.pop(name, None):
                 inflated = ahead.result()
@@ -127,8 +124,9 @@ class Chunks:
         if not is_shuffled and filters != [h5py.h5z.FILTER_DEFLATE]:
             return None
         storage = _Storage(dataset, dataset.shape, layout.get_chunk(), dataset.dtype, is_shuffled)
-        is_worthwhile = math.prod(storage.chunk) >= _SMALLEST_VALUES and storage.chunk_bytes <= _LARGEST_BYTES
-        return storage if is_worthwhile and storage.dtype.kind in "iuf" else None
+        return (
+            storage if math.prod(storage.chunk) >= _SMALLEST_VALUES and storage.dtype.kind in "iuf" else None
+        )
 
 
 _Place = tuple[tuple[int, ...], tuple[Any, ...], np.ndarray]
@@ -136,25 +134,25 @@ _Place = tuple[tuple[int, ...], tuple[Any, ...], np.ndarray]
 
 
 @lru_cache(maxsize=8)
-def _in_one_chunk(shape: tuple[int, ...], picked: Picked) -> list[_Place]:
-    return list(_in_chunks(shape, shape, picked))
+def _in_granule(chunk: tuple[int, ...], picked: Picked, box: Box) -> list[_Place]:
+    return list(_in_chunks(chunk, picked, box))
 
 
-def _in_chunks(shape: tuple[int, ...], chunk: tuple[int, ...], picked: Picked) -> Iterator[_Place]:
+def _in_chunks(chunk: tuple[int, ...], picked: Picked, box: Box) -> Iterator[_Place]:
     indices = {axis: np.array(along) for axis, along in picked}
     strides = [math.prod(chunk[axis + 1 :]) for axis in range(len(chunk))]
-    others = [axis for axis in range(len(shape)) if axis not in indices]
+    origins = [range(along.start - along.start % chunk[axis], along.stop, chunk[axis]) for axis, along in box]
     within = np.sum([along % chunk[axis] * strides[axis] for axis, along in indices.items()], axis=0)
     corners = np.array([along - along % chunk[axis] for axis, along in indices.items()]).T
     for corner in np.unique(corners, axis=0):
         stations = np.flatnonzero((corners == corner).all(axis=1))
         origin = dict(zip(indices, corner.tolist(), strict=True))
-        for starts in itertools.product(*(range(0, shape[axis], chunk[axis]) for axis in others)):
+        for starts in itertools.product(*origins):
             positions, target = np.zeros((), np.int64), []
-            for axis, start in zip(others, starts, strict=True):
-                length = min(chunk[axis], shape[axis] - start)
+            for (axis, along), start in zip(box, starts, strict=True):
+                low, high = max(start, along.start), min(start + chunk[axis], along.stop)
                 origin[axis] = start
-                target.append(slice(start, start + length))
-                positions = positions[..., None] + np.arange(length) * strides[axis]
-            at = tuple(origin[axis] for axis in range(len(shape)))
+                target.append(slice(low - along.start, high - along.start))
+                positions = positions[..., None] + np.arange(low - start, high - start) * strides[axis]
+            at = tuple(origin[axis] for axis in range(len(chunk)))
             yield at, (*target, stations), positions[..., None] + within[stations]

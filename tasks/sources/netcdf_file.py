@@ -15,10 +15,12 @@ import netCDF4
 import numpy as np
 
 from ...warehouse.errors import InputError, suggest
-from .netcdf_chunks import Chunks
+from .files import check_unpacked
+from .netcdf_chunks import Box, Chunks
 
-MOST_VALUES = 200_000_000
-"""Per variable and file: 40 years of hours in 4 layers at 100 stations are 140 million."""
+MOST_VALUES = 50_000_000
+"""Read at once, as a coordinate is, or a tower's variable. Many stations' records are read in tiles."""
+MOST_CHUNK_BYTES = 1024**3
 
 _HDF5, _CLASSIC = b"\x89HDF", b"CDF"
 _CELLS_PER_CALL = 4000
@@ -41,6 +43,8 @@ class Field:
     shape: tuple[int, ...]
     attributes: Mapping[str, Any]
     dtype: np.dtype
+    chunk: tuple[int, ...] | None = None
+    """The shape of the blocks in which it is stored, unless it lies in one run."""
 
     @property
     def is_text(self) -> bool:
@@ -95,7 +99,8 @@ class NetCDF:
             variable = self._variable(name)
             with LIBRARY_LOCK:
                 described = variable.dimensions, variable.shape, variable.__dict__, np.dtype(variable.dtype)
-            self._fields[name] = Field(name, *described)
+                chunk = variable.chunking()
+            self._fields[name] = Field(name, *described, tuple(chunk) if isinstance(chunk, list) else None)
         return self._fields[name]
 
     def first_of(self, *names: str) -> str | None:
@@ -103,10 +108,15 @@ class NetCDF:
         found = (self._spellings.get(name) or self._spellings.get(name.lower()) for name in names)
         return next(filter(None, found), None)
 
+    def require_plausible(self, count: int) -> None:
+        """Chunks that were never written take no room, so a tiny file can claim any number of values."""
+        content = self._content
+        check_unpacked(count, len(content) if isinstance(content, bytes) else content.stat().st_size)
+
     def stored(self, name: str, index: Any = ...) -> np.ndarray:
         """Values as they are in the file."""
-        if index is ...:
-            _require_modest(name, math.prod(self.field(name).shape))
+        field = self.field(name)
+        _require_modest(field, math.prod(field.shape) if index is ... else 0)
         variable = self._variable(name)
         with LIBRARY_LOCK:
             variable.set_auto_maskandscale(False)
@@ -122,61 +132,57 @@ class NetCDF:
             stored = netCDF4.chartostring(stored, encoding="utf-8")
         return [f"{x:.15g}" if isinstance(x, float) else str(x).strip() for x in stored.ravel().tolist()]
 
-    def at(self, name: str, cells: Cells, *, keep_invalid: bool = False) -> np.ndarray:
+    def at(
+        self,
+        name: str,
+        cells: Cells,
+        stretches: Mapping[str, slice] | None = None,
+        *,
+        keep_invalid: bool = False,
+    ) -> np.ndarray:
         """A variable at the stations: its other dimensions in the file's order, then one for the stations.
 
-        Values outside the file's valid range count as missing, unless `keep_invalid`.
+        `stretches` narrow those dimensions. Values out of the valid range are missing unless `keep_invalid`.
         """
         field = self.field(name)
         picked = {axis: cells[d] for axis, d in enumerate(field.dimensions) if d in cells}
+        box = tuple(
+            (axis, range(field.shape[axis])[(stretches or {}).get(d, slice(None))])
+            for axis, d in enumerate(field.dimensions)
+            if d not in cells
+        )
+        shape = (*(len(along) for _, along in box), len(next(iter(picked.values()), [0])))
+        _require_modest(field, math.prod(shape))
         if not picked:
-            return self._unpack(field, self.stored(name)[..., None], keep_invalid)
-        others = [size for axis, size in enumerate(field.shape) if axis not in picked]
-        shape = (*others, len(next(iter(picked.values()))))
-        _require_modest(name, math.prod(shape))
+            stored = self.stored(name, tuple(slice(along.start, along.stop) for _, along in box) or ...)
+            return self._unpack(field, stored[..., None], keep_invalid)
         indices = tuple((axis, tuple(along.tolist())) for axis, along in picked.items())
-        stored = self._chunks.gather(name, field.shape, indices) if self._chunks else None
-        if stored is None:
-            stored = self._from_library(field, picked, shape)
+        gathered = self._chunks.gather(name, field.shape, indices, box) if self._chunks else None
+        stored = self._from_library(field, picked, box, shape) if gathered is None else gathered
         return self._unpack(field, stored, keep_invalid)
 
     def _from_library(
-        self, field: Field, picked: dict[int, np.ndarray], shape: tuple[int, ...]
+        self, field: Field, picked: dict[int, np.ndarray], box: Box, shape: tuple[int, ...]
     ) -> np.ndarray:
-        """Read the box round the stations if they are dense, else each one's column, a stretch at a time."""
+        """Read the area round the stations if they are dense, else each one's column, a stretch at a time."""
         stored = np.empty(shape, field.dtype)
-        box = math.prod(int(np.ptp(along)) + 1 for along in picked.values())
-        is_dense = box <= min(_CELLS_PER_CALL * shape[-1], _BLOCK_VALUES // 4)
+        area = math.prod(int(np.ptp(along)) + 1 for along in picked.values())
+        is_dense = area <= min(_CELLS_PER_CALL * shape[-1], _BLOCK_VALUES // 4)
         groups = [np.arange(shape[-1])] if is_dense else np.arange(shape[-1])[:, None]
-        index: list[Any] = [slice(None)] * len(field.shape)
-        outer = next((axis for axis in range(len(index)) if axis not in picked), None)
-        for stretch, stations in itertools.product(self._stretches(field, outer, box * is_dense), groups):
-            if outer is not None:
-                index[outer] = stretch
+        index = {axis: slice(along.start, along.stop) for axis, along in box}
+        for stretch, stations in itertools.product(_stretches(field, box, area * is_dense), groups):
+            for axis, whole in box[:1]:
+                index[axis] = slice(whole[stretch].start, whole[stretch].stop)
             inside = []
             for axis, along in picked.items():
                 low = along[stations].min()
                 index[axis] = slice(low, along[stations].max() + 1)
                 inside.append(along[stations] - low)
-            block = np.moveaxis(self.stored(field.name, tuple(index)), list(picked), range(-len(picked), 0))
-            stored[stretch][..., stations] = block[(..., *inside)]
+            block = self.stored(field.name, tuple(index[axis] for axis in sorted(index)))
+            stored[stretch][..., stations] = np.moveaxis(block, list(picked), range(-len(picked), 0))[
+                (..., *inside)
+            ]
         return stored
-
-    def _stretches(self, field: Field, axis: int | None, cells: int) -> list[Any]:
-        """Short enough to bound memory, and for the library's cache of chunks to serve every station."""
-        if axis is None:
-            return [...]
-        with LIBRARY_LOCK:
-            chunk = self._variable(field.name).chunking()
-        size = field.shape[axis]
-        if isinstance(chunk, list):
-            length = (
-                max(_BLOCK_VALUES * size // max(math.prod(field.shape), 1) // chunk[axis], 1) * chunk[axis]
-            )
-        else:
-            length = max(size, 1)
-        length = min(length, _BLOCK_VALUES // max(cells, 1))
-        return [slice(start, start + length) for start in range(0, size, length)]
 
     def _unpack(self, field: Field, stored: np.ndarray, keep_invalid: bool) -> np.ndarray:
         if stored.dtype.kind not in "iuf":
@@ -232,8 +238,23 @@ class NetCDF:
             self._dataset.close()
 
 
-def _require_modest(name: str, count: int) -> None:
+def _stretches(field: Field, box: Box, cells: int) -> list[slice]:
+    """Of the first axis of `box`: short enough to bound memory, and for the library's cache of chunks to
+    serve every station."""
+    if not box:
+        return [slice(None)]
+    axis, along = box[0]
+    length = _BLOCK_VALUES // max(cells * math.prod(len(other) for _, other in box[1:]), 1)
+    if field.chunk:
+        cached = _BLOCK_VALUES * field.shape[axis] // max(math.prod(field.shape), 1)
+        length = min(length, max(cached // field.chunk[axis], 1) * field.chunk[axis])
+    return [slice(start, start + max(length, 1)) for start in range(0, len(along), max(length, 1))]
+
+
+def _require_modest(field: Field, count: int) -> None:
     if count > MOST_VALUES:
         raise InputError(
-            f"{name} would take {count:,} values at once; the limit is {MOST_VALUES:,}. Split the file"
+            f"{field.name} would take {count:,} values at once; the limit is {MOST_VALUES:,}. Split the file"
         )
+    if field.chunk and math.prod(field.chunk) * field.dtype.itemsize > MOST_CHUNK_BYTES:
+        raise InputError(f"{field.name} is stored in chunks of more than 1 GiB; rewrite it with `nccopy -c`")

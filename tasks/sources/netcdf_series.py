@@ -1,14 +1,18 @@
 """What the NetCDF formats share: read the planned variables at the stations, and deliver them."""
 
-from collections.abc import Callable, Mapping
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress, starmap
 
 import numpy as np
 import polars as pl
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.variables import VARIABLES, WEATHER
-from .base import Context, Delivery
+from . import spill
+from .base import Context, Delivery, gathered
 from .formulas import Column, Formulas, Terms, as_rows, choose, evaluate, layer_in_name, terms_of
 from .netcdf_file import Field, NetCDF
 from .netcdf_places import Places, listed
@@ -72,6 +76,8 @@ class Reading:
     places: Places
     times: Times
     keep_invalid: bool = False
+    stretch: slice = dataclasses.field(default_factory=lambda: slice(None))
+    """Of the times."""
 
     def columns(self, plan: Mapping[str, Terms], timing: Timing) -> dict[str, Column]:
         feeds = {name: variable for variable, terms in plan.items() for _, name in terms}
@@ -79,9 +85,8 @@ class Reading:
         for name, variable in feeds.items():
             field = self.nc.field(name)
             layers = self._layers(field) if variable in ("soil_moisture", "soil_temperature") else None
-            columns[name] = Column(
-                name, field.text("units"), self.values(name), *timing(field, variable), layers
-            )
+            ends, lengths = (each[self.stretch] for each in timing(field, variable))
+            columns[name] = Column(name, field.text("units"), self.values(name), ends, lengths, layers)
         return columns
 
     def values(self, name: str) -> np.ndarray:
@@ -100,20 +105,53 @@ class Reading:
             raise InputError(
                 f"{name} has the dimensions {field.dimensions}: more or other than time, depth and place"
             )
-        values = self.nc.at(name, self.places.cells, keep_invalid=self.keep_invalid)
+        values = self.nc.at(
+            name, self.places.cells, {time or "": self.stretch}, keep_invalid=self.keep_invalid
+        )
         if time in others and len(self.times.stamps) > 1:
             values = np.moveaxis(values, list(others).index(time), -2)
-        values = values.reshape(-1, len(self.times.stamps), values.shape[-1])
+        values = values.reshape(-1, len(self.times.stamps[self.stretch]), values.shape[-1])
         if codes := [code for code in self.context.keys.missing if not isinstance(code, str)]:
             values = np.where(np.isin(values.astype(np.float32), np.array(codes, np.float32)), np.nan, values)
         # Several sites may share a file's one point.
         return values if self.places.cells else values.repeat(len(self.places.sites), axis=-1)
 
     def deliver(
-        self, plan: Mapping[str, Terms], columns: Mapping[str, Column], clock: str = "utc"
+        self,
+        plan: Mapping[str, Terms],
+        columns_of: Callable[["Reading"], Mapping[str, Column]],
+        clock: str = "utc",
     ) -> Delivery:
-        delivery = deliver(evaluate(plan, columns, self.context.keys), self.places, self.context, clock)
+        """`columns_of` reads the planned variables of one tile."""
+        tiles = (
+            (tile.places.sites, evaluate(plan, columns_of(tile), self.context.keys))
+            for tile in self._tiles([self.nc.field(name) for terms in plan.values() for _, name in terms])
+        )
+        delivery = deliver(tiles, self.places, self.context, clock)
         return replace(delivery, notes=[*delivery.notes, *absent_notes(plan, self.context)])
+
+    def _tiles(self, fields: list[Field]) -> Iterator["Reading"]:
+        """Stations and times in parts that fit in memory. They follow the file's chunks, which are then
+        inflated only a few times, whether they run along time or across stations."""
+        cells, time = self.places.cells, self.times.dimension or ""
+        n_times, n_sites = len(self.times.stamps), len(self.places.sites)
+        levels = sum(
+            math.prod(size for d, size in zip(f.dimensions, f.shape, strict=True) if d not in (*cells, time))
+            for f in fields
+        )
+        self.nc.require_plausible(levels * n_times * (n_sites if cells else 1))
+        points = max(spill.VALUES_AT_ONCE // 2 // max(levels, 1), 1)
+        if n_times * n_sites <= points:
+            yield self
+            return
+        run = min(max(_run_of_times(field, time) for field in fields), points)
+        length = max(points // n_sites // run, 1) * run
+        order = np.lexsort(list(cells.values())[::-1]) if cells else np.arange(n_sites)
+        for stations in np.array_split(order, math.ceil(n_sites / max(points // length, 1))):
+            sites = [self.places.sites[station] for station in stations]
+            places = Places(sites, {dimension: along[stations] for dimension, along in cells.items()})
+            for start in range(0, n_times, length):
+                yield replace(self, places=places, stretch=slice(start, start + length))
 
     def _layers(self, field: Field) -> np.ndarray | None:
         """From a depth coordinate, or from a name such as `SoilM_0_10cm`."""
@@ -134,26 +172,41 @@ class Reading:
         return layer_in_name(field.name)
 
 
-def deliver(columns: list[Column], places: Places, context: Context, clock: str = "utc") -> Delivery:
-    """A station whose cell has no value at all is in water: it gets a note, and nothing is stored."""
-    if not columns:
-        raise InputError("it holds none of the variables that `variables` lists")
-    notes = list(places.notes)
-    if places.is_grid and context.role != "satellite":
-        is_water = np.all([np.isnan(column.values).all(axis=(0, 1)) for column in columns], axis=0)
-        water = [site for site, is_in in zip(places.sites, is_water, strict=True) if is_in]
-        if is_water.all():
+def _run_of_times(field: Field, time: str) -> int:
+    """How many of a station's times lie together in the file."""
+    if time not in field.dimensions:
+        return 1
+    axis = field.dimensions.index(time)
+    return field.chunk[axis] if field.chunk else field.shape[axis] if axis else 1
+
+
+def deliver(
+    tiles: Iterable[tuple[list[str], list[Column]]], places: Places, context: Context, clock: str = "utc"
+) -> Delivery:
+    """A tile is some stations and their columns. A station whose cell has no value at all is in water: it
+    gets a note, and nothing is stored."""
+    is_local = (context.keys.clock or clock) == "local-standard"
+    with_values: set[str] = set()
+
+    def rows(sites: list[str], columns: list[Column]) -> Delivery:
+        if not columns:
+            raise InputError("it holds none of the variables that `variables` lists")
+        is_empty = np.all([np.isnan(column.values).all(axis=(0, 1)) for column in columns], axis=0)
+        with_values.update(compress(sites, ~is_empty))
+        offsets = np.array([round(context.utc_offset(site) * 3600) for site in sites]) if is_local else 0
+        return Delivery(as_rows(columns, sites, offsets))
+
+    delivery, notes = gathered(starmap(rows, tiles)), list(places.notes)
+    water = [site for site in places.sites if site not in with_values] if places.is_grid else []
+    if water and context.role != "satellite":
+        if not with_values:
             raise InputError(f"it has only water or missing values in the cells of {listed(water)}")
-        if water:
-            notes.append(f"in a water or masked cell, and left out: {listed(water)}")
-    elif places.is_grid and all(np.isnan(column.values).all() for column in columns):
+        notes.append(f"in a water or masked cell, and left out: {listed(water)}")
+    elif water and not with_values:
         # Clouds are no fault of the file.
         return Delivery(sites=pl.DataFrame({"site": places.sites}), notes=notes)
-    offsets: np.ndarray | int = 0
-    if (context.keys.clock or clock) == "local-standard":
-        offsets = np.array([round(context.utc_offset(site) * 3600) for site in places.sites])
     sites = pl.DataFrame({"site": places.sites, **places.details}).fill_nan(None) if places.details else None
-    return Delivery(as_rows(columns, places.sites, offsets), sites, notes=notes)
+    return replace(delivery, sites=sites, notes=notes)
 
 
 def station_details(nc: NetCDF, **names: tuple[str, ...]) -> dict[str, list]:

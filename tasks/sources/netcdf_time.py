@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import cftime
 import numpy as np
@@ -42,7 +42,7 @@ class Times:
     increment: int | None = None
     """The step that the file declares, in seconds."""
 
-    @property
+    @cached_property
     def step(self) -> int | None:
         """The step that the times show or the file declares."""
         if len(self.stamps) > 2 and np.isin(np.diff(self.stamps) // DAY, range(28, 32)).all():

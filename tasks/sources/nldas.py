@@ -52,7 +52,7 @@ def read(file: File, context: Context) -> Delivery:
         plan = plan_for(nc, formulas, context, speller(nc.names))
         reading = Reading(nc, context, locate(nc, context, CELL_DEGREES), read_times(nc))
         timing = _timing(reading.times, context, said)
-        return reading.deliver(plan, reading.columns(plan, lambda _, variable: timing(variable)))
+        return reading.deliver(plan, lambda tile: tile.columns(plan, lambda _, variable: timing(variable)))
 
 
 def _read_grib(file: File, context: Context) -> Delivery:
@@ -64,7 +64,7 @@ def _read_grib(file: File, context: Context) -> Delivery:
         for _, name in terms:
             times, column = fields[name]
             columns[name] = column(*_timing(times, context, file.name)(variable))
-    return deliver(evaluate(plan, columns, context.keys), places, context)
+    return deliver([(places.sites, evaluate(plan, columns, context.keys))], places, context)
 
 
 def _timing(

@@ -107,7 +107,7 @@ def from_replies(
             flags = flags_where(values == 0, "provider: false zero") if _NEVER_ZERO.fullmatch(name) else None
             unit = replies[name][0].header.entries.get("unit") or _usual_unit(name)
             columns[name] = Column(name, unit, values, *intervals, layer_in_name(name), flags)
-    return deliver(evaluate(plan, columns, context.keys), Places(sites, is_grid=True), context)
+    return deliver([(sites, evaluate(plan, columns, context.keys))], Places(sites, is_grid=True), context)
 
 
 def parse_reply(content: bytes, keys: Series) -> Reply:

@@ -1,6 +1,7 @@
 """`format = "table"`: series, parameters and the sites table in landaudit's own layout."""
 
 import json
+from functools import cached_property
 
 import polars as pl
 
@@ -8,45 +9,114 @@ from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import Series, Sites
 from ...warehouse.tables.inputs import SITES
 from ...warehouse.variables import VARIABLES
-from .base import Context, Delivery, File, series_rows
-from .cells import check_filled
-from .clock import DAY, to_utc, usual_interval
-from .tabular import has_decimal_comma, numbers, plain_name, read_cells, require, split_unit, words
-from .times import read_times
+from .base import Context, Delivery, File, series_rows, with_series
+from .cells import RowError, check_filled, has_commas, has_decimal_comma, numbers, per_distinct, words
+from .spill import Spill
+from .table_times import Stamps
+from .tabular import Batches, plain_name, read_cells, require, split_unit
 from .units import convert
 
 PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.parquet", "*.pq", "*.xlsx")
 
 _KEYS = ("site", "time", "date", "sensor", "depth_m")
-_ENOUGH_TIMES = 24
+_USUAL_UNITS = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "kg/kg": "g/kg", "1": "percent"}
 
 
 def read(file: File, context: Context) -> Delivery:
     if not isinstance(context.section, Series):
         return Delivery(parameters=_read_parameters(file, context))
-    keys = context.section
-    cells = read_cells(file, [*_KEYS, *VARIABLES], keys)
-    if cells.is_empty():
-        raise InputError("it has a header but no rows")
-    times = _intervals(cells, _site_column(cells, context), context)
-    comma = has_decimal_comma(cells.drop("site", "time", "date", "sensor", strict=False))
-    labels = {}
-    if "sensor" in cells.columns or "depth_m" in cells.columns:
-        labels = _sensors(cells, comma)
-    parts: dict[str, pl.DataFrame] = {}
-    for column in cells.drop(_KEYS, strict=False).iter_columns():
-        variable, unit = _variable(column.name, keys)
-        if variable in parts:
-            raise InputError(f"two columns hold {variable}")
-        values = numbers(column, keys.missing, decimal_comma=comma)
-        if unit is not None:
-            seconds = times["interval_seconds"]
-            values = convert(values, unit, variable, interval_seconds=seconds if seconds.min() else None)
-        _check_plausible(values, variable, unit)
-        parts[variable] = series_rows(times, variable, values, **labels)
-    if not parts:
-        raise InputError("it has no column of values")
-    return Delivery(pl.concat(parts.values()))
+    return _SeriesTable(file, context).deliver()
+
+
+class _SeriesTable:
+    """Parses a table batch by batch, and then works out intervals and units a few whole sites at a time.
+
+    What only the whole file can tell is looked up when a batch first raises the question.
+    """
+
+    def __init__(self, file: File, context: Context) -> None:
+        self.context, self.keys = context, context.keys
+        self.batches = Batches(file, [*_KEYS, *VARIABLES], self.keys)
+        self.stamps = Stamps(self.batches, context)
+        self.spill = Spill()
+        self.units: dict[str, str | None] = {}
+        self.plausible: set[str] = set()
+
+    def deliver(self) -> Delivery:
+        n_rows = 0
+        for cells in self.batches:
+            if not cells.is_empty():
+                try:
+                    self.spill.add(self._parsed(cells), len(self.units))
+                except RowError as error:
+                    raise error.below(n_rows) from None
+                n_rows += len(cells)
+        if not n_rows:
+            raise InputError("it has a header but no rows")
+        self.steps = self.stamps.steps(self.spill.groups(["site", "time"]))
+        return with_series(Delivery(), self.spill, map(self._series, self.spill.groups()))
+
+    def _parsed(self, cells: pl.DataFrame) -> pl.DataFrame:
+        if self.keys.site and ("site" not in cells.columns or self._is_one_site):
+            sites = pl.repeat(self.keys.site, len(cells), dtype=pl.Categorical, eager=True).alias("site")
+        else:
+            sites = _site_column(cells, self.context)
+        columns = {"site": sites, "time": self.stamps.read(cells, sites)}
+        comma = has_commas(_numeric(cells)) and self._has_decimal_comma
+        columns |= _sensors(cells, comma)
+        for column in cells.drop(_KEYS, strict=False).iter_columns():
+            variable, unit = _variable(column.name, self.keys)
+            if variable in columns:
+                raise InputError(f"two columns hold {variable}")
+            values = numbers(column, self.keys.missing, decimal_comma=comma)
+            columns[variable] = values.cast(pl.Float32) if column.dtype == pl.Float32 else values
+            self.units[variable] = unit
+        if not self.units:
+            raise InputError("it has no column of values")
+        return pl.DataFrame(columns)
+
+    @cached_property
+    def _is_one_site(self) -> bool:
+        seen: set[object] = set()
+        return all(len(seen := seen | set(cells["site"].unique())) <= 1 for cells in self.batches)
+
+    @cached_property
+    def _has_decimal_comma(self) -> bool:
+        return any(has_decimal_comma(_numeric(cells)) for cells in self.batches)
+
+    def _series(self, rows: pl.DataFrame) -> pl.DataFrame:
+        times = self.stamps.intervals(rows, self.steps)
+        labels = {name: rows[name] for name in ("sensor", "depth_m") if name in rows.columns}
+        parts = []
+        for variable in self.units:
+            values = self._converted(rows[variable], times)
+            # Where most of the file is impossible, so is most of some group.
+            if variable not in self.plausible and 2 * len(_outside(values)) > values.count():
+                self._check_plausible(_outside(values))
+            parts.append(series_rows(times, variable, values, **labels))
+        return pl.concat(parts)
+
+    def _converted(self, values: pl.Series, times: pl.DataFrame) -> pl.Series:
+        values, seconds = values.cast(pl.Float64), times["interval_seconds"]
+        if (unit := self.units[values.name]) is None:
+            return values
+        return convert(values, unit, values.name, interval_seconds=seconds if seconds.min() else None)
+
+    def _check_plausible(self, examples: pl.Series) -> None:
+        """A column that is mostly impossible is in another unit, and flagging its values would hide that."""
+        variable, excess = examples.name, 0
+        for rows in self.spill.groups(["site", "time", variable]):
+            values = self._converted(rows[variable], self.stamps.intervals(rows, self.steps))
+            excess += 2 * len(_outside(values)) - values.count()
+        if excess > 0:
+            known = VARIABLES[variable]
+            raise InputError(
+                f"most of {variable} lies outside {known.lowest:g} to {known.highest:g} {known.unit} (such "
+                f"as {examples[0]:g}, read as {self.units[variable] or known.unit}). Give its unit, as in "
+                f'units = {{ {variable} = "{_USUAL_UNITS.get(known.unit, "...")}" }}, or list the code in '
+                "`missing`"
+            )
+        self.plausible.add(variable)
 
 
 def read_sites(file: File, keys: Sites) -> pl.DataFrame:
@@ -91,17 +161,22 @@ def _read_parameters(file: File, context: Context) -> pl.DataFrame:
 
 def _site_column(cells: pl.DataFrame, context: Context) -> pl.Series:
     """Identifiers as the sites table spells them, whatever their letter case here."""
-    fixed = getattr(context.section, "site", None)
-    if fixed and ("site" not in cells.columns or cells["site"].n_unique() == 1):
-        return pl.repeat(fixed, len(cells), dtype=pl.Categorical, eager=True).alias("site")
     require(cells, "site")
     sites = words(cells["site"])
     check_filled(sites)
-    if unknown := set(sites.unique()) - set(context.details):
-        folded = {site.casefold(): site for site in context.details}
-        if len(folded) == len(context.details):
-            sites = sites.replace({site: folded.get(site.casefold(), site) for site in unknown})
-    return sites.cast(pl.Categorical)
+    folded = {site.casefold(): site for site in context.details}
+    if len(folded) < len(context.details):
+        return sites.cast(pl.Categorical)
+    return per_distinct(
+        sites.cast(pl.Categorical),
+        lambda distinct: pl.Series(
+            [folded.get(site.casefold(), site) for site in distinct], dtype=pl.Categorical
+        ),
+    )
+
+
+def _numeric(cells: pl.DataFrame) -> pl.DataFrame:
+    return cells.drop("site", "time", "date", "sensor", strict=False)
 
 
 def _sensors(cells: pl.DataFrame, comma: bool) -> dict[str, pl.Series]:
@@ -113,76 +188,7 @@ def _sensors(cells: pl.DataFrame, comma: bool) -> dict[str, pl.Series]:
         at = (depths * 100).round(1).cast(pl.String).str.strip_suffix(".0") + "cm"
         named = labels.get("sensor", at)
         labels["sensor"] = at if named is at else (named + " " + at).fill_null(named).fill_null(at)
-    return labels
-
-
-def _intervals(cells: pl.DataFrame, sites: pl.Series, context: Context) -> pl.DataFrame:
-    """`site, time, interval_seconds` of each row."""
-    keys = context.keys
-    if "time" not in cells.columns:
-        if "date" not in cells.columns:
-            raise InputError("it has no column 'time' or 'date'. Name the right one in `columns`")
-        days, _ = read_times(cells["date"], keys.time_format)
-        if (is_timed := days != days.dt.truncate("1d")).any():
-            raise InputError(f"column 'date' has a time of day, {days.filter(is_timed)[0]}; name it 'time'")
-        known = {
-            site: row["utc_offset_hours"] for site, row in context.details.items() if keys.clock != "utc"
-        }
-        hours = sites.cast(pl.String).replace_strict(known, default=0, return_dtype=pl.Float64).fill_null(0)
-        step = keys.step_seconds
-        if step is not None and step < DAY:
-            raise InputError(f"`step` is {keys.step!r}, but the file has dates without times")
-        ends = to_utc(days, hours - (step or DAY) / 3600)
-        return pl.DataFrame([sites, ends]).with_columns(interval_seconds=step or DAY)
-    stamps = cells["time"]
-    if "date" in cells.columns and words(stamps).str.contains(r"^\d\d?:\d\d").all():
-        stamps = (words(cells["date"]).str.strip_suffix(" 00:00:00") + " " + words(stamps)).alias("time")
-    clock, hours = read_times(stamps, keys.time_format)
-    if hours.has_nulls():
-        if keys.clock is None:
-            raise InputError(
-                f"the time {str(stamps.filter(hours.is_null())[0])!r} has no zone. Add Z or an offset, "
-                'or set clock = "utc" or "local-standard"; for daily values name the column \'date\''
-            )
-        bare = sites.filter(hours.is_null()).unique()
-        known = {site: 0 if keys.clock == "utc" else context.utc_offset(site) for site in bare}
-        hours = hours.fill_null(
-            sites.cast(pl.String).replace_strict(known, default=0, return_dtype=pl.Float64)
-        )
-    times = pl.DataFrame([sites, to_utc(clock, hours)])
-    if keys.step_seconds is not None or context.role == "satellite" or keys.stamp == "instant":
-        times = times.with_columns(interval_seconds=keys.step_seconds or 0)
-    else:
-        times = times.join(_steps(times, context), on="site", maintain_order="left")
-    if share := {"start": 1, "middle": 0.5}.get(keys.stamp or "end"):
-        if times["interval_seconds"].min() == 0:
-            raise InputError(f"its times have no step, which stamp = {keys.stamp!r} needs; set `step`")
-        rest = pl.duration(seconds=(pl.col("interval_seconds") * share).cast(pl.Int64))
-        times = times.with_columns(pl.col("time") + rest)
-    return times
-
-
-def _steps(times: pl.DataFrame, context: Context) -> pl.DataFrame:
-    """Each site's `interval_seconds`, told from its times."""
-    by_site = times.group_by("site").agg(pl.col("time").dt.epoch("s"))
-    steps = []
-    for site, seconds in zip(by_site["site"], by_site["time"], strict=True):
-        held, at = context.steps.get(site), seconds.to_numpy()
-        # A short delivery with gaps would pass for a coarser one, so it keeps the step that is held.
-        is_as_before = (
-            held is not None and len(at) < _ENOUGH_TIMES and not (held and ((at - at[0]) % held).any())
-        )
-        steps.append(held if is_as_before else usual_interval(at))
-    found = by_site.select(
-        "site", n=pl.col("time").list.len(), interval_seconds=pl.Series(steps, dtype=pl.Int32)
-    )
-    # A few times may lie evenly by chance, so sites with few of them follow the file as a whole.
-    votes = (
-        found.drop_nulls().group_by("interval_seconds").agg(pl.col("n").sum()).sort("n", "interval_seconds")
-    )
-    usual = votes["interval_seconds"][-1] if len(votes) else 0
-    is_own = (pl.col("n") >= _ENOUGH_TIMES) | pl.col("site").cast(pl.String).is_in(list(context.steps))
-    return found.select("site", pl.when(is_own).then("interval_seconds").fill_null(usual))
+    return labels | {name: labels[name].cast(pl.Categorical) for name in labels.keys() & {"sensor"}}
 
 
 def _variable(heading: str, keys: Series) -> tuple[str, str | None]:
@@ -197,15 +203,6 @@ def _variable(heading: str, keys: Series) -> tuple[str, str | None]:
     return variable, keys.units.get(variable, unit)
 
 
-def _check_plausible(values: pl.Series, variable: str, unit: str | None) -> None:
-    """A column that is mostly impossible is in another unit, and flagging its values would hide that."""
-    known = VARIABLES[variable]
-    is_outside = ~values.is_between(known.lowest, known.highest)
-    if is_outside.sum() > values.count() / 2:
-        hints = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "kg/kg": "g/kg", "1": "percent"}
-        example = hints.get(known.unit, "...")
-        raise InputError(
-            f"most of {variable} lies outside {known.lowest:g} to {known.highest:g} {known.unit} (such as "
-            f"{values.filter(is_outside)[0]:g}, read as {unit or known.unit}). Give its unit, as in "
-            f'units = {{ {variable} = "{example}" }}, or list the code in `missing`'
-        )
+def _outside(values: pl.Series) -> pl.Series:
+    known = VARIABLES[values.name]
+    return values.filter(~values.is_between(known.lowest, known.highest))

@@ -5,28 +5,36 @@ import io
 import re
 import zipfile
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import TableKeys
 from .cells import has_decimal_comma, numbers, words
-from .files import File, check_packing, decode
+from .files import File, check_packing
+from .text_blocks import text_blocks
 
 __all__ = ["has_decimal_comma", "numbers", "read_cells", "read_numbers", "read_table", "require", "words"]
 
 MOST_COLUMNS = 10_000
 _MOST_TITLE_LINES = 500
 _HEAD = 262_144
-_MOST_CELLS_PER_BYTE = 8
+_MOST_CELLS_PER_BYTE = 4
+_CELLS_AT_ONCE = 3_000_000
 _SEPARATORS = ",;\t|"
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
+
+_Part = tuple[list[str], pl.DataFrame]
+"""A table's headings, and some of its rows."""
 
 
 def read_table(
@@ -61,19 +69,46 @@ def read_cells(
     file: File, expected: Collection[str], keys: TableKeys | None = None, *, is_header_required: bool = True
 ) -> pl.DataFrame:
     """The rows under a table's header, renamed as `keys` ask. Cells of text files stay text."""
-    keys = keys or TableKeys()
-    renames = {plain_name(theirs): ours for ours, theirs in keys.columns.items()}
-    names = {plain_name(name): name for name in expected} | renames
-    try:
-        if file.matches(["*.parquet", "*.pq"]):
-            frame = pl.read_parquet(file.path or file.read(), glob=False, hive_partitioning=False)
-            header = frame.columns
-        elif file.matches(["*.xlsx", "*.xlsm"]):
-            header, frame = _read_workbook(file.read(), names, keys.sheet, is_header_required)
-        else:
-            header, frame = _read_text(decode(file.read()), names, is_header_required)
-    except (pl.exceptions.PolarsError, csv.Error) as error:
-        raise InputError(f"it cannot be read as a table: {str(error).splitlines()[0][:200]}") from None
+    return pl.concat(Batches(file, expected, keys or TableKeys(), is_header_required))
+
+
+@dataclass
+class Batches:
+    """`read_cells` in parts that fit in memory, as often as wanted. A small table is parsed only once."""
+
+    file: File
+    expected: Collection[str]
+    keys: TableKeys
+    is_header_required: bool = True
+    _only: pl.DataFrame | None = None
+
+    def __iter__(self) -> Iterator[pl.DataFrame]:
+        batches = self._read() if self._only is None else iter([self._only])
+        first = list(islice(batches, 2))
+        self._only = first[0] if len(first) == 1 else None
+        return chain(first, batches)
+
+    def _read(self) -> Iterator[pl.DataFrame]:
+        file, keys = self.file, self.keys
+        renames = {plain_name(theirs): ours for ours, theirs in keys.columns.items()}
+        names = {plain_name(name): name for name in self.expected} | renames
+        try:
+            if file.matches(["*.parquet", "*.pq"]):
+                parts = _read_parquet(file)
+            elif file.matches(["*.xlsx", "*.xlsm"]):
+                parts = iter([_read_workbook(file.read(), names, keys.sheet, self.is_header_required)])
+            else:
+                parts = _read_text(file, names, self.is_header_required)
+            for header, frame in parts:
+                yield _named(header, frame, names, self.expected, keys)
+        except (pl.exceptions.PolarsError, pa.ArrowException, csv.Error) as error:
+            raise InputError(f"it cannot be read as a table: {str(error).splitlines()[0][:200]}") from None
+
+
+def _named(
+    header: list[str], frame: pl.DataFrame, names: dict[str, str], expected: Collection[str], keys: TableKeys
+) -> pl.DataFrame:
+    """The columns that count under their proper names, and the rows that are not blank."""
     ignored = [pattern.lower() for pattern in keys.ignore]
     columns = []
     for position, (heading, column) in enumerate(zip(header, frame.iter_columns(), strict=True)):
@@ -86,18 +121,20 @@ def read_cells(
             continue
         if heading:
             columns.append(column.alias(name))
-        elif (filled := words(column).drop_nulls()).len():
+        elif column.count() and (filled := words(column).drop_nulls()).len():
             raise InputError(f"column {position + 1} has no heading, but holds {filled[0][:40]!r}")
     for name, count in Counter(column.name for column in columns).items():
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}")
     if not columns:
         raise InputError("it has no columns")
-    is_blank = (
-        pl.nth(i).str.strip_chars().fill_null("") == "" if c.dtype == pl.String else pl.nth(i).is_null()
-        for i, c in enumerate(columns)
-    )
-    return pl.DataFrame(columns).filter(~pl.all_horizontal(is_blank))
+    named = pl.DataFrame(columns)
+    is_blank = pl.repeat(True, len(named), eager=True)
+    for column in columns:
+        is_blank &= words(column).is_null() if column.dtype == pl.String else column.is_null()
+        if not is_blank.any():
+            return named
+    return named.filter(~is_blank)
 
 
 def read_numbers(
@@ -219,31 +256,42 @@ def _check_complete(ending: str, header: _Header) -> None:
         raise InputError(f"it is cut short: its last line, {last[:60]!r}, has fewer cells than the header")
 
 
-def _read_text(text: str, names: Collection[str], is_required: bool) -> tuple[list[str], pl.DataFrame]:
-    if "\r" in text:
-        text = re.sub(r"\r+\n?", "\n", text)
-    text = text.rstrip("\x1a")
-    header = _locate_header(text, names, is_required)
-    _check_complete(text[max(header.end, len(text) - _HEAD) :], header)
+def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterator[_Part]:
+    blocks = text_blocks(file)
+    first = next(blocks)
+    head = first[:_HEAD].decode(errors="ignore")
+    header = _locate_header(head, names, is_required)
     # Two spare columns catch a row with more cells than the header, and a blank first row fixes the width.
     cells = [*header.cells, "", ""]
-    body = (header.separator * (len(cells) - 1) + "\n" + text[header.end :]).encode()
-    if body.count(b"\n") * len(cells) > _MOST_CELLS_PER_BYTE * len(body) + 10**6:
-        raise InputError("nearly all of its rows are empty, or have far fewer cells than the header")
-    frame = pl.read_csv(
-        body,
-        has_header=False,
-        separator=header.separator,
-        infer_schema=False,
-        comment_prefix="#",
-        truncate_ragged_lines=True,
-    )
-    return cells, frame
+    blank = (header.separator * (len(cells) - 1) + "\n").encode()
+    for block in chain([first[len(head[: header.end].encode()) :]], blocks):
+        _check_complete(block[block.rfind(b"\n") + 1 :].decode(), header)
+        if block.count(b"\n") * len(cells) > _MOST_CELLS_PER_BYTE * len(block) + 10**6:
+            raise InputError("nearly all of its rows are empty, or have far fewer cells than the header")
+        frame = pl.read_csv(
+            blank + block,
+            has_header=False,
+            separator=header.separator,
+            infer_schema=False,
+            comment_prefix="#",
+            truncate_ragged_lines=True,
+        )
+        yield cells, frame[1:]
 
 
-def _read_workbook(
-    content: bytes, names: Collection[str], sheet: str | None, is_required: bool
-) -> tuple[list[str], pl.DataFrame]:
+def _read_parquet(file: File) -> Iterator[_Part]:
+    source = file.path or pa.BufferReader(file.read())
+    metadata = pq.read_metadata(source)
+    labels = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
+    with pq.ParquetFile(source, read_dictionary=labels, pre_buffer=False, buffer_size=1024**2) as parquet:
+        header = parquet.schema_arrow.names
+        batches = parquet.iter_batches(_CELLS_AT_ONCE // max(len(header), 1), use_threads=False)
+        for batch in batches if metadata.num_rows else [parquet.schema_arrow.empty_table()]:
+            frame = pl.DataFrame(batch.rename_columns([str(i) for i in range(len(header))]))
+            yield header, frame.cast({pl.Categorical: pl.String})
+
+
+def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is_required: bool) -> _Part:
     import fastexcel
 
     def load(name: str, kind: Literal["string", "float"], rows: int | None = None) -> pl.DataFrame:

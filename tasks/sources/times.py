@@ -1,5 +1,8 @@
 """Dates and times as people spell them."""
 
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
 import polars as pl
 
 from ...warehouse.errors import InputError
@@ -19,30 +22,60 @@ _FORMATS = (
 )
 _ZONE = r"(?i)(?::\d\d|\.\d+|\dT\d{4,6})\s*(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
 _YEARS = (1700, 2300)
+_DAY_OR_MONTH_FIRST = r"^\d\d?[-/]\d"
+_PAST_THE_TWELFTH = r"^(\d\d?[-/])?(1[3-9]|2\d|3[01])[-/]\d"
+_SPELLINGS_KEPT = 1_000_000
 
 
 def read_times(column: pl.Series, time_format: str | None = None) -> tuple[pl.Series, pl.Series]:
     """What the clock showed, and the offset from UTC in hours that each cell carries, or null."""
-    if column.dtype == pl.Date or isinstance(column.dtype, pl.Datetime):
-        zone = getattr(column.dtype, "time_zone", None)
-        clock = column.dt.replace_time_zone(None) if zone else column
-        hours = (
-            (column.dt.base_utc_offset() + column.dt.dst_offset()).dt.total_seconds() / 3600 if zone else None
-        )
-        clock = clock.cast(pl.Datetime("us"))
-        offsets = pl.repeat(None, len(column), dtype=pl.Float64, eager=True) if hours is None else hours
-    else:
-        # Sites share their times, so each spelling is parsed once.
-        cells = words(column).alias("cell").to_frame()
-        distinct = cells["cell"].drop_nulls().unique(maintain_order=True)
-        parsed = _parse(distinct.alias(column.name), time_format).with_columns(cell=distinct)
-        joined = cells.join(parsed, on="cell", how="left", maintain_order="left")
-        clock, offsets = joined["clock"], joined["offset"]
-    check_filled(clock.alias(column.name))
-    ends = pl.Series([clock.min(), clock.max()], dtype=clock.dtype)
-    if not ends.dt.year().is_between(*_YEARS).all():
-        raise InputError(f"column {column.name!r} runs from {ends[0]} to {ends[1]}, which is not plausible")
-    return clock.alias(column.name), offsets
+    return TimeColumn(time_format, lambda: [column]).read(column)
+
+
+class TimeColumn:
+    """Reads a column that comes in batches. `whole` is searched if the order of day and month is open."""
+
+    def __init__(self, time_format: str | None, whole: Callable[[], Iterable[pl.Series]]) -> None:
+        self._format, self._whole = time_format, whole
+        self._known = pl.DataFrame(schema={"clock": pl.Datetime("us"), "offset": float, "cell": str})
+
+    def read(self, column: pl.Series) -> tuple[pl.Series, pl.Series]:
+        is_typed = column.dtype == pl.Date or isinstance(column.dtype, pl.Datetime)
+        clock, offsets = _from_typed(column) if is_typed else self._from_text(words(column))
+        check_filled(clock.alias(column.name))
+        ends = pl.Series([clock.min(), clock.max()], dtype=clock.dtype)
+        if not ends.dt.year().is_between(*_YEARS).all():
+            raise InputError(
+                f"column {column.name!r} runs from {ends[0]} to {ends[1]}, which is not plausible"
+            )
+        return clock.alias(column.name), offsets
+
+    def _from_text(self, text: pl.Series) -> tuple[pl.Series, pl.Series]:
+        """Sites share their times, so each spelling is parsed once."""
+        cells = text.alias("cell").to_frame()
+        found = cells.join(self._known, on="cell", how="left", maintain_order="left")
+        if len(new := text.filter(found["clock"].is_null()).drop_nulls().unique(maintain_order=True)):
+            if not self._format and new.str.contains(_DAY_OR_MONTH_FIRST).any():
+                new = pl.concat([new, self._telling_date])
+            parsed = _parse(new, self._format).with_columns(cell=new)
+            self._known = pl.concat([self._known, parsed]).unique("cell", maintain_order=True)
+            found = cells.join(self._known, on="cell", how="left", maintain_order="left")
+            self._known = self._known.tail(_SPELLINGS_KEPT)
+        return found["clock"], found["offset"]
+
+    @cached_property
+    def _telling_date(self) -> pl.Series:
+        """A cell, if there is one, whose day cannot be a month."""
+        telling = (text.filter(text.str.contains(_PAST_THE_TWELFTH)) for text in map(words, self._whole()))
+        return next((cells[:1] for cells in telling if len(cells)), pl.Series(dtype=pl.String))
+
+
+def _from_typed(column: pl.Series) -> tuple[pl.Series, pl.Series]:
+    zone = getattr(column.dtype, "time_zone", None)
+    clock = (column.dt.replace_time_zone(None) if zone else column).cast(pl.Datetime("us"))
+    if zone in (None, "UTC"):
+        return clock, pl.repeat(zone and 0, len(column), dtype=pl.Float64, eager=True)
+    return clock, (column.dt.base_utc_offset() + column.dt.dst_offset()).dt.total_seconds() / 3600
 
 
 def _parse(cells: pl.Series, time_format: str | None) -> pl.DataFrame:
@@ -79,7 +112,7 @@ def _guess(cells: pl.Series, text: pl.Series) -> pl.Series:
                 break
             is_open |= (
                 fitting.replace("-", "/").startswith(("%d/%m", "%m/%d"))
-                or example.str.contains(r"^\d\d?[-/]\d")[0]
+                or example.str.contains(_DAY_OR_MONTH_FIRST)[0]
             )
             clock = clock.fill_null(_with_format(text, fitting))
         readings[left_out] = clock

@@ -1,0 +1,116 @@
+"""Regroup rows by site in bounded memory, whatever order they come in."""
+
+import mmap
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import IO, NamedTuple
+
+import numpy as np
+import polars as pl
+import pyarrow as pa
+
+from ...warehouse.errors import InputError
+
+VALUES_AT_ONCE = 6_000_000
+MOST_AT_A_SITE = 50_000_000
+"""A site's values are stored together. Fifty years of half-hours in 50 series are 44 million."""
+
+
+class _Run(NamedTuple):
+    """Rows on disk, in order of site."""
+
+    offset: int
+    sites: np.ndarray
+    starts: np.ndarray
+    """Each site's first row, and then the number of rows."""
+
+
+class Spill:
+    """Frames with a categorical `site`. What does not fit in memory waits in a nameless temporary file."""
+
+    def __init__(self) -> None:
+        self._waiting: list[pl.DataFrame] = []
+        self._n_waiting = 0
+        self._values_per_row = 1
+        self._runs: list[_Run] = []
+        self._sizes: Counter[str] = Counter()
+        self._file: IO[bytes] | None = None
+
+    @property
+    def is_large(self) -> bool:
+        return bool(self._runs)
+
+    @property
+    def sites(self) -> list[str]:
+        return sorted({*self._sizes, *(site for rows in self._waiting for site in rows["site"].unique())})
+
+    def add(self, rows: pl.DataFrame, values_per_row: int = 1) -> None:
+        if self._n_waiting and self._n_waiting + len(rows) * values_per_row > VALUES_AT_ONCE:
+            self._write()
+        self._waiting.append(rows)
+        self._n_waiting += len(rows) * values_per_row
+        self._values_per_row = values_per_row
+
+    def groups(self, columns: Sequence[str] | None = None) -> Iterator[pl.DataFrame]:
+        """The rows of a few whole sites at a time. Each site's rows keep their order."""
+        if not self.is_large:
+            if self._waiting:
+                yield pl.concat(self._waiting).select(columns or pl.all())
+            return
+        if self._n_waiting:
+            self._write()
+        group: list[str] = []
+        total = 0
+        for site, size in sorted(self._sizes.items()):
+            if group and total + size > VALUES_AT_ONCE:
+                yield self._read(group[0], group[-1], columns)
+                group, total = [], 0
+            group.append(site)
+            total += size
+        yield self._read(group[0], group[-1], columns)
+
+    def _write(self) -> None:
+        rows, sites, counts = _by_site(pl.concat(self._waiting))
+        self._waiting, self._n_waiting = [], 0
+        self._sizes.update(dict(zip(sites.tolist(), (counts * self._values_per_row).tolist(), strict=True)))
+        site, size = self._sizes.most_common(1)[0]
+        if size > MOST_AT_A_SITE:
+            raise InputError(f"it has more than {MOST_AT_A_SITE:,} values at site {site!r}; split it by time")
+        if self._file is None:
+            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._schema = rows.schema
+        self._runs.append(_Run(self._file.tell(), sites, np.cumsum([0, *counts])))
+        table = rows.select(c.name for c in rows.iter_columns() if c.null_count() < len(c)).to_arrow()
+        with pa.ipc.new_stream(self._file, table.schema) as stream:
+            stream.write_table(table)
+
+    def _read(self, first: str, last: str, columns: Sequence[str] | None) -> pl.DataFrame:
+        assert self._file is not None
+        schema = {name: self._schema[name] for name in columns or self._schema}
+        # Mapped anew for each group, so that the pages of earlier ones leave this process.
+        content = pa.py_buffer(mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_READ))
+        parts = [pl.DataFrame(schema=schema)]
+        for run in self._runs:
+            low, high = run.starts[[run.sites.searchsorted(first), run.sites.searchsorted(last, "right")]]
+            if high > low:
+                table = pa.ipc.open_stream(content[run.offset :]).read_all().slice(low, high - low)
+                parts.append(pl.DataFrame(table.select([n for n in schema if n in table.schema.names])))
+        return _by_site(pl.concat(parts, how="diagonal_relaxed").rechunk())[0]
+
+
+def _by_site(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    """The rows in order of site, the sites, and how many rows each has."""
+    codes = rows["site"].to_physical().to_numpy()
+    distinct = rows["site"].unique()
+    sites = np.array(distinct.to_list(), object)
+    order = sites.argsort()
+    # NumPy sorts short integers by counting.
+    ranks = np.zeros(codes.max() + 1, np.min_scalar_type(len(sites)))
+    ranks[distinct.to_physical().to_numpy()[order]] = np.arange(len(sites))
+    ranks = ranks[codes]
+    if (ranks[1:] < ranks[:-1]).any():
+        rows = rows.rechunk()[ranks.argsort(kind="stable")]
+    return rows, sites[order], np.bincount(ranks)
