@@ -105,9 +105,7 @@ class OutputStore:
         return grids[0][0] + np.arange(len(grids[0][1])), np.array([grid for _, grid in grids])
 
     def _take(self, path: Path) -> None:
-        for part in _batches(File.at(path)):
-            rows = table.read(part, self._context).series
-            assert rows is not None
+        for rows in (f for part in _batches(File.at(path)) for f in table.read(part, self._context).frames()):
             if rows["sensor"].null_count() < len(rows):
                 self._keep(rows, _run_numbers(rows))
             elif (run := _run_in_name(path)) is not None:
