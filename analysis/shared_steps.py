@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import product
+from typing import Any
 
 import duckdb
 import numpy as np
@@ -34,6 +35,8 @@ _ROW_COLUMNS = (*(name for name in _MEANS if name not in _PRODUCTS), "site_predi
 
 _MOST_UNEVEN = 0.02
 _SAMPLE_ROWS = 500_000
+_RESCORED_PER_SITE = 2000  # enough for a seasonal and daily cycle, and some for every month
+_JOINED_AT_ONCE = 1_000_000
 
 _JOINED = f"""select site, time, a.month, a.is_wet,
     {", ".join(f"a.{name} as old_{name}, b.{name} as new_{name}" for name in _ROW_COLUMNS)}
@@ -42,8 +45,9 @@ _JOINED = f"""select site, time, a.month, a.is_wet,
 _MONTHLY = f"""select site, month, sum(n)::bigint as n,
     {", ".join(f'sum(n * "{name}"::double) / sum(n) as "{name}"' for name in _MEANS)}
     from monthly_scores where model = ? and target = ? group by site, month"""
+_WITHIN = "site in $sites and month between $first and $last"
 _DAYS = f"""select count(distinct floor((epoch(time) - 1 + 3600 * coalesce(utc_offset_hours, 0)) / 86400))
-    from ({_JOINED.format("true")}) join sites using (site)"""
+    from ({_JOINED.format(_WITHIN)}) join sites using (site)"""
 
 
 def month_numbers(months: pl.Series) -> np.ndarray:
@@ -62,7 +66,7 @@ class SharedSteps:
         """`connection` has the views `pairs`, `monthly_scores` and `sites`."""
         self.old, self.new, self.target = old, new, target
         self._connection, self._step_seconds = connection, step_seconds
-        self._names = {"old": old, "new": new, "target": target}
+        self._names: dict[str, Any] = {"old": old, "new": new, "target": target}
         monthly = {side: self._query(_MONTHLY, [self._names[side], target]) for side in SIDES}
         self.stored = self._pair_up(monthly).sort("site", "month")
         """By station and month, `n` and each version's means, as `old_…` and `new_…`."""
@@ -105,20 +109,19 @@ class SharedSteps:
     def has_days(self, wanted: int) -> bool:
         """Whether so many calendar days have a shared step."""
         fullest = int(self.stored.group_by("month").agg(pl.max("n"))["n"].sum())
-        return (
-            fullest * self._step_seconds >= wanted * DAY or self._query(_DAYS, self._names).item() >= wanted
-        )
+        if fullest * self._step_seconds >= wanted * DAY:
+            return True
+        return self._query(_DAYS, self._names | _extent(self.stored)).item() >= wanted
 
     def over_sample(self, query: str) -> pl.DataFrame:
         """Run a query in which `{0}` stands for the shared steps, or a fixed sample of very many."""
         if self.is_rescored:
             self._connection.register("rescored", self._rescored.to_arrow())
             return self._query(query.format("from rescored"), None)
-        return self._query(query.format(self._sample), self._names)
+        return self._query(query.format(self._sample(_SAMPLE_ROWS)), self._names)
 
-    @property
-    def _sample(self) -> str:
-        one_in = 1 + self.n // _SAMPLE_ROWS
+    def _sample(self, most_rows: int) -> str:
+        one_in = 1 + self.n // most_rows
         return _JOINED.format(f"hash(time) % {one_in} = 0" if one_in > 1 else "true")
 
     def _pair_up(self, monthly: dict[str, pl.DataFrame]) -> pl.DataFrame:
@@ -130,17 +133,23 @@ class SharedSteps:
         blocks, uneven = both.filter(is_same).rename({"old_n": "n"}).drop("new_n"), both.filter(~is_same)
         if uneven.is_empty():
             return blocks
-        query = _block_means(_MEANS).format(
-            _JOINED.format("month between $first and $last and site in $sites")
+        spanned = both.filter(
+            pl.col("site").is_in(uneven["site"].implode()),
+            pl.col("month").is_between(uneven["month"].min(), uneven["month"].max()),
         )
-        where = {"first": uneven["month"].min(), "last": uneven["month"].max()}
-        joined = self._query(query, {**self._names, **where, "sites": uneven["site"].unique().to_list()})
+        sizes = spanned.group_by("site").agg(n=pl.max_horizontal("old_n", "new_n").sum()).sort("site")
+        batches = uneven.join(sizes.select("site", batch=pl.col("n").cum_sum() // _JOINED_AT_ONCE), on="site")
+        query = _block_means(_MEANS).format(_JOINED.format(_WITHIN))
+        joined = pl.concat(
+            self._query(query, self._names | _extent(its)) for its in batches.partition_by("batch")
+        )
         return pl.concat([blocks, joined.join(uneven, on=keys, how="semi").select(blocks.columns)])
 
     @cached_property
     def _rescored(self) -> pl.DataFrame:
         needed = "site, time, month, is_wet, old_observed, columns('_(simulated|.*_prediction)$')"
-        rows = self._query(f"select {needed} from ({self._sample}) order by site, time", self._names)
+        sample = self._sample(max(_SAMPLE_ROWS, _RESCORED_PER_SITE * self.n_sites))
+        rows = self._query(f"select {needed} from ({sample}) order by site, time", self._names)
         site, width = site_numbers(rows["site"]), BIN_WIDTHS[self.target]
         unit = independent_units(site, month_numbers(rows["month"]))
         series = {name: rows[name].to_numpy() for name in ("old_observed", "old_simulated", "new_simulated")}
@@ -174,6 +183,12 @@ def _block_means(names: Iterable[str]) -> str:
         value = " * ".join(f"{side}_{factor}::double" for factor in _PRODUCTS.get(name, [name]))
         means.append(f"avg({value}) as {side}_{name}")
     return f"select site, month, count(*) as n, {', '.join(means)} from ({{0}}) group by site, month"
+
+
+def _extent(blocks: pl.DataFrame) -> dict[str, Any]:
+    """What `_WITHIN` needs to reach all of `blocks`."""
+    months = blocks["month"]
+    return {"sites": blocks["site"].unique().to_list(), "first": months.min(), "last": months.max()}
 
 
 def _agrees(name: str, tolerance: float = 1e-11) -> pl.Expr:

@@ -40,7 +40,7 @@ def _store_sebs(run: Run, name: str) -> bool:
     batches = tower_batches(run.warehouse, run.project, name, sites)
     calls = [(run.warehouse, run.project, name, batch) for batch in batches]
     left_out, has_values = defaultdict(list), False
-    for rows, failures in run.map(control_series, calls, "Running SEBS"):
+    for rows, failures in run.map(control_series, calls, "Running SEBS", local=True):  # gives whole series
         for cause, its in failures.items():
             left_out[cause] += its
         has_values |= rows["value"].is_not_null().any()

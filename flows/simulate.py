@@ -18,6 +18,7 @@ METHOD_VERSION = 1
 _SOURCE = "sac-sma"
 _STEPS_SECONDS = (3600, 10_800, 86_400)
 _SITES_PER_TASK = {3600: 8, 10_800: 24, 86_400: 128}
+_ROWS_PER_COMMIT = 1_000_000
 
 
 def simulate(run: Run) -> None:
@@ -72,16 +73,20 @@ def _simulate_version(run: Run, name: str, provenance: dict[str, Any], before: S
         changed_from = _forcing_changes(warehouse, model.forcing, before.provenance["forcing_version"])
         sites = [site for site in sites if site in changed_from]
 
-    size = _SITES_PER_TASK[step]
-    batches = [sites[start : start + size] for start in range(0, len(sites), size)]
+    at_once = _SITES_PER_TASK[step]
+    batches = [sites[start : start + at_once] for start in range(0, len(sites), at_once)]
     calls = [
         (warehouse, model.forcing, step, {s: parameters[s] for s in batch if s in parameters}, changed_from)
         for batch in batches
     ]
-    for frames, batch in zip(run.map(simulate_sites, calls, f"Running {name}"), batches, strict=True):
-        edges = _edges(spans.filter(pl.col("site").is_in(batch)), changed_from)
-        if len(rows := pl.concat([*frames, edges])):
-            store_series(warehouse, name, rows, _SOURCE)
+    # The output is whole series, which only this process may store, so a cluster would just pass it around.
+    outputs = run.map(simulate_sites, calls, f"Running {name}", local=True)
+    pending: list[pl.DataFrame] = []
+    for frames, batch in zip(outputs, batches, strict=True):
+        pending += [*frames, _edges(spans.filter(pl.col("site").is_in(batch)), changed_from)]
+        if (size := sum(map(len, pending))) >= _ROWS_PER_COMMIT or (size and batch is batches[-1]):
+            store_series(warehouse, name, pl.concat(pending), _SOURCE)
+            pending = []
 
 
 def _forcing_changes(snapshot: Snapshot, forcing: str, after_run: int) -> dict[str, datetime]:

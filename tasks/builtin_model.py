@@ -1,5 +1,6 @@
 """Run the built-in model on stored forcing and parameters."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping
 from datetime import datetime
 
@@ -30,11 +31,12 @@ def runnable_sites(snapshot: Snapshot, model: Model) -> tuple[dict[str, SitePara
     held = snapshot.sql(query, [model.forcing, list(_NEEDED)])
     if lacking := [name for name in _NEEDED if name not in held["variable"]]:
         raise InputError(f"the built-in model needs {' and '.join(lacking)}, which {model.forcing!r} lacks")
-    sites = held["site"].unique(maintain_order=True).to_list()
+    n_held = Counter(held["site"])
+    sites = list(n_held)
     placed = set(snapshot.sql("select site from sites where latitude is not null")["site"])
     parameters = _site_parameters(snapshot, model.parameters) if model.parameters else {s: {} for s in sites}
     wants = {
-        " or ".join(_NEEDED): [site for site in sites if len(held.filter(site=site)) < len(_NEEDED)],
+        " or ".join(_NEEDED): [site for site in sites if n_held[site] < len(_NEEDED)],
         "latitude": [site for site in sites if site not in placed],
         f"parameters in {model.parameters!r}": [site for site in sites if site not in parameters],
     }
@@ -51,7 +53,8 @@ def read_weather(
     snapshot: Snapshot, forcing: str, step_seconds: int, sites: Collection[str]
 ) -> dict[str, tuple[Steps, Weather]]:
     """Each site's forcing on its grid of steps, and as the model reads it."""
-    places = {row["site"]: row for row in snapshot.sql("from sites").iter_rows(named=True)}
+    query = "from sites where site in ?::text[]"
+    places = {row["site"]: row for row in snapshot.sql(query, [list(sites)]).iter_rows(named=True)}
     prepared = {}
     for site, steps in read_steps(snapshot, forcing, WEATHER, step_seconds, sites=sites).items():
         nothing = dict.fromkeys(_NEEDED, np.full(len(steps), np.nan))  # where every value is flagged

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...warehouse.pairing import MEAN_COVERAGE
 from ...warehouse.reader import Snapshot
+from ...warehouse.series_slices import read_usable
 
 HOUR = 3600
 
@@ -27,16 +28,10 @@ def read_records(
     snapshot: Snapshot, datasets: Sequence[str], variable: str, sites: list[str]
 ) -> dict[str, Record]:
     """A variable at its own step. Each site's comes from the first of `datasets` that has it."""
-    query = """select site, epoch_us(time) // 1000000 as seconds, interval_seconds, value from series
-        where dataset = ? and variable = ? and site in ? and flag is null and sensor is null
-        and value is not null"""
     records: dict[str, Record] = {}
-    with snapshot.connect(query) as connection:
-        for dataset in datasets:
-            rows = connection.sql(query, params=[dataset, variable, sites]).pl()
-            for (site,), part in rows.partition_by("site", as_dict=True, include_key=False).items():
-                if site not in records:
-                    records[site] = Record(*(column.to_numpy() for column in part.sort("seconds")))
+    for dataset in datasets:
+        found = read_usable(snapshot, dataset, variable, set(sites) - records.keys(), None)
+        records |= {site: Record(*values) for site, values in found.items()}
     return records
 
 

@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 from projects import copy_study, run_stages
 
+from landaudit.tasks import batches
 from landaudit.tasks.conditionals import planning
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import UsageError
@@ -80,6 +81,24 @@ def test_refits_when_pairs_change_and_keeps_the_history(tmp_path, capsys):
     assert fits(update(tmp_path)) == [100, 101]
     project(tmp_path, "")
     assert update(tmp_path).sql("from conditionals").is_empty()
+
+
+def test_a_station_taken_out_of_the_sites_table_leaves_and_batches_change_nothing(tmp_path, monkeypatch):
+    observed, error = np.random.default_rng(0).normal(200, 50, (2, 300))
+    both = "A,40,-90,-6,GRA,0.5,3,2\nB,41,-90,-6,GRA,0.5,3,2"
+    project(tmp_path, '[satellite.eye]\npath = "eye.csv"\n', both)
+    write_hours(tmp_path / "towers.csv", 300, latent_heat=observed, site=np.repeat(["A", "B"], 150))
+    write_hours(tmp_path / "eye.csv", 300, latent_heat=observed + error, site=np.repeat(["A", "B"], 150))
+    query = "select region, n, means from mixtures order by region"
+    before = update(tmp_path).sql(query)
+    assert before["region", "n"].rows() == [("A", 150), ("B", 150), ("GRA", 300), ("all", 300)]
+    project(tmp_path, '[satellite.eye]\npath = "eye.csv"\n')
+    for file in (tmp_path / "towers.csv", tmp_path / "eye.csv"):
+        pl.read_csv(file).filter(site="A").write_csv(file)
+    assert update(tmp_path).sql(query)["region", "n"].rows() == [("A", 150), ("GRA", 150), ("all", 150)]
+    monkeypatch.setattr(batches, "VALUES_PER_BATCH", 1)
+    project(tmp_path, '[satellite.eye]\npath = "eye.csv"\n', both)
+    assert update(tmp_path).sql(query).equals(before)
 
 
 def test_versions_drift_and_large_sets_wait_for_enough_change(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from landaudit.analysis import shared_steps
 from landaudit.analysis.comparison import compare
 from landaudit.cli.app import app
-from landaudit.cli.verdicts import show_verdicts
+from landaudit.cli.notices import show_attention
 from landaudit.tasks.demo import write_demo
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import UsageError
@@ -108,9 +108,18 @@ def test_a_sample_of_a_long_record_gives_the_same_answer(twin, monkeypatch):
     arguments = (warehouse.snapshot(), warehouse.project, "patchy", "degrades")
     whole = compare(*arguments).verdicts.row(0, named=True)
     monkeypatch.setattr(shared_steps, "_SAMPLE_ROWS", whole["n"] - 1)
+    monkeypatch.setattr(shared_steps, "_RESCORED_PER_SITE", 1)
     sampled = compare(*arguments).verdicts.row(0, named=True)
     assert (sampled["verdict"], sampled["n"]) == ("worse", whole["n"])
     assert whole["change_nats_low"] < sampled["change_nats"] < whole["change_nats_high"]
+
+
+def test_joining_a_few_stations_at_a_time_gives_the_same_answer(twin, monkeypatch):
+    warehouse, _ = twin
+    arguments = (warehouse.snapshot(), warehouse.project, "patchy", "degrades")
+    at_once = compare(*arguments, where=False).metrics
+    monkeypatch.setattr(shared_steps, "_JOINED_AT_ONCE", 500)
+    assert_frame_equal(compare(*arguments, where=False).metrics, at_once)
 
 
 def test_each_breakdown_adds_up_to_the_whole(twin):
@@ -173,7 +182,7 @@ def test_the_degrading_version_raises_a_loss_that_names_its_month(twin, capsys):
     losses = warehouse.sql("select subject, onset from alerts where kind = 'loss of skill' order by 1").rows()
     assert [subject for subject, _ in losses] == [f"degrades, {TARGET}", f"unparameterised, {TARGET}"]
     assert abs(np.datetime64(losses[0][1], "M") - onset) <= 2
-    show_verdicts(warehouse.snapshot())
+    show_attention(warehouse.snapshot())
     assert f"degrades has lost skill for {TARGET} since {losses[0][1]:%Y-%m}" in capsys.readouterr().out
 
 
