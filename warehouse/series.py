@@ -10,7 +10,8 @@ import polars as pl
 
 from .errors import InputError
 from .inventory import Inventory
-from .series_files import Span, as_time, read_tracks, write_tracks
+from .series_files import Span, as_time, write_tracks
+from .stored_series import StoredSeries
 from .tables.inputs import CHANGES
 from .tracks import (
     DERIVED,
@@ -132,7 +133,7 @@ class _Update:
         self, writer: Writer, dataset: str, review: Review | None, sources: Sequence[tuple[str, bool]] = ()
     ) -> None:
         self.writer, self.dataset, self.review = writer, dataset, review
-        self.inventory = Inventory(writer, dataset)
+        self.inventory, self.stored = Inventory(writer, dataset), StoredSeries(writer, dataset)
         self.sources = np.array([code_of(source) for source, _ in sources], np.int32)
         self.is_partial = np.array([is_partial for _, is_partial in sources], bool)
         self.changes: list[tuple[str, str, int, int, int, int]] = []
@@ -183,11 +184,12 @@ class _Update:
         for group in _groups({site: counts.total() for site, counts in held.items()}):
             windows = {site: needed[site] for site in group if held[site]}
             variables = {variable for site in group for variable in held[site]}
-            stored = _by_site(read_tracks(self.writer, self.dataset, windows, variables))
+            stored = self.stored.read(windows, variables)
+            by_site = _by_site(stored.tracks)
             fresh: Tracks = {}
             gone: Tracks = {}
             for site in group:
-                old = stored.get(site, {})
+                old = by_site.get(site, {})
                 new, overruled = self._merged(old, delivered.get(site, {}))
                 new = self._reviewed(site, old, new, reviewed[site])
                 for key in old.keys() | new.keys():
@@ -197,7 +199,7 @@ class _Update:
                     gone |= {key: going} if going.size else {}
                     fresh |= {key: coming} if coming.size else {}
             if fresh or gone:
-                write_tracks(self.writer, self.dataset, fresh, gone)
+                write_tracks(self.writer, self.dataset, fresh, gone, stored.files_with(gone))
                 self.has_written = True
 
     def _merged(self, stored: Tracks, delivered: Tracks) -> tuple[Tracks, Counter[Key]]:

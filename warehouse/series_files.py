@@ -20,13 +20,15 @@ from .files import StoredFile, write_file
 from .root import Root
 from .tables.inputs import SERIES
 from .tracks import EMPTY, Key, Track, Tracks, as_delivered, concatenate, in_order, label_of, split_tracks
-from .views import name_of, partition_of, quote
+from .views import name_of, partition_of
 from .writer import Writer
 
 Span = tuple[int, int]
 """First and last time, in microseconds since 1970."""
 
-_ROWS_AT_ONCE = 4_000_000
+LABELS = ("site", "sensor", "flag", "source")
+
+_ROW_GROUPS_AT_ONCE = 16
 _RECENT = 100 * 86_400 * 10**6
 _PARQUET: dict[str, Any] = {
     "compression_level": -1,
@@ -40,34 +42,16 @@ def as_time(microseconds: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
 
 
-def read_tracks(
-    writer: Writer, dataset: str, spans: Mapping[str, Span], variables: Collection[str]
-) -> dict[Key, Track]:
-    """What is stored of `variables` within each site's span."""
-    if not (spans and variables):
-        return {}
-    firsts, lasts = zip(*spans.values(), strict=True)
-    query = f"""select series.* exclude (dataset) from series join spans using (site)
-        where dataset = $dataset and variable in ({_listed(variables)}) and site in ({_listed(spans)})
-        and time between $first and $last and epoch_us(time) between spans.first and spans.last"""
-    bindings = {"dataset": dataset, "first": as_time(min(firsts)), "last": as_time(max(lasts))}
-    with writer.connect(query) as connection:
-        connection.register("spans", pa.table({"site": list(spans), "first": firsts, "last": lasts}))
-        return split_tracks(as_delivered(connection.sql(query, params=bindings).pl()))
-
-
-def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone: Mapping[Key, Track]) -> None:
-    """Take out the stored rows at the times of `gone`, and add `fresh`, in one commit."""
+def write_tracks(writer: Writer, dataset: str, fresh: Tracks, gone: Tracks, holding: Collection[str]) -> None:
+    """Take out the stored rows at the times of `gone`, which the files `holding` have, and add `fresh`."""
     variables = sorted({key.variable for key in [*fresh, *gone]})
-    stored = writer.files(SERIES) if gone else []
 
     def write(variable: str) -> tuple[list[StoredFile], list[str]]:
         partition = {"dataset": dataset, "variable": variable}
         add = partial(_write_file, writer.root, partition)
         coming = {key: [track] for key, track in fresh.items() if key.variable == variable}
         going = {key: track for key, track in gone.items() if key.variable == variable}
-        candidates = [file for file in stored if going and partition_of(SERIES, file) == partition]
-        added, removed = [], [file for file in candidates if _is_touched(writer.root, file, going)]
+        added, removed = [], [file for file in holding if partition_of(SERIES, file) == partition]
         for file in removed:
             for settled, recent in _remainder(writer.root, file, variable, going):
                 added += [add(settled)] if settled else []
@@ -82,20 +66,6 @@ def write_tracks(writer: Writer, dataset: str, fresh: Mapping[Key, Track], gone:
     writer.add_files(SERIES, chain(*(added for added, _ in done)), chain(*(removed for _, removed in done)))
 
 
-def _listed(names: Collection[str]) -> str:
-    return ", ".join(map(quote, names))
-
-
-def _is_touched(root: Root, file: str, gone: Tracks) -> bool:
-    """Whether a file has rows of those sites within the span of what is going."""
-    sites = sorted({key.site for key in gone})
-    first = as_time(min(track.time[0] for track in gone.values()))
-    last = as_time(max(track.time[-1] for track in gone.values()))
-    is_near = [("site", "in", sites), ("time", ">=", first), ("time", "<=", last)]
-    with root.open(name_of(SERIES, file)) as source:
-        return len(pq.read_table(source, columns=[], filters=is_near)) > 0
-
-
 def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[tuple[Tracks, Tracks]]:
     """What stays of a file, in pieces: the rows far from the latest revision, and those near it.
 
@@ -103,8 +73,9 @@ def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[t
     """
     latest = max(track.time[-1] for track in gone.values())
     with root.open(name_of(SERIES, file)) as source:
-        parquet = pq.ParquetFile(source, read_dictionary=["site", "sensor", "flag", "source"])
-        for batch in parquet.iter_batches(_ROWS_AT_ONCE):
+        parquet = pq.ParquetFile(source, read_dictionary=LABELS)
+        for start in range(0, parquet.num_row_groups, _ROW_GROUPS_AT_ONCE):
+            batch = parquet.read_row_groups(range(parquet.num_row_groups)[start:][:_ROW_GROUPS_AT_ONCE])
             parts: tuple[Tracks, Tracks] = {}, {}
             for key, track in split_tracks(as_delivered(pl.DataFrame(batch), variable=variable)).items():
                 is_staying = ~gone.get(key, EMPTY).find(track.time)[0]

@@ -18,20 +18,22 @@ def minutes_late(hours: np.ndarray, cycle: np.ndarray, period: np.ndarray, least
     `cycle` has one value for each time of day (`hours`, solar) in each `period`, such as a month. Each period
     gives the phase of its first harmonic, and their median is returned.
     """
-    phases = []
-    for each in np.unique(period):
-        angle, values = hours[period == each] * np.pi / 12, cycle[period == each]
-        gaps = np.diff(np.sort(angle), append=angle.min() + 2 * np.pi)
-        # Part of a day has a lopsided harmonic, whatever the clock.
-        if (
-            len(angle) >= _FEWEST_TIMES_OF_DAY
-            and gaps.max() < 1.5 * gaps.min()
-            and np.ptp(values) >= least_swing
-        ):
-            phases.append(np.angle(np.sum(values * np.exp(1j * angle))))
-    if not phases:
+    if not len(hours):
         return np.nan
-    centre = np.angle(np.exp(1j * np.array(phases)).sum())
+    order = np.lexsort((hours, period))
+    angle, values = hours[order] * np.pi / 12, cycle[order]
+    _, starts, counts = np.unique(period[order], return_index=True, return_counts=True)
+    following = np.roll(angle, -1)
+    following[starts + counts - 1] = angle[starts] + 2 * np.pi
+    gaps = following - angle
+    # Part of a day has a lopsided harmonic, whatever the clock.
+    is_even = np.maximum.reduceat(gaps, starts) < 1.5 * np.minimum.reduceat(gaps, starts)
+    swings = np.maximum.reduceat(values, starts) - np.minimum.reduceat(values, starts)
+    is_telling = (counts >= _FEWEST_TIMES_OF_DAY) & is_even & (swings >= least_swing)
+    if not is_telling.any():
+        return np.nan
+    phases = np.angle(np.add.reduceat(values * np.exp(1j * angle), starts)[is_telling])
+    centre = np.angle(np.exp(1j * phases).sum())
     median = centre + np.median(np.angle(np.exp(1j * (phases - centre))))
     return float(median * 720 / np.pi)
 

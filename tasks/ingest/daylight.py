@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ _CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150}
 _FLUXES = ("latent_heat", "sensible_heat", "net_radiation")
 _FEWEST_DAYS = 5
 _CLEAR_W_M2 = 20
+_SITES_AT_ONCE = 100
 # Twelfths of a mean year stand in for months, since the calendar would cost more than reading the values.
 _MONTH_SECONDS = 2_629_746
 _CYCLES = f"""select site, 1970 + floor(period / 12)::integer as year, (period % 12 + 12) % 12 + 1 as month,
@@ -28,7 +30,7 @@ _CYCLES = f"""select site, 1970 + floor(period / 12)::integer as year, (period %
         from (
             select site, value, interval_seconds, epoch_us(time) // 1000000 - interval_seconds // 2 as middle
             from series where dataset = $dataset and variable = $variable and site in $sites
-                and time >= $since and sensor is null and abs(value) < 2000)
+                and site between $low and $high and time >= $since and sensor is null and abs(value) < 2000)
         group by all)"""
 
 
@@ -48,11 +50,12 @@ def check_daylight(
     if not (variables := {*_FLUXES, *witnesses.values()} & set(held["variable"])):
         return []
     with writer.connect(_CYCLES) as connection:
-        for variable in sorted(variables):
-            bindings = {"dataset": dataset, "variable": variable, "sites": list(since), "since": start}
-            cycles = connection.sql(_CYCLES, params=bindings).pl()
-            for (site, year), cycle in cycles.partition_by("site", "year", as_dict=True).items():
-                if site in longitudes and year >= since[site]:
+        for variable, group in product(sorted(variables), _groups(sorted(since.keys() & longitudes.keys()))):
+            bindings = {"dataset": dataset, "variable": variable, "sites": group, "since": start}
+            # Bounds on the sites let the scan skip row groups, which a list does not.
+            bindings |= {"low": group[0], "high": group[-1]}
+            for site, year, cycle in _site_years(connection.sql(_CYCLES, params=bindings).pl()):
+                if year >= since[site]:
                     row = {"dataset": dataset, "site": site, "variable": variable, "year": year}
                     doubts = _doubts(cycle, variable, longitudes[site], witnesses.get(site) == variable)
                     found += [row | doubt for doubt in doubts if doubt["kind"] in checks]
@@ -64,13 +67,21 @@ def check_daylight(
     return list(writer.sql(query, [dataset, [row["site"] for row in found]])["message"]) if found else []
 
 
-def _doubts(
-    cycle: pl.DataFrame, variable: str, longitude: float, tells_time: bool
-) -> Iterator[dict[str, Any]]:
-    month, minute, mean, highest, n = (
-        cycle[c].to_numpy() for c in ("month", "minute", "mean", "highest", "n")
-    )
-    if cycle["interval_seconds"].to_numpy().min() > 3 * 3600:
+def _groups(sites: list[str]) -> list[list[str]]:
+    return [sites[start : start + _SITES_AT_ONCE] for start in range(0, len(sites), _SITES_AT_ONCE)]
+
+
+def _site_years(cycles: pl.DataFrame) -> Iterator[tuple[str, int, np.ndarray]]:
+    cycles = cycles.sort("site", "year")
+    records, start = cycles.drop("site", "year").to_numpy(structured=True), 0
+    for site, year, count in cycles.group_by("site", "year", maintain_order=True).len().iter_rows():
+        yield site, year, records[start : start + count]
+        start += count
+
+
+def _doubts(cycle: np.ndarray, variable: str, longitude: float, tells_time: bool) -> Iterator[dict[str, Any]]:
+    month, minute, mean, highest, n = (cycle[name] for name in ("month", "minute", "mean", "highest", "n"))
+    if cycle["interval_seconds"].min() > 3 * 3600:
         average = np.average(mean, weights=n)
         if variable == "latent_heat" and n.sum() >= 30 and average < -_CLEAR_W_M2 / 4:
             yield {"kind": "sign", "value": float(average)}

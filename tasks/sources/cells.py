@@ -1,6 +1,6 @@
 """Text and numbers from a table's cells, as people and spreadsheets write them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -23,13 +23,13 @@ class RowError(InputError):
         return RowError(before, row + n_rows, after)
 
 
-def per_distinct(labels: pl.Series, function: Callable[[pl.Series], pl.Series]) -> pl.Series:
-    """`function` of a categorical column without nulls, worked out once for each label."""
-    distinct = labels.unique()
-    codes = distinct.to_physical().to_numpy()
-    places = np.zeros(codes.max(initial=0) + 1, np.uint32)
-    places[codes] = np.arange(len(codes))
-    return function(distinct).gather(places[labels.to_physical().to_numpy()]).alias(labels.name)
+def distinct_labels(labels: pl.Series) -> tuple[pl.Series, np.ndarray]:
+    """Of a categorical column without nulls: its labels, and which of them each row has."""
+    codes = labels.to_physical().to_numpy()
+    rows = np.full(codes.max(initial=0) + 1, -1)
+    rows[codes] = np.arange(len(codes))
+    is_used = rows >= 0
+    return labels.gather(rows[is_used]), (np.cumsum(is_used, dtype=np.uint32) - 1)[codes]
 
 
 def words(column: pl.Series) -> pl.Series:

@@ -12,6 +12,7 @@ import polars as pl
 import pyarrow as pa
 
 from ...warehouse.errors import InputError
+from .cells import distinct_labels
 
 VALUES_AT_ONCE = 6_000_000
 MOST_AT_A_SITE = 50_000_000
@@ -103,14 +104,11 @@ class Spill:
 
 def _by_site(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The rows in order of site, the sites, and how many rows each has."""
-    codes = rows["site"].to_physical().to_numpy()
-    distinct = rows["site"].unique()
+    distinct, which = distinct_labels(rows["site"])
     sites = np.array(distinct.to_list(), object)
     order = sites.argsort()
     # NumPy sorts short integers by counting.
-    ranks = np.zeros(codes.max() + 1, np.min_scalar_type(len(sites)))
-    ranks[distinct.to_physical().to_numpy()[order]] = np.arange(len(sites))
-    ranks = ranks[codes]
+    ranks = order.argsort().astype(np.min_scalar_type(len(sites)))[which]
     if (ranks[1:] < ranks[:-1]).any():
         rows = rows.rechunk()[ranks.argsort(kind="stable")]
-    return rows, sites[order], np.bincount(ranks)
+    return rows, sites[order], np.bincount(which)[order]

@@ -10,7 +10,7 @@ from ...warehouse.project.datasets import Series, Sites
 from ...warehouse.tables.inputs import SITES
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File, series_rows, with_series
-from .cells import RowError, check_filled, has_commas, has_decimal_comma, numbers, per_distinct, words
+from .cells import RowError, check_filled, distinct_labels, has_commas, has_decimal_comma, numbers, words
 from .spill import Spill
 from .table_times import Stamps
 from .tabular import Batches, plain_name, read_cells, require, split_unit
@@ -162,17 +162,15 @@ def _read_parameters(file: File, context: Context) -> pl.DataFrame:
 def _site_column(cells: pl.DataFrame, context: Context) -> pl.Series:
     """Identifiers as the sites table spells them, whatever their letter case here."""
     require(cells, "site")
-    sites = words(cells["site"])
-    check_filled(sites)
+    typed = cells["site"] if cells["site"].dtype == pl.Categorical else words(cells["site"])
+    check_filled(typed)
+    distinct, which = distinct_labels(typed.cast(pl.Categorical))
     folded = {site.casefold(): site for site in context.details}
-    if len(folded) < len(context.details):
-        return sites.cast(pl.Categorical)
-    return per_distinct(
-        sites.cast(pl.Categorical),
-        lambda distinct: pl.Series(
-            [folded.get(site.casefold(), site) for site in distinct], dtype=pl.Categorical
-        ),
-    )
+    folded = folded if len(folded) == len(context.details) else {}
+    names = [site and folded.get(site.casefold(), site) for site in words(distinct)]
+    sites = pl.Series("site", names, pl.Categorical).gather(which)
+    check_filled(sites)
+    return sites
 
 
 def _numeric(cells: pl.DataFrame) -> pl.DataFrame:

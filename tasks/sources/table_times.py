@@ -3,11 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable
 
+import numpy as np
 import polars as pl
 
 from ...warehouse.errors import InputError
 from .base import Context
-from .cells import per_distinct, words
+from .cells import distinct_labels, words
 from .clock import DAY, to_utc, usual_interval
 from .times import TimeColumn
 
@@ -83,7 +84,8 @@ def _stamps(cells: pl.DataFrame) -> pl.Series:
 
 def _looked_up(sites: pl.Series, known: dict[str, int] | dict[str, float]) -> pl.Series:
     """Each row's number by its site; 0 for a site that has none."""
-    return per_distinct(sites, lambda distinct: pl.Series([float(known.get(site, 0)) for site in distinct]))
+    distinct, which = distinct_labels(sites)
+    return pl.Series(np.array([known.get(site, 0) for site in distinct], float)[which])
 
 
 def _told_steps(groups: Iterable[pl.DataFrame], context: Context) -> dict[str, int]:

@@ -69,7 +69,9 @@ def read_cells(
     file: File, expected: Collection[str], keys: TableKeys | None = None, *, is_header_required: bool = True
 ) -> pl.DataFrame:
     """The rows under a table's header, renamed as `keys` ask. Cells of text files stay text."""
-    return pl.concat(Batches(file, expected, keys or TableKeys(), is_header_required))
+    return pl.concat(Batches(file, expected, keys or TableKeys(), is_header_required)).cast(
+        {pl.Categorical: pl.String}
+    )
 
 
 @dataclass
@@ -120,7 +122,8 @@ def _named(
         ):
             continue
         if heading:
-            columns.append(column.alias(name))
+            is_coded = column.dtype == pl.Categorical and name != "site"
+            columns.append((column.cast(pl.String) if is_coded else column).alias(name))
         elif column.count() and (filled := words(column).drop_nulls()).len():
             raise InputError(f"column {position + 1} has no heading, but holds {filled[0][:40]!r}")
     for name, count in Counter(column.name for column in columns).items():
@@ -130,8 +133,8 @@ def _named(
         raise InputError("it has no columns")
     named = pl.DataFrame(columns)
     is_blank = pl.repeat(True, len(named), eager=True)
-    for column in columns:
-        is_blank &= words(column).is_null() if column.dtype == pl.String else column.is_null()
+    for column in sorted(columns, key=lambda column: column.dtype in (pl.String, pl.Categorical)):
+        is_blank &= (words(column) if column.dtype in (pl.String, pl.Categorical) else column).is_null()
         if not is_blank.any():
             return named
     return named.filter(~is_blank)
@@ -288,7 +291,7 @@ def _read_parquet(file: File) -> Iterator[_Part]:
         batches = parquet.iter_batches(_CELLS_AT_ONCE // max(len(header), 1), use_threads=False)
         for batch in batches if metadata.num_rows else [parquet.schema_arrow.empty_table()]:
             frame = pl.DataFrame(batch.rename_columns([str(i) for i in range(len(header))]))
-            yield header, frame.cast({pl.Categorical: pl.String})
+            yield header, frame
 
 
 def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is_required: bool) -> _Part:
