@@ -28,7 +28,7 @@ def open_workers(project: Project, snapshot: Snapshot) -> AbstractContextManager
         from .cluster import Cluster
     except ModuleNotFoundError as error:
         raise UsageError(f"The key `dask` needs landaudit's extra `[dask]`: {error}.") from None
-    return closing(Cluster(project.dask, snapshot))
+    return closing(Cluster(project.dask, snapshot.root))
 
 
 class Parcel:

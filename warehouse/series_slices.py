@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from .reader import Snapshot
-from .root import Root
+from .root import root_at
 from .tables.inputs import SERIES
 from .views import name_of, partition_of
 
@@ -41,7 +41,7 @@ def read_usable(
     wanted = None if sites is None else set(sites)
     pieces: dict[str, list[Values]] = {}
     for file in _files_by_series(tuple(snapshot.files(SERIES))).get((dataset, variable), ()):
-        footer, groups = _index(snapshot.root, file)
+        footer, groups = _index(str(snapshot.root), file)
         numbers = [
             group.number
             for group in groups
@@ -50,17 +50,13 @@ def read_usable(
         ]
         if not numbers:
             continue
-        with _open(snapshot.root, file) as stream:
+        with snapshot.root.open(name_of(SERIES, file)) as stream:
             parquet = pq.ParquetFile(stream, metadata=footer, read_dictionary=_LABELS)
             rows = parquet.read_row_groups(numbers, [*_LABELS, "time", "interval_seconds", "value"], False)
         for batch in rows.to_batches():
             for site, piece in _by_site(batch, wanted, since):
                 pieces.setdefault(site, []).append(piece)
     return {site: _joined(its) for site, its in pieces.items()}
-
-
-def _open(root: Root, file: str) -> pa.NativeFile:
-    return root.open(name_of(SERIES, file))
 
 
 @lru_cache(maxsize=2)
@@ -71,21 +67,17 @@ def _files_by_series(files: tuple[str, ...]) -> dict[tuple[str, ...], list[str]]
     return grouped
 
 
-_indexes: dict[str, tuple[pq.FileMetaData, list[_RowGroup]]] = {}
-
-
-def _index(root: Root, file: str) -> tuple[pq.FileMetaData, list[_RowGroup]]:
+@lru_cache(maxsize=8192)
+def _index(location: str, file: str) -> tuple[pq.FileMetaData, list[_RowGroup]]:
     """A file's footer. A name is never used for other content, so it is read once."""
-    if file not in _indexes:
-        with _open(root, file) as stream:
-            footer = pq.read_metadata(stream)
-        site, time = (footer.schema.names.index(name) for name in ("site", "time"))
-        groups = []
-        for number in range(footer.num_row_groups):
-            sites, times = (footer.row_group(number).column(column).statistics for column in (site, time))
-            groups.append(_RowGroup(number, sites.min, sites.max, times.max))
-        _indexes[file] = footer, groups
-    return _indexes[file]
+    with root_at(location).open(name_of(SERIES, file)) as stream:
+        footer = pq.read_metadata(stream)
+    site, time = (footer.schema.names.index(name) for name in ("site", "time"))
+    groups = []
+    for number in range(footer.num_row_groups):
+        sites, times = (footer.row_group(number).column(column).statistics for column in (site, time))
+        groups.append(_RowGroup(number, sites.min, sites.max, times.max))
+    return footer, groups
 
 
 def _by_site(
