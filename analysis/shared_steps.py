@@ -45,7 +45,7 @@ _JOINED = f"""select site, time, a.month, a.is_wet,
 _MONTHLY = f"""select site, month, sum(n)::bigint as n,
     {", ".join(f'sum(n * "{name}"::double) / sum(n) as "{name}"' for name in _MEANS)}
     from monthly_scores where model = ? and target = ? group by site, month"""
-_WITHIN = "site in $sites and month between $first and $last"
+_WITHIN = "site in $sites and month in $months"
 _DAYS = f"""select count(distinct floor((epoch(time) - 1 + 3600 * coalesce(utc_offset_hours, 0)) / 86400))
     from ({_JOINED.format(_WITHIN)}) join sites using (site)"""
 
@@ -133,17 +133,12 @@ class SharedSteps:
         blocks, uneven = both.filter(is_same).rename({"old_n": "n"}).drop("new_n"), both.filter(~is_same)
         if uneven.is_empty():
             return blocks
-        spanned = both.filter(
-            pl.col("site").is_in(uneven["site"].implode()),
-            pl.col("month").is_between(uneven["month"].min(), uneven["month"].max()),
-        )
-        sizes = spanned.group_by("site").agg(n=pl.max_horizontal("old_n", "new_n").sum()).sort("site")
-        batches = uneven.join(sizes.select("site", batch=pl.col("n").cum_sum() // _JOINED_AT_ONCE), on="site")
         query = _block_means(_MEANS).format(_JOINED.format(_WITHIN))
-        joined = pl.concat(
-            self._query(query, self._names | _extent(its)) for its in batches.partition_by("batch")
-        )
-        return pl.concat([blocks, joined.join(uneven, on=keys, how="semi").select(blocks.columns)])
+        reached = both.filter(pl.col(key).is_in(uneven[key].implode()) for key in keys)
+        sizes = reached.group_by("site").agg(n=pl.max_horizontal("old_n", "new_n").sum()).sort("site")
+        batches = uneven.join(sizes.select("site", batch=pl.col("n").cum_sum() // _JOINED_AT_ONCE), on="site")
+        joined = [self._query(query, self._names | _extent(its)) for its in batches.partition_by("batch")]
+        return pl.concat([blocks, pl.concat(joined).join(uneven, on=keys, how="semi").select(blocks.columns)])
 
     @cached_property
     def _rescored(self) -> pl.DataFrame:
@@ -187,8 +182,7 @@ def _block_means(names: Iterable[str]) -> str:
 
 def _extent(blocks: pl.DataFrame) -> dict[str, Any]:
     """What `_WITHIN` needs to reach all of `blocks`."""
-    months = blocks["month"]
-    return {"sites": blocks["site"].unique().to_list(), "first": months.min(), "last": months.max()}
+    return {"sites": blocks["site"].unique().to_list(), "months": blocks["month"].unique().to_list()}
 
 
 def _agrees(name: str, tolerance: float = 1e-11) -> pl.Expr:

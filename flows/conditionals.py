@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from ..tasks.conditionals import planning
-from ..tasks.conditionals.sebs import control_series, tower_batches
+from ..tasks.conditionals.sebs import Failures, control_series, tower_batches
 from ..warehouse.errors import InputError, listed
 from ..warehouse.results import Result, Subject, current_results, outdated
 from ..warehouse.series import store_series
@@ -39,7 +39,8 @@ def _store_sebs(run: Run, name: str) -> bool:
     sites = run.warehouse.sql("select site from sites order by site")["site"].to_list()
     batches = tower_batches(run.warehouse, run.project, name, sites)
     calls = [(run.warehouse, run.project, name, batch) for batch in batches]
-    left_out, has_values = defaultdict(list), False
+    left_out: Failures = defaultdict(list)
+    has_values = False
     for rows, failures in run.map(control_series, calls, "Running SEBS", local=True):  # gives whole series
         for cause, its in failures.items():
             left_out[cause] += its

@@ -14,7 +14,7 @@ def classify(reference: np.ndarray) -> np.ndarray:
 
 def median_run(simulated: np.ndarray) -> np.ndarray:
     """Each step's median over the runs that did not fail: what stands in for observations when ungauged."""
-    complete = np.flatnonzero(np.isfinite(simulated).all(axis=1))
+    complete = np.flatnonzero(np.isfinite(simulated.sum(axis=1)))
     median = np.empty(simulated.shape[1])
     for steps in _blocks(len(median), len(complete)):
         ordered = np.sort(np.ascontiguousarray(simulated[complete, steps].T), axis=1)

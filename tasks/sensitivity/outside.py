@@ -46,9 +46,10 @@ class OutputStore:
         self._intervals: dict[str, int] = {}
         self._offsets = dict(sites.select("site", pl.col("utc_offset_hours").fill_null(0) * 3600).iter_rows())
         # The table reader keeps a sensor's series apart from its neighbours', which is just what a run needs.
+        renames = dict(keys.columns)
         section = Series(
             path="outputs",
-            columns={"sensor": keys.columns.get("run", "run")} | _without(keys.columns, "run"),
+            columns={"sensor": renames.pop("run", "run")} | renames,
             **keys.model_dump(include={"ignore", "missing", "sheet", "units", "clock", "time_format"}),
         )
         self._context = Context(section, sites, "models", plan.project.folder)
@@ -105,7 +106,8 @@ class OutputStore:
         return grids[0][0] + np.arange(len(grids[0][1])), np.array([grid for _, grid in grids])
 
     def _take(self, path: Path) -> None:
-        for rows in (f for part in _batches(File.at(path)) for f in table.read(part, self._context).frames()):
+        frames = (rows for part in _parts(File.at(path)) for rows in table.read(part, self._context).frames())
+        for rows in (batch for frame in frames for batch in frame.iter_slices(_ROWS_PER_BATCH)):
             if rows["sensor"].null_count() < len(rows):
                 self._keep(rows, _run_numbers(rows))
             elif (run := _run_in_name(path)) is not None:
@@ -164,12 +166,8 @@ class OutsideOutputs:
                 yield replace(found, causes=self._failures)
 
 
-def _without(names: dict[str, str], name: str) -> dict[str, str]:
-    return {key: value for key, value in names.items() if key != name}
-
-
-def _batches(file: File) -> Iterator[File]:
-    """A file whole, or a large Parquet file in parts."""
+def _parts(file: File) -> Iterator[File]:
+    """The table reader holds all runs of a site together, so a large Parquet file goes to it in parts."""
     if not (file.path and file.matches(["*.parquet", "*.pq"])):
         yield file
         return

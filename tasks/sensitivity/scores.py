@@ -103,7 +103,7 @@ class _Scorer:
 
     def add(self, ensemble: Ensemble) -> None:
         site, scores = ensemble.site, self.by_target.setdefault(ensemble.target, Scores())
-        is_whole = np.isfinite(ensemble.values).all(axis=1)
+        is_whole = np.isfinite(ensemble.values.sum(axis=1))
         for row in np.flatnonzero(~is_whole).tolist():
             scores.failed.setdefault(row, []).append(site)
             missing = np.count_nonzero(~np.isfinite(ensemble.values[row]))
