@@ -1,14 +1,14 @@
-"""The `landaudit` command. Each module of `commands` adds its own, and imports heavy code only when run."""
+"""The `landaudit` command. Each of `commands` imports heavy code only when it is run."""
 
-import pkgutil
 import sys
-from importlib import import_module
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from ..warehouse.errors import LandauditError
-from . import commands
-from .terminal import complain
+from .commands import compare, condition, dashboard, demo, init, report, run, sensitivity, serve, sql, status
+from .terminal import complain, say
 
 app = typer.Typer(
     help="Is this version of a land-surface model better than the last, where, and why?",
@@ -17,8 +17,34 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in pkgutil.iter_modules(commands.__path__):
-    import_module(f"{commands.__name__}.{_module.name}").register(app)
+# The help lists them in this order, which is the order in which they are first needed.
+for _command in (
+    demo.demo,
+    init.init,
+    run.ingest,
+    run.run,
+    status.status,
+    compare.compare,
+    sql.sql,
+    report.report,
+    dashboard.dashboard,
+    serve.serve,
+    condition.condition,
+):
+    app.command()(_command)
+app.add_typer(sensitivity.app, name="sensitivity")
+
+
+def _show_version(is_wanted: bool) -> None:
+    if is_wanted:
+        say(f"landaudit {version('landaudit')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None: ...
 
 
 def main() -> None:

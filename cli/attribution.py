@@ -3,7 +3,7 @@
 import polars as pl
 
 from ..warehouse import Snapshot
-from .terminal import say
+from .terminal import grouped, say
 
 _MOST_NAMES = 2
 _SHORT_NAMES = ("climatology", "1-variable linear", "2-variable linear", "3-variable clustered")
@@ -20,11 +20,8 @@ def _show_section(title: str, lines: list[tuple[str, str, str]]) -> None:
     if not lines:
         return
     say(title, "bold")
-    models: dict[tuple[str, str], list[str]] = {}
-    for target, model, text in lines:
-        models.setdefault((target, text), []).append(model)
-    for (target, text), names in models.items():
-        say(f"{target} ({', '.join(names)}): {text}.")
+    for (target, text), models in grouped(((target, text), model) for target, model, text in lines).items():
+        say(f"{target} ({models}): {text}.")
     say()
 
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..warehouse import Snapshot
-from .terminal import say, show_table
+from .terminal import grouped, say, show_table
 
 _TITLES = {
     "held-out": "Information in nats, held out; shares of what is missing [95% interval]",
@@ -40,9 +40,8 @@ def show_efficiencies(snapshot: Snapshot, only: str | None = None) -> None:
             say(f"{row['model']}, {row['target']}: {row['summary']}")
             if row["warning"]:
                 say(f"  Warning: {row['warning']}", "yellow")
-        for note in dict.fromkeys(filter(None, (row["note"] for row in rows))):
-            models = dict.fromkeys(row["model"] for row in rows if row["note"] == note)
-            say(f"Note on {', '.join(models)}: {note}")
+        for note, models in grouped((row["note"], row["model"]) for row in rows if row["note"]).items():
+            say(f"Note on {models}: {note}")
         say()
 
 

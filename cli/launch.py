@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from ..tasks.temporary_server import ensure_server
+from ..tasks.temporary_server import prefect_server
 from ..warehouse.project import load_project
 
 
@@ -17,15 +17,14 @@ def launch(
 ) -> None:
     """Run `stages`, or all of them, then `show` what is stored, even if part of the run failed."""
     project = load_project(folder)  # a mistake here should not wait for Prefect to start
-    ensure_server()
-
-    from ..flows.pipeline import EVERYTHING, RunFailed, pipeline
-
     failure = None
-    try:
-        pipeline(str(project.folder), command, list(stages or EVERYTHING), retrain)
-    except RunFailed as error:
-        failure = error
+    with prefect_server():
+        from ..flows.pipeline import EVERYTHING, RunFailed, pipeline
+
+        try:
+            pipeline(str(project.folder), command, list(stages or EVERYTHING), retrain)
+        except RunFailed as error:
+            failure = error
     if show:
         show(project.folder)
     if failure:

@@ -5,6 +5,7 @@ from pathlib import Path
 from ..warehouse import Snapshot, Warehouse
 from .attribution import show_attribution
 from .efficiencies import show_efficiencies
+from .notices import show_attention
 from .terminal import say, show_table
 from .verdicts import show_verdicts
 
@@ -19,6 +20,7 @@ def show_results(folder: Path) -> None:
     _show_sensitivities(snapshot)
     _show_satellites(snapshot, list(project.satellite))
     show_verdicts(snapshot)
+    show_attention(snapshot)
     if not snapshot.sql("select count(*) from current_results").item():
         say("There are no results yet. They need observations, and a model version or a satellite product.")
 

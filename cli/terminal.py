@@ -1,10 +1,10 @@
 """What commands share: the project option, and printing that never treats users' text as markup."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import typer
 from rich import box
@@ -13,6 +13,8 @@ from rich.table import Table
 
 ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project's folder.")]
 HERE = Path()
+
+Key = TypeVar("Key", bound=Hashable)
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -39,6 +41,14 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: st
         table.add_row(*map(_cell, row))
     _console(width=100_000).print(table)
     say()
+
+
+def grouped(pairs: Iterable[tuple[Key, str]]) -> dict[Key, str]:
+    """From pairs of a remark and a name, each remark with all the names of which it is made."""
+    names: dict[Key, list[str]] = {}
+    for remark, name in dict.fromkeys(pairs):
+        names.setdefault(remark, []).append(name)
+    return {remark: ", ".join(its) for remark, its in names.items()}
 
 
 def _console(**options: Any) -> Console:

@@ -1,4 +1,4 @@
-"""Print verdicts and open alerts."""
+"""Print verdicts."""
 
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
@@ -7,7 +7,7 @@ import polars as pl
 
 from ..analysis.wording import METRIC_LABELS, unit_of
 from ..warehouse import Snapshot
-from .terminal import say, show_table
+from .terminal import grouped, say, show_table
 
 if TYPE_CHECKING:
     from ..analysis.comparison import Comparison
@@ -15,42 +15,32 @@ if TYPE_CHECKING:
 Row = Mapping[str, Any]
 
 _STYLES = {"better": "bold green", "worse": "bold red", "mixed": "bold yellow"}
-_SITES_AT_EACH_END = 3
-_MOST_ALERTS = 20
+_CHANGES = ("steps", "information", "anomaly information", "RMSE")
 
 
 def show_verdicts(snapshot: Snapshot) -> None:
-    """Each version against the baseline, then the alerts that are open."""
-    rows = snapshot.sql("from comparisons order by model, target").to_dicts()
-    if rows:
-        cells = [
-            [
-                *(row[name] for name in ("model", "target", "verdict", "cause")),
-                *(_estimate(row, name) for name in ("change_nats", "anomaly_change_nats")),
-            ]
-            for row in rows
+    """Each version against the baseline."""
+    if not (rows := snapshot.sql("from comparisons order by model, target").to_dicts()):
+        return
+    cells = [
+        [
+            *(row[name] for name in ("model", "target", "verdict", "cause")),
+            *(_estimate(row, name) for name in ("change_nats", "anomaly_change_nats")),
         ]
-        title = f"Verdicts against {rows[0]['baseline']}; changes in nats [95% interval]"
-        show_table(
-            ["model", "target", "verdict", "cause", "information", "anomaly information"], cells, title
-        )
-        for row in rows:
-            say(f"{row['model']}, {row['target']}: {row['reason']}")
-        for model, note in dict.fromkeys((row["model"], row["cause_note"]) for row in rows):
-            if any(row["model"] == model and row["cause"] in ("several", "not separable") for row in rows):
-                say(f"Cause for {model}: {note}")
-        say("`landaudit compare OLD NEW` shows where the versions differ.\n")
-    alerts = snapshot.sql("select kind, message from alerts where cleared is null order by alert_id").rows()
-    if alerts:
-        say("Open alerts", "bold")
-        for kind, message in alerts[:_MOST_ALERTS]:
-            say(f"{kind}: {message}", "yellow")
-        if more := len(alerts[_MOST_ALERTS:]):
-            say(f"{more} more are in the `alerts` view.")
-        say()
+        for row in rows
+    ]
+    title = f"Verdicts against {rows[0]['baseline']}; changes in nats [95% interval]"
+    show_table(["model", "target", "verdict", "cause", "information", "anomaly information"], cells, title)
+    for row in rows:
+        say(f"{row['model']}, {row['target']}: {row['reason']}")
+    unclear = [row for row in rows if row["cause"] in ("several", "not separable")]
+    for note, models in grouped((row["cause_note"], row["model"]) for row in unclear).items():
+        say(f"Cause for {models}: {note}")
+    say("`landaudit compare OLD NEW` shows where the versions differ.\n")
 
 
-def show_comparison(comparison: "Comparison") -> None:
+def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: int) -> None:
+    """`sites` gives the stations' places. `n_stations` of those that lose most and gain most are listed."""
     for row in comparison.verdicts.to_dicts():
         target = row["target"]
         say(f"{target}: {row['verdict']}", _STYLES.get(row["verdict"], "bold"))
@@ -69,11 +59,13 @@ def show_comparison(comparison: "Comparison") -> None:
             say(f"  {way}: {step['verdict']}, {_estimate(step, 'change_nats')} nats")
         offered = {"the forcing": "forcing_change_nats", "forcing and parameters": "parameter_change_nats"}
         for inputs, name in offered.items():
-            if row[name] is not None:
+            if row[name]:
                 say(f"Change in the information offered by {inputs}: {_estimate(row, name)} nats")
         say()
         _show_metrics(comparison.metrics.filter(target=target), row)
-        _show_parts(comparison.parts.filter(target=target))
+        if len(parts := comparison.parts.filter(target=target)):
+            _show_stations(parts.filter(dimension="site"), sites, n_stations)
+            _show_parts(parts.filter(pl.col("dimension") != "site"))
 
 
 def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:
@@ -89,38 +81,30 @@ def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:
         ]
         for row in metrics.to_dicts()
     ]
-    headings = [
-        "",
-        "",
-        pair["baseline"],
-        pair["model"],
-        "change [95%]",
-        "p (Holm)",
-        "detectable",
-        "counts as",
-    ]
-    show_table(headings, cells)
+    headings = [pair["baseline"], pair["model"], "change [95%]", "p (Holm)", "detectable", "counts as"]
+    show_table(["", "", *headings], cells)
+
+
+def _show_stations(parts: pl.DataFrame, sites: pl.DataFrame, n_stations: int) -> None:
+    placed = parts.join(sites, left_on="part", right_on="site", how="left")
+    rows = placed.sort("anomaly_change_nats", "part", nulls_last=True).to_dicts()
+    lost = sum((row["anomaly_change_nats"] or 0) < 0 for row in rows)
+    title = f"Anomaly information fell at {lost} of {len(rows)} stations"
+    if len(rows) > 2 * n_stations:
+        title += "; these are the two ends (--stations N lists more)"
+        rows = rows[:n_stations] + rows[-n_stations:]
+    cells = [[row["part"], row["latitude"], row["longitude"], *_changes(row)] for row in rows]
+    show_table(["site", "latitude", "longitude", *_CHANGES], cells, title)
 
 
 def _show_parts(parts: pl.DataFrame) -> None:
-    if parts.is_empty():
-        return
-    sites = parts.filter(dimension="site").sort("anomaly_change_nats", nulls_last=True).to_dicts()
-    title = "Where: changes [95%, each by itself]"
-    if len(sites) > 2 * _SITES_AT_EACH_END:
-        lost = sum((row["anomaly_change_nats"] or 0) < 0 for row in sites)
-        title += f". Anomaly information fell at {lost} of {len(sites)} stations; these are the two ends"
-        sites = sites[:_SITES_AT_EACH_END] + sites[-_SITES_AT_EACH_END:]
-    cells = [
-        [
-            row["dimension"].replace("_", " "),
-            row["part"],
-            row["n"],
-            *(_estimate(row, name) for name in ("change_nats", "anomaly_change_nats", "rmse_change")),
-        ]
-        for row in (*sites, *parts.filter(pl.col("dimension") != "site").to_dicts())
-    ]
-    show_table(["by", "", "steps", "information", "anomaly information", "RMSE"], cells, title)
+    cells = [[row["dimension"].replace("_", " "), row["part"], *_changes(row)] for row in parts.to_dicts()]
+    show_table(["by", "", *_CHANGES], cells, "Where else: changes [95%, each by itself]")
+
+
+def _changes(row: Row) -> list[Any]:
+    names = ("change_nats", "anomaly_change_nats", "rmse_change")
+    return [row["n"], *(_estimate(row, name) for name in names)]
 
 
 def _number(value: float | None, sign: str = "") -> str:

@@ -14,6 +14,7 @@ from plotly.offline import get_plotlyjs
 
 from ..warehouse import Snapshot
 from ..warehouse.errors import LandauditError, UsageError
+from ..warehouse.export import written_whole
 from ..warehouse.project import Project
 from . import markup, words
 from .canvas import Canvas, Options
@@ -99,12 +100,8 @@ def write_report(
         raise UsageError(f"{path} exists and is not an HTML file, so it was left as it is.")
     text = _document(store)
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{path.name}.part")
-    try:
+    with written_whole(path) as draft:
         draft.write_text(text, encoding="utf-8")
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
     return path
 
 

@@ -55,7 +55,7 @@ def _report_refusals(run: Run, entries: Iterable[Entry]) -> None:
             by_cause.setdefault(entry.cause, []).append(entry)
     groups = list(by_cause.values())
     for first, *alike in groups[:_MOST_LINES]:
-        others = f" So {'were' if alike[1:] else 'was'} {len(alike):,} more." * bool(alike)
+        others = f" The same holds for {len(alike):,} more." * bool(alike)
         run.fail(f"{first.path} ({first.dataset}) was refused: {first.cause}.{others}")
     if more := sum(map(len, groups[_MOST_LINES:])):
         run.fail(f"{more} more files of {groups[0][0].dataset} were refused; the `files` view lists them.")

@@ -13,18 +13,32 @@ import subprocess
 import sys
 import tempfile
 import threading
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
 
+from ..warehouse.errors import LandauditError
 from .environment import LOOPBACK, prepare_environment
 
 
-def ensure_server() -> None:
-    """Start a server unless the user has named one. Call this before Prefect is imported."""
+@contextmanager
+def prefect_server() -> Iterator[None]:
+    """For the flows within: the server that the user has named, or else a new one. Import Prefect inside."""
     prepare_environment()
-    if os.environ.get("PREFECT_API_URL"):
-        return
+    if not os.environ.get("PREFECT_API_URL"):
+        os.environ["PREFECT_API_URL"] = _start()
+    try:
+        yield
+    except RuntimeError as error:
+        if not str(error).startswith("Failed to reach API"):
+            raise
+        raise LandauditError(
+            f"Prefect's server (PREFECT_API_URL) does not answer: {error.__cause__}"
+        ) from None
+
+
+def _start() -> str:
     # In a session of its own, it is still there to be told of a Ctrl-C.
     server = subprocess.Popen(
         [sys.executable, "-P", "-m", __name__],
@@ -34,7 +48,7 @@ def ensure_server() -> None:
     )
     atexit.register(server.communicate)
     assert server.stdout
-    os.environ["PREFECT_API_URL"] = f"http://{LOOPBACK}:{int(server.stdout.readline())}/api"
+    return f"http://{LOOPBACK}:{int(server.stdout.readline())}/api"
 
 
 def _serve() -> None:

@@ -1,4 +1,9 @@
-"""Query results as text for other programs."""
+"""Results as text and files for other programs."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import polars as pl
 import polars.selectors as cs
@@ -27,6 +32,15 @@ def to_json_rows(frame: pl.DataFrame) -> str:
         if isinstance(kind, pl.Decimal)
     )
     return frame.with_columns(*numbers, cs.binary().bin.encode("base64")).write_json()
+
+
+@contextmanager
+def written_whole(path: Path) -> Iterator[Path]:
+    """A draft that takes the place of `path` only once it is complete."""
+    with TemporaryDirectory(dir=path.parent, prefix=".landaudit-") as folder:
+        draft = Path(folder) / path.name
+        yield draft
+        draft.replace(path)
 
 
 def _as_text(text: pl.Expr) -> pl.Expr:

@@ -16,17 +16,18 @@ _UNSHARED = """select target, min(model) from monthly_scores where model in ($ol
     group by target having min(model) = max(model) order by target"""
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(compare)
-
-
 def compare(
     old: Annotated[str, typer.Argument(metavar="OLD", help="The version to compare with.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The version to judge.")],
     where: Annotated[
         bool, typer.Option(help="Break the change down by station, land cover, season, weather and extremes.")
     ] = True,
-    output_format: Annotated[Literal["text", "json"], typer.Option("--format")] = "text",
+    stations: Annotated[
+        int, typer.Option(metavar="N", min=1, help="List the N stations that lose most, and that gain most.")
+    ] = 5,
+    output_format: Annotated[
+        Literal["text", "json"], typer.Option("--format", help="How to print it.")
+    ] = "text",
     project: ProjectOption = HERE,
 ) -> None:
     """Is NEW better than OLD, where, and why?
@@ -43,7 +44,7 @@ def compare(
     else:
         if warehouse.project.synthetic:
             say("These results come from synthetic data.\n", "bold")
-        show_comparison(result)
+        show_comparison(result, snapshot.sql("select site, latitude, longitude from sites"), stations)
     verdicts = set(result.verdicts["verdict"])
     for target, version in snapshot.sql(_UNSHARED, {"old": old, "new": new}).iter_rows():
         complain(f"{target} was not compared: only {version} has it.")

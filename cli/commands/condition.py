@@ -1,17 +1,15 @@
 """`landaudit condition`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Annotated
 
+import polars as pl
 import typer
 
 from ...warehouse import Warehouse
 from ...warehouse.errors import InputError, UsageError
-from ...warehouse.export import to_csv
+from ...warehouse.export import to_csv, written_whole
 from ..terminal import HERE, ProjectOption
 
 if TYPE_CHECKING:
@@ -20,10 +18,6 @@ if TYPE_CHECKING:
 _GRID_SUFFIXES = (".nc", ".nc4", ".cdf")
 _TABLE_SUFFIXES = (".csv", ".parquet")
 _MOST_QUANTILES = 99
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(condition)
 
 
 def condition(
@@ -71,20 +65,12 @@ def condition(
         if is_grid and output:
             from ...tasks.conditionals.grid_files import condition_grid
 
-            with _written_whole(output) as draft:
+            with written_whole(output) as draft:
                 condition_grid(file, draft, conditioner, layout)
         else:
             from ...tasks.conditionals.table_files import condition_table
 
-            rows = condition_table(file, conditioner, layout)
-            if output is None:
-                sys.stdout.write(to_csv(rows))
-            else:
-                with _written_whole(output) as draft:
-                    if output.suffix.lower() == ".parquet":
-                        rows.write_parquet(draft)
-                    else:
-                        draft.write_text(to_csv(rows), encoding="utf-8")
+            _write_table(condition_table(file, conditioner, layout), output)
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
     _report(conditioner)
@@ -117,13 +103,15 @@ def _levels(text: str) -> list[float]:
     return levels
 
 
-@contextmanager
-def _written_whole(output: Path) -> Iterator[Path]:
-    """A draft that takes the place of `output` only once it is complete."""
-    with TemporaryDirectory(dir=output.parent, prefix=".landaudit-") as folder:
-        draft = Path(folder) / output.name
-        yield draft
-        draft.replace(output)
+def _write_table(rows: pl.DataFrame, output: Path | None) -> None:
+    if output is None:
+        sys.stdout.write(to_csv(rows))
+        return
+    with written_whole(output) as draft:
+        if output.suffix.lower() == ".parquet":
+            rows.write_parquet(draft)
+        else:
+            draft.write_text(to_csv(rows), encoding="utf-8")
 
 
 def _report(conditioner: "Conditioner") -> None:

@@ -8,10 +8,6 @@ from ...warehouse import Warehouse
 from ..terminal import HERE, ProjectOption, say
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(dashboard)
-
-
 def dashboard(
     port: Annotated[int, typer.Option(metavar="N", min=1, max=65535, help="The port to listen on.")] = 8501,
     host: Annotated[

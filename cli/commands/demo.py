@@ -18,10 +18,6 @@ from ..terminal import say, show_table
 _SHARES = ("forcing", "parameter", "structure")
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(demo)
-
-
 def demo(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")] = Path("landaudit-demo"),
 ) -> None:

@@ -11,10 +11,6 @@ from ...warehouse.project import PROJECT_FILE
 from ..terminal import HERE, ProjectOption, say
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(init)
-
-
 def init(
     folder: Annotated[Path | None, typer.Argument(metavar="[DIR]", help="Made if it is absent.")] = None,
     preset: Annotated[
@@ -27,7 +23,7 @@ def init(
 ) -> None:
     """Write a commented project file."""
     path = (folder or project) / PROJECT_FILE
-    text = (files(__name__.rsplit(".", 2)[0]) / "presets" / f"{preset}.toml").read_text(encoding="utf-8")
+    text = (files("landaudit.cli") / "presets" / f"{preset}.toml").read_text(encoding="utf-8")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:

@@ -9,10 +9,6 @@ from ...warehouse import Warehouse
 from ..terminal import HERE, ProjectOption, say
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(report)
-
-
 def report(
     output: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Where to write it. Default: the project's reports/.")

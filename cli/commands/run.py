@@ -9,11 +9,6 @@ from ..results import show_results
 from ..terminal import HERE, ProjectOption
 
 
-def register(app: typer.Typer) -> None:
-    app.command()(ingest)
-    app.command()(run)
-
-
 def ingest(project: ProjectOption = HERE) -> None:
     """Take in what is new or revised."""
     launch(project, "ingest", ["ingest"])

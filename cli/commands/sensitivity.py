@@ -5,11 +5,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ...tasks.temporary_server import ensure_server
-from ...warehouse import Warehouse
+from ...tasks.temporary_server import prefect_server
+from ...warehouse import Snapshot, Warehouse
 from ...warehouse.errors import UsageError, suggest
 from ...warehouse.project import load_project
-from ...warehouse.reader import Snapshot
 from ..terminal import HERE, ProjectOption, say, show_table
 
 if TYPE_CHECKING:
@@ -17,16 +16,10 @@ if TYPE_CHECKING:
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The [sensitivity.NAME] section.")]
 
-
-def register(app: typer.Typer) -> None:
-    commands = typer.Typer(
-        help="Morris screening: which parameters are worth calibrating.", no_args_is_help=True
-    )
-    commands.command()(design)
-    commands.command()(analyze)
-    app.add_typer(commands, name="sensitivity")
+app = typer.Typer(help="Morris screening: which parameters are worth calibrating.", no_args_is_help=True)
 
 
+@app.command()
 def design(
     name: NameArgument,
     sobol: Annotated[
@@ -53,14 +46,13 @@ def design(
         say(f"or a file for each run, such as run-{runs[0]}.csv. Then: landaudit sensitivity analyze {name}")
 
 
+@app.command()
 def analyze(name: NameArgument, project: ProjectOption = HERE) -> None:
     """Compute one experiment from its outputs, store it, and print the selection."""
-    ensure_server()
-    plan = _checked_plan(project, name)
+    with prefect_server():
+        from ...flows.sensitivity import analyze_experiment
 
-    from ...flows.sensitivity import analyze_experiment
-
-    analyze_experiment(str(plan.project.folder), name)
+        analyze_experiment(str(_checked_plan(project, name).project.folder), name)
     show_experiment(Warehouse(project).snapshot(), name)
 
 

@@ -1,14 +1,15 @@
 """`landaudit status`."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
 from typing import Annotated, Any
 
 import typer
 
+from ...dashboard.words import age
 from ...warehouse import Snapshot, Warehouse
-from ...warehouse.project import Project
-from ..terminal import HERE, ProjectOption, say, show_table
+from ...warehouse.errors import UsageError
+from ...warehouse.project import PROJECT_FILE, Project
+from ..notices import show_attention, show_lines
+from ..terminal import HERE, ProjectOption, complain, say, show_table
 
 _MOST_ROWS = 10
 _HEADINGS = ["values", "first", "last", "age", "gaps", "flagged"]
@@ -26,10 +27,11 @@ _COVERAGE = """
     select totals.*, why from totals
     left join flags on flags.dataset = totals.dataset and flags.site is not distinct from totals.site
     order by totals.site"""
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(status)
+_NOTES = """select distinct dataset || ': ' || unnest(split(notes, chr(10)))
+    from files where status <> 'archived' order by all"""
+_DOUBTS = "select dataset || ': ' || message from findings where dataset in ?::text[] order by all"
+_RUNS = """select run_id, command, started, round(epoch(finished - started), 1), status, regressions_trained
+    from runs order by run_id desc limit 5"""
 
 
 def status(
@@ -37,34 +39,24 @@ def status(
     project: ProjectOption = HERE,
 ) -> None:
     """Show freshness, coverage, refused files, the last runs and open alerts."""
-    warehouse = Warehouse(project)
+    try:
+        warehouse = Warehouse(project)
+    except UsageError:
+        if (project / PROJECT_FILE).is_file():
+            complain("No run can start, scheduled or not, until the project file is mended.")
+        raise
     snapshot = warehouse.snapshot()
     if not snapshot.versions:
         say("Nothing has been ingested yet. `landaudit run` takes the data in.")
         return
     _show_coverage(snapshot, warehouse.project, every_site)
-    files = "select dataset, path, {0} from files where {0} is not null and status <> 'archived'"
-    refused = snapshot.sql(files.format("cause") + " order by all").rows()
-    _show_lines(
-        "Refused files", [f"{path} ({dataset}): {cause}" for dataset, path, cause in refused], "files"
-    )
-    notes = snapshot.sql(
-        f"select distinct dataset, unnest(split(notes, chr(10))) from ({files.format('notes')}) order by all"
-    )
-    _show_lines("Notes", [f"{dataset}: {note}" for dataset, note in notes.rows()], "files", is_optional=True)
-    query = "select dataset || ': ' || message from findings where dataset in ?::text[] order by all"
-    doubts = snapshot.sql(query, [list(warehouse.project.series)]).to_series()
-    _show_lines("Clocks and signs", list(doubts), "findings", is_optional=True)
-    runs = snapshot.sql(
-        """select run_id, command, started, round(epoch(finished - started), 1), status, regressions_trained
-        from runs order by run_id desc limit 5"""
-    )
-    show_table(["run", "command", "started (UTC)", "seconds", "status", "trained"], runs.rows(), "Last runs")
-    alerts = snapshot.sql(
-        "select raised, kind, message from alerts where cleared is null order by raised desc, 2, 3"
-    )
-    lines = [f"{raised:%Y-%m-%d} {kind}: {message}" for raised, kind, message in alerts.rows()]
-    _show_lines("Open alerts", lines, "alerts")
+    show_lines("Notes", snapshot.sql(_NOTES).to_series().to_list(), "files")
+    doubts = snapshot.sql(_DOUBTS, [list(warehouse.project.series)])
+    show_lines("Clocks and signs", doubts.to_series().to_list(), "findings")
+    headings = ["run", "command", "started (UTC)", "seconds", "status", "trained"]
+    show_table(headings, snapshot.sql(_RUNS).rows(), "Last runs")
+    if not show_attention(snapshot):
+        say("No file is refused, and no alert is open.")
 
 
 def _show_coverage(snapshot: Snapshot, project: Project, every_site: bool) -> None:
@@ -92,26 +84,7 @@ def _loss(row: dict[str, Any]) -> float:
 
 
 def _cells(row: dict[str, Any]) -> list[Any]:
-    hours = (datetime.now(UTC) - row["last"]).total_seconds() / 3600
-    age = (
-        f"{hours / 8766:.1f} y"
-        if hours > 17_532
-        else f"{hours / 24:.0f} d"
-        if abs(hours) > 48
-        else f"{hours:.0f} h"
-    )
     gaps = None if row["gaps"] is None else f"{row['gaps']:.1%}"
     why = row["why"] and row["why"][:70] + "…" * (len(row["why"]) > 70)
     flagged = f"{row['flagged']:.1%} ({why})" if why else "0"
-    return [row["n"], row["first"].date(), row["last"], age, gaps, flagged]
-
-
-def _show_lines(title: str, lines: Sequence[str], view: str, *, is_optional: bool = False) -> None:
-    if is_optional and not lines:
-        return
-    say(title, "bold")
-    for line in lines[: 2 * _MOST_ROWS] or ["None."]:
-        say(line)
-    if more := len(lines[2 * _MOST_ROWS :]):
-        say(f'{more} more: landaudit sql "from {view}"')
-    say()
+    return [row["n"], row["first"].date(), row["last"], age(row["last"]), gaps, flagged]

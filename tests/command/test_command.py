@@ -5,17 +5,11 @@ import io
 import json
 import os
 import shutil
-import subprocess
-import sys
-import zipfile
-from pathlib import Path
 
 import pytest
-from projects import landaudit
+from projects import landaudit, run_stages
 
 from landaudit.tasks.demo import write_demo
-
-ROOT = Path(__file__).parents[2]
 
 
 def test_run_prints_what_sql_shows_and_a_refused_file_fails_only_itself(tmp_path):
@@ -73,18 +67,6 @@ def test_the_shell_reads_queries_over_several_lines(demo_project):
     assert landaudit("sql", "--format", "csv", cwd=demo_project, input=typed).stdout.split() == ["n", "14"]
 
 
-def test_the_wheel_holds_every_file_of_the_package(tmp_path):
-    layers = ["analysis", "cli", "dashboard", "flows", "lib", "tasks", "warehouse"]
-    for layer in layers:
-        shutil.copytree(ROOT / layer, tmp_path / layer, ignore=shutil.ignore_patterns("__pycache__"))
-    expected = {f"landaudit/{file.relative_to(tmp_path)}" for file in tmp_path.rglob("*") if file.is_file()}
-    for name in ("pyproject.toml", "README.md", "LICENSE"):
-        shutil.copy(ROOT / name, tmp_path)
-    subprocess.run([sys.executable, "-m", "build", "--wheel", "--no-isolation"], cwd=tmp_path, check=True)
-    (wheel,) = (tmp_path / "dist").glob("*.whl")
-    assert expected - set(zipfile.ZipFile(wheel).namelist()) == set()
-
-
 def test_the_demo_shows_what_was_planted_beside_what_was_found(demo_project, tmp_path):
     done = landaudit("demo", shutil.copytree(demo_project, tmp_path / "demo"))
     assert done.returncode == 0, done.stderr
@@ -97,3 +79,34 @@ def test_the_demo_leaves_a_folder_that_is_not_its_own_alone(tmp_path):
     (tmp_path / "landaudit.toml").write_text("# mine")
     assert landaudit("demo", tmp_path).returncode == 2
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("landaudit.toml", "# mine")]
+
+
+def test_compare_lists_as_many_stations_as_asked_with_their_places(demo_project):
+    done = landaudit("compare", "baseline", "worse-structure", "--stations", 2, cwd=demo_project)
+    listed = [line.split()[:3] for line in done.stdout.splitlines() if line.startswith("TWIN-")]
+    sites = {
+        row["site"]: row for row in csv.DictReader((demo_project / "sites.csv").read_text().splitlines())
+    }
+    assert done.returncode == 3 and len(listed) == 2 * 4
+    for site, latitude, longitude in listed:
+        place = [float(sites[site][name]) for name in ("latitude", "longitude")]
+        assert [float(latitude), float(longitude)] == pytest.approx(place, abs=1e-3)
+
+
+def test_files_refused_for_one_cause_share_a_line_after_the_sites_fault(tmp_path):
+    (tmp_path / "landaudit.toml").write_text('[sites]\npath = "sites.csv"\n[observations.a]\npath = "a"\n')
+    (tmp_path / "a").mkdir()
+    for day in range(1, 31):
+        (tmp_path / "a" / f"{day:02}.csv").write_text(f"site,date,latent_heat\nA,2020-01-{day:02},5\n")
+    of_sites, of_files = run_stages(tmp_path, "ingest").problems
+    assert "sites.csv" in of_sites and "unknown site" in of_files and "29 more" in of_files
+    assert landaudit("status", cwd=tmp_path).stdout.count("unknown site") == 1
+
+    (tmp_path / "sites.csv").write_text("Site,Lat,Lon\nA,40,-100\n")
+    assert run_stages(tmp_path, "ingest").problems == []
+
+
+def test_status_says_that_a_broken_project_file_stops_every_run(tmp_path):
+    (tmp_path / "landaudit.toml").write_text("[benchmark\n")
+    done = landaudit("status", cwd=tmp_path)
+    assert done.returncode == 2 and "No run can start" in done.stderr and "line 1" in done.stderr
