@@ -1,6 +1,7 @@
 """The scheduled deployments. `python -m landaudit.flows.schedules FOLDER` serves them until it is stopped."""
 
 import sys
+import threading
 from datetime import UTC, datetime
 
 from cronsim import CronSim
@@ -10,6 +11,7 @@ from ..warehouse import Warehouse
 from ..warehouse.project import Project
 from ..warehouse.results import fingerprint
 from .pipeline import SCHEDULED, scheduled
+from .watch import Watch
 
 
 def cron_lines(project: Project) -> dict[str, str]:
@@ -43,6 +45,8 @@ def serve(folder: str) -> None:
         )
         for name in SCHEDULED
     }
+    watch = Watch(project, list(lines.values()), datetime.now(UTC))
+    threading.Thread(target=watch.keep, daemon=True).start()
     # Prefect drops the runs that fell due while it was down, so the warehouse says what was missed.
     for name in overdue(warehouse, datetime.now(UTC)):
         prefect.deployments.run_deployment(deployments[name].apply(), timeout=0)

@@ -15,18 +15,16 @@ from typing import Annotated
 import typer
 from filelock import FileLock, Timeout
 
-from ...tasks.environment import prepare_environment
+from ...tasks.environment import LOOPBACK, prepare_environment
 from ...warehouse.errors import LandauditError
 from ...warehouse.project import load_project
 from ..terminal import HERE, ProjectOption, say
 
-LOOPBACK = "127.0.0.1"
+_STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _START_SECONDS = 300
 _STOP_SECONDS = 15
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(serve)
+_KEEPER = f"exec >/dev/null 2>&1; read _; kill -s TERM -- -$0; sleep {_STOP_SECONDS}; kill -s KILL -- -$0"
+"""Stops a process group when its own input closes, which happens only if `serve` is killed outright."""
 
 
 def serve(
@@ -41,7 +39,7 @@ def serve(
     state.mkdir(mode=0o700, exist_ok=True)
     (state / ".gitignore").write_text("*\n")
     has_own_server = not os.environ.get("PREFECT_API_URL")
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+    for name in _STOP_SIGNALS:
         signal.signal(getattr(signal, name), _leave)
     with ExitStack() as stack:
         try:
@@ -62,24 +60,15 @@ def serve(
             _await_port(prefect_port, server)
             say(f"Prefect: http://{LOOPBACK}:{prefect_port} (its login is in {state / 'prefect-login'})")
         children["scheduler"] = stack.enter_context(_child(["landaudit.flows.schedules", str(folder)]))
-        command = [
-            "landaudit.cli",
-            "dashboard",
-            "--project",
-            str(folder),
-            "--port",
-            str(port),
-            "--host",
-            host,
-        ]
-        children["dashboard"] = stack.enter_context(_child(command))
+        options = ["--project", str(folder), "--port", str(port), "--host", host]
+        children["dashboard"] = stack.enter_context(_child(["landaudit.cli", "dashboard", *options]))
         while not (stopped := [name for name, child in children.items() if child.poll() is not None]):
             time.sleep(0.5)
         raise LandauditError(f"The {stopped[0]} stopped by itself, so the rest has been stopped too.")
 
 
 def _leave(*_: object) -> None:
-    for name in ("SIGINT", "SIGTERM", "SIGHUP"):  # a second Ctrl-C must not cut the clean-up short
+    for name in _STOP_SIGNALS:  # a second Ctrl-C must not cut the clean-up short
         signal.signal(getattr(signal, name), signal.SIG_IGN)
     sys.exit(0)
 
@@ -125,6 +114,9 @@ def _child(command: list[str], is_quiet: bool = False) -> Iterator[subprocess.Po
     output = subprocess.DEVNULL if is_quiet else None
     arguments = [sys.executable, "-P", "-m", *command]
     child = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True)
+    keeper = subprocess.Popen(
+        ["sh", "-c", _KEEPER, str(child.pid)], stdin=subprocess.PIPE, start_new_session=True
+    )
     try:
         yield child
     finally:
@@ -134,3 +126,5 @@ def _child(command: list[str], is_quiet: bool = False) -> Iterator[subprocess.Po
         with suppress(ProcessLookupError):
             os.killpg(child.pid, signal.SIGKILL)
         child.wait()
+        keeper.kill()
+        keeper.communicate()

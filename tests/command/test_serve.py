@@ -1,14 +1,11 @@
 """A real Prefect server, scheduler and dashboard, all on loopback."""
 
 import json
-import os
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 import threading
-import time
 from datetime import UTC, datetime, timedelta
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
@@ -20,22 +17,11 @@ from projects import landaudit
 
 from landaudit.flows.run import execute
 from landaudit.flows.schedules import overdue
+from landaudit.flows.watch import Watch
 from landaudit.tasks.demo import write_demo
 from landaudit.warehouse import Warehouse
 
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
-
-
-def eventually(condition, process, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert process.poll() is None, "serve has stopped"
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(1)
-    return value
+from .processes import eventually, free_port, listening, plain_environment, survivors
 
 
 @pytest.fixture
@@ -52,6 +38,11 @@ def webhook():
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield f"json://127.0.0.1:{server.server_port}/", received
         server.shutdown()
+
+
+def start_serving(folder, options):
+    command = [Path(sys.executable).with_name("landaudit"), "serve", *options]
+    return subprocess.Popen(command, cwd=folder, env=plain_environment())
 
 
 def test_what_fell_due_during_downtime_is_caught_up(tmp_path):
@@ -78,10 +69,7 @@ def test_a_dropped_in_version_gets_its_verdict_and_alert_on_schedule(tmp_path, w
 
     port, prefect_port = free_port(), free_port()
     ports = ["--port", str(port), "--prefect-port", str(prefect_port)]
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
-    serve = subprocess.Popen(
-        [Path(sys.executable).with_name("landaudit"), "serve", *ports], cwd=folder, env=environment
-    )
+    serve = start_serving(folder, ports)
     try:
         sql = Warehouse(folder).sql
         eventually(lambda: sql("from efficiencies").height, serve)
@@ -100,26 +88,45 @@ def test_a_dropped_in_version_gets_its_verdict_and_alert_on_schedule(tmp_path, w
         assert len(httpx.post(f"{api}/deployments/filter", auth=auth, trust_env=False).json()) == 4
         assert httpx.get(f"http://127.0.0.1:{port}/_stcore/health", trust_env=False).status_code == 200
         children = psutil.Process(serve.pid).children(recursive=True)
-        listening = {
-            c.laddr
-            for child in children
-            if child.is_running()
-            for c in sockets(child)
-            if c.status == "LISTEN"
-        }
-        assert listening >= {("127.0.0.1", port), ("127.0.0.1", prefect_port)}
-        assert {address.ip for address in listening} == {"127.0.0.1"}
+        assert listening(serve) >= {("127.0.0.1", port), ("127.0.0.1", prefect_port)}
+        assert {host for host, _ in listening(serve)} == {"127.0.0.1"}
         assert "already running" in landaudit("serve", *ports, cwd=folder).stderr
     finally:
         serve.send_signal(signal.SIGTERM)
         code = serve.wait(90)
     assert code == 0
-    _, alive = psutil.wait_procs(children, timeout=10)
-    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(children, 10) == []
 
 
-def sockets(process):
+@pytest.mark.long
+def test_a_killed_serve_leaves_nothing_running(tmp_path):
+    (tmp_path / "landaudit.toml").touch()
+    serve = start_serving(tmp_path, ["--port", str(free_port()), "--prefect-port", str(free_port())])
     try:
-        return process.net_connections()
-    except psutil.NoSuchProcess:
-        return []
+        eventually(lambda: len(listening(serve)) >= 2, serve)
+        children = psutil.Process(serve.pid).children(recursive=True)
+    finally:
+        serve.kill()
+        serve.wait()
+    assert survivors(children, 60) == []
+
+
+def test_a_broken_project_file_is_told_once_when_a_schedule_falls_due(tmp_path, webhook):
+    address, received = webhook
+    file, valid = tmp_path / "landaudit.toml", f'[alerts]\nnotify = ["{address}"]\n'
+    file.write_text("")
+    start = datetime(2030, 1, 1, 5, tzinfo=UTC)
+    watch = Watch(Warehouse(tmp_path).project, ["0 6 * * *"], start)
+    broken = valid + "[benchmark]\nstpe = 1\n"
+    for hours, text, n_told in [
+        (0.1, valid, 0),
+        (0.5, broken, 0),
+        (1.1, broken, 1),
+        (26, broken, 1),
+        (50, valid, 1),
+        (74, broken, 2),
+    ]:
+        file.write_text(text)
+        watch.check(start + timedelta(hours=hours))
+        assert len(received) == n_told, hours
+    assert "unknown key 'stpe'" in received[0]["message"]
