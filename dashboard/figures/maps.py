@@ -18,6 +18,7 @@ _SCALES: dict[str, dict[str, Any]] = {
     "losses": {"colorscale": _DIVERGING, "cmid": 0, "reversescale": True},
 }
 _LEAST_MARGIN_DEGREES = 3
+_UNCROWDED = 200
 
 
 def station_map(
@@ -39,7 +40,10 @@ def station_map(
         _points(
             stations.filter(pl.col("value").is_null()), {"size": 8, "symbol": "circle-open", "color": GREY}
         ),
-        _points(scored, colours | {"size": 12, "line": {"width": 1, "color": GREY}}),
+        _points(
+            scored,
+            colours | {"size": 12 if len(scored) <= _UNCROWDED else 7, "line": {"width": 1, "color": GREY}},
+        ),
         _points(
             stations.filter(site=selected), {"size": 22, "color": CLEAR, "line": {"width": 2, "color": INK}}
         ),

@@ -51,6 +51,12 @@ def text(name: str) -> str:
     return html.escape(name, quote=False).replace("%{", "%&#123;").replace("$", "&#36;")
 
 
+def shading(start: Any, end: Any) -> dict[str, Any]:
+    """A grey band behind the figure, over a stretch of its x axis."""
+    box = {"type": "rect", "x0": start, "x1": end, "y0": 0, "y1": 1, "yref": "paper"}
+    return box | {"layer": "below", "fillcolor": faded(GREY, 0.14), "line": {"width": 0}}
+
+
 def rule(*, x: Any = None, y: Any = None, dash: str = "solid") -> dict[str, Any]:
     """A line across the whole plot."""
     ends = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}

@@ -34,17 +34,8 @@ _FOLLOWS = {
 }
 """For each test, the nearest score that can be broken down."""
 _QUICKLY_READ = 1_000_000
-_PART_ORDER = (
-    "winter",
-    "spring",
-    "summer",
-    "autumn",
-    "wet",
-    "dry",
-    "lowest tenth",
-    "middle",
-    "highest tenth",
-)
+_SEASONS = ("winter", "spring", "summer", "autumn")
+_PART_ORDER = (*_SEASONS, "wet", "dry", "lowest tenth", "middle", "highest tenth")
 _CHANGE = "Change in information (nats)"
 
 
@@ -68,11 +59,8 @@ def draw(canvas: Canvas, store: Store) -> None:
 
 def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: str) -> None:
     row = comparison.verdicts.filter(target=target).row(0, named=True)
-    metrics, parts = comparison.metrics.filter(target=target), comparison.parts.filter(target=target)
-    metrics, parts = (
-        in_order(metrics, "metric", METRIC_LABELS),
-        in_order(parts.sort("part"), "part", _PART_ORDER),
-    )
+    metrics = in_order(comparison.metrics.filter(target=target), "metric", METRIC_LABELS)
+    parts = in_order(comparison.parts.filter(target=target).sort("part"), "part", _PART_ORDER)
     deciding = _FOLLOWS.get((deciding_test(metrics) or {}).get("metric", ""))
     score = canvas.choose("measure", "Break down by", words.quantity_options(*_PART_COLUMNS), deciding)
     reason = words.typeset(row["reason"] or "")

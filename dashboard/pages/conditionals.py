@@ -52,11 +52,8 @@ def _draw_region(canvas: Canvas, store: Store, fit: Row, regions: pl.DataFrame) 
     look, unit, mixture = store.look(dataset), words.unit(target), _mixture(fit)
     titles = (f"Given value ({unit})", f"Observed ({unit})")
     spans = (_padded(fit["given_min"], fit["given_max"]), _padded(fit["observed_min"], fit["observed_max"]))
-    every_curve = store.sql(
-        f"select *, mean - std as mean_low, mean + std as mean_high from conditionals {_WHERE} order by "
-        "given",
-        *(dataset, target),
-    )
+    query = f"select *, mean - std as mean_low, mean + std as mean_high from conditionals {_WHERE}"
+    every_curve = store.sql(f"{query} order by given", dataset, target)
     curve = every_curve.filter(region=region)
     borrowed = (
         f" {1 - fit['own_share']:.0%} of it is borrowed from “{fit['borrowed_from']}”."

@@ -13,6 +13,8 @@ from ..figures.style import GREY, LOSS, faded
 from ..store import Store
 
 _MOST_ROWS = 100
+_FILES = """select section, dataset, path, status, cause, notes, n_values, bytes, read_at
+    from files order by read_at desc, dataset, path"""
 
 
 def draw(canvas: Canvas, store: Store) -> None:
@@ -20,7 +22,7 @@ def draw(canvas: Canvas, store: Store) -> None:
         canvas.empty("Nothing has run yet.")
         _schedules(canvas, store)
         return
-    files = store.sql("from files order by read_at desc, dataset, path")
+    files = store.sql(_FILES)
     if len(refused := files.filter(status="refused")):
         with canvas.card(
             f"Refused files ({len(refused):,})", "Nothing was taken from these. Mend them and run again."
@@ -56,11 +58,7 @@ def draw(canvas: Canvas, store: Store) -> None:
             for row in taken.head(_MOST_ROWS).to_dicts()
         )
         canvas.html(markup.table(["File", "Dataset", "Status", "Values", "Read"], rows))
-        _rest(
-            canvas,
-            taken.select("section", "dataset", "path", "status", "notes", "n_values", "bytes", "read_at"),
-            "files",
-        )
+        _rest(canvas, taken.drop("cause"), "files")
 
 
 def _runs(canvas: Canvas, store: Store) -> None:

@@ -15,6 +15,9 @@ Row = dict[str, Any]
 
 NO_BENCHMARK = "once the project file names observations, forcing and a model version"
 
+_MOST_ALERTS = 30
+_ALERTS = """from alerts where cleared is null
+    order by kind = 'refused file', kind = 'worse version', alert_id desc"""
 _STEPS = {"1h": "hourly", "3h": "3-hourly", "1d": "daily"}
 _SEVERITY = ("worse", "mixed", "better", "no detectable change", "too little data")
 _VERDICT_WORDS = {
@@ -38,7 +41,7 @@ def draw(canvas: Canvas, store: Store) -> None:
         canvas.empty("No run has finished yet.")
         return
     verdicts = store.in_order(store.sql("from comparisons order by model, target desc"))
-    alerts = store.sql("from alerts where cleared is null order by kind = 'worse version', alert_id desc")
+    alerts = store.sql(_ALERTS)
     canvas.html(_headline(canvas, store, verdicts, alerts))
     canvas.html(_tiles(store, store.last_run))
     meaning = (
@@ -55,11 +58,7 @@ def draw(canvas: Canvas, store: Store) -> None:
             with canvas.card("Latest verdicts"):
                 by_version = verdicts.partition_by("model")
                 canvas.html(markup.entries(_verdict_entry(canvas, store, its) for its in by_version))
-        with canvas.card("Open alerts" + f" ({len(alerts)})" * bool(len(alerts))):
-            if alerts.is_empty():
-                canvas.note("None is open.")
-            else:
-                canvas.html(markup.entries(_alert_entry(canvas, store, row) for row in alerts.to_dicts()))
+        _alerts(canvas, store, alerts)
     with canvas.card("Data freshness", "The newest value of each dataset, and how complete its record is."):
         canvas.html(_freshness(store, set(alerts.filter(kind="stale feed")["subject"])))
 
@@ -95,12 +94,9 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
         if number := worse.filter(verdict=verdict)["model"].n_unique():
             verb = "is" if number == 1 else "are"
             findings.append(f"{words.count(number, 'version')} {verb} {how} {worse['baseline'][0]}.")
+    losing = store.sql("select count(distinct model) from skill_losses").item()
     for number, noun, what in (
-        (
-            store.sql("select count(distinct model) from skill_losses").item(),
-            "version",
-            "lost skill over time",
-        ),
+        (losing, "version", "lost skill over time"),
         (doubted, "version", "failed a plausibility check"),
         (kinds["stale feed"], "feed", "gone stale"),
         (refused, "file", "been refused"),
@@ -114,16 +110,10 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
     if findings:
         link = canvas.action("See the runs and files", "operations") if has_failed or refused else ""
         return markup.banner("bad", "Needs attention", markup.join([*findings, link], " "))
-    if store.held_out["model"].n_unique() > 1 and not len(
-        verdicts.filter(pl.col("verdict") != "too little data")
-    ):
+    if store.held_out["model"].n_unique() > 1 and set(verdicts["verdict"]) <= {"too little data"}:
         return markup.banner("plain", "No verdict yet", "No alert is open, but no version has been judged.")
-    fine = (
-        "No version is worse than the baseline, and no alert is open."
-        if len(verdicts)
-        else "No alert is open."
-    )
-    return markup.banner("good", "Nothing needs attention", fine)
+    fine = "No version is worse than the baseline, and no" if len(verdicts) else "No"
+    return markup.banner("good", "Nothing needs attention", f"{fine} alert is open.")
 
 
 def _tiles(store: Store, run: Row) -> Markup:
@@ -136,7 +126,7 @@ def _tiles(store: Store, run: Row) -> Markup:
     return markup.tiles(
         [
             ("Versions", str(store.held_out["model"].n_unique()), baseline),
-            ("Stations", f"{n_sites:,}", f"{scored!s} scored, {_STEPS[step]}"),
+            ("Stations", f"{n_sites:,}", f"{scored:,} scored, {_STEPS[step]}"),
             ("Newest observation", words.day(newest), words.age(newest) if newest else ""),
             ("Last run", words.day(run["started"]), f"run {run['run_id']}, {status}"),
         ]
@@ -192,6 +182,18 @@ def _verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tupl
         markup.join(sentences, " "),
         canvas.action("Where", "compare", version=model, target=rows[0]["target"]),
     )
+
+
+def _alerts(canvas: Canvas, store: Store, alerts: pl.DataFrame) -> None:
+    if alerts.is_empty():
+        with canvas.card("Open alerts"):
+            canvas.note("None is open.")
+        return
+    with canvas.card(f"Open alerts ({len(alerts):,})"):
+        shown = alerts.head(_MOST_ALERTS).to_dicts()
+        canvas.html(markup.entries(_alert_entry(canvas, store, row) for row in shown))
+        if more := len(alerts) - len(shown):
+            canvas.note(markup.with_code(f"{more:,} more are in the view `alerts`."))
 
 
 def _alert_entry(canvas: Canvas, store: Store, alert: Row) -> tuple[str, str, str]:

@@ -52,8 +52,7 @@ def draw(canvas: Canvas, store: Store) -> None:
             canvas.html(markup.table(["Version", "Forcing", "Parameters", "Structure"], made))
     meaning = (
         f"This report shows run {run['run_id']} ({run['command']}), begun {words.moment(run['started'])} "
-        "under "
-        f"landaudit {run['code_version']}. "
+        f"under landaudit {run['code_version']}. "
         "A result is kept from an earlier run while the fingerprint of its data, "
         "settings and method holds; the view current_results spells each one out."
     )

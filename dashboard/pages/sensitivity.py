@@ -1,5 +1,6 @@
 """Which parameters matter, for which metric and where?"""
 
+import math
 from typing import Any
 
 import plotly.graph_objects as go
@@ -17,6 +18,8 @@ from ..store import Store, named, target_options
 Row = dict[str, Any]
 
 _MOST_PARAMETERS = 25
+_MOST_LOCATIONS = 120
+"""Beyond this, the rank map's cells are narrower than the gaps between them."""
 _WHERE = "where experiment = ? and target = ?"
 _CLASSES = {"high": "high values", "low": "low values", "other": "middle values"}
 _METRICS = {
@@ -91,7 +94,11 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
             canvas.figure(_effects(effects.filter(location=location).head(_MOST_PARAMETERS), colour))
         meaning = "Each parameter's rank at each location; a dot marks where it is selected."
         with canvas.card("Rank map", meaning):
-            canvas.figure(_rank_map(mapped, leading["parameter"].to_list(), colour))
+            locations = mapped["location"].unique().sort()
+            shown = locations.gather_every(math.ceil(len(locations) / _MOST_LOCATIONS)).to_list()
+            canvas.figure(_rank_map(mapped, leading["parameter"].to_list(), shown, colour))
+            if len(shown) < len(locations):
+                canvas.note(f"{len(shown)} of the {len(locations):,} locations, evenly picked.")
     with canvas.row():
         meaning = (
             "How many parameters the top-X% rule selects, over all metrics and locations. "
@@ -176,8 +183,8 @@ def _effects(rows: pl.DataFrame, colour: str) -> go.Figure:
     )
 
 
-def _rank_map(effects: pl.DataFrame, parameters: list[str], colour: str) -> go.Figure:
-    locations = effects["location"].unique().sort().to_list()
+def _rank_map(effects: pl.DataFrame, parameters: list[str], locations: list[str], colour: str) -> go.Figure:
+    effects = effects.filter(pl.col("location").is_in(locations))
     found = {(row["parameter"], row["location"]): row for row in effects.to_dicts()}
     cells = [[found.get((parameter, location)) for location in locations] for parameter in parameters]
     heat = {
@@ -295,10 +302,8 @@ def _extras(
                 Estimates("Alone", sobol, "first_order", GREY),
             ]
             canvas.figure(bars.dots(sobol["parameter"].to_list(), groups, "Share of variance (fraction)"))
-    query = (
-        f"select multiplier, verdict, array_to_string(large, ', ') from sensitivity_multipliers {here} "
-        "order by 1"
-    )
+    query = f"""select multiplier, verdict, array_to_string(large, ', ')
+        from sensitivity_multipliers {here} order by 1"""
     if len(multipliers := store.sql(query, *key, metric, location)):
         with canvas.card(
             f"Multipliers at {location}", "Whether one factor can scale a set of parameters together."

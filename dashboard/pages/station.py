@@ -12,7 +12,7 @@ from ...warehouse.pairing import DAY, read_steps
 from .. import markup, words
 from ..canvas import Canvas
 from ..figures.lines import Curve, thin, trace
-from ..figures.style import GREY, INK, LOSS, Look, Trace, faded, figure, text
+from ..figures.style import GREY, INK, LOSS, Look, Trace, faded, figure, shading, text
 from ..store import Store, named
 
 _WHOLE = "all"
@@ -31,12 +31,10 @@ _FLAGGED = """select epoch(time)::bigint - interval_seconds // 2 as seconds, val
         and coalesce(depth_m, 0) <= ? order by seconds"""
 
 
-def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str | None) -> None:
+def draw_record(canvas: Canvas, store: Store, target: str, site: str) -> None:
     """The station's scores and coverage."""
-    about = store.sql("select land_cover, elevation_m from sites where site = ?", site).rows() or [
-        (None, None)
-    ]
-    cover, elevation = about[0]
+    about = store.sql("select land_cover, elevation_m from sites where site = ?", site)
+    cover, elevation = about.row(0) if len(about) else (None, None)
     facts = [
         f"Land cover {cover}" if cover else "",
         "" if elevation is None else f"{elevation:,.0f} m above sea level",
@@ -50,10 +48,7 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str, model: str
         if rows:
             headings = [words.QUANTITIES[name].heading(target) for name in columns]
             canvas.html(markup.table(["Version", *headings], rows))
-        query = (
-            "from coverage where site = ? and variable = ? and list_contains(?::text[], dataset) order "
-            "by dataset"
-        )
+        query = "from coverage where site = ? and variable = ? and dataset in ?::text[] order by dataset"
         for row in store.sql(query, site, target, tuple(store.project.observations)).to_dicts():
             canvas.note(_coverage_sentence(row))
         for (message,) in store.sql("select message from findings where site = ? order by all", site).rows():
@@ -165,16 +160,7 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
         start = datetime.strptime(period, "%Y-%m" if is_month else "%Y")
         end = (start + timedelta(days=31 if is_month else 366)).replace(day=1)
         if is_month:
-            box = {
-                "type": "rect",
-                "x0": start,
-                "x1": end,
-                "y0": 0,
-                "y1": 1,
-                "yref": "paper",
-                "layer": "below",
-            }
-            shapes.append(box | {"fillcolor": faded(GREY, 0.13), "line": {"width": 0}})
+            shapes.append(shading(start, end))
             context = _CONTEXT if step == DAY else _CONTEXT / 10
             start, end = start - context, end + context
         shown = pl.col("time").is_between(start, end)
@@ -190,21 +176,7 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
             drawn["line"] |= {"dash": "solid", "color": faded(GREY, 0.75 - 0.35 * rank)}
         traces.append(drawn)
     if len(flagged := flagged.filter(shown)):
-        kept = flagged[thin(flagged["value"].to_numpy(), _MOST_FLAGS)]
-        traces.append(
-            {"type": "scatter", "mode": "markers", "name": f"Flagged ({len(flagged):,})", "legendrank": 99}
-            | {
-                "x": kept["time"].to_list(),
-                "y": kept["value"].clip(*_near(traces)).to_numpy(),
-                "hoverinfo": "text",
-            }
-            | {
-                "hovertext": [
-                    f"{words.number(v)}: {text(reason)}" for v, reason in kept["value", "reason"].rows()
-                ]
-            }
-            | {"marker": {"symbol": "x-thin", "size": 6, "line": {"color": LOSS, "width": 1.3}}}
-        )
+        traces.append(_flags(flagged, *_near(traces)))
     axis: dict[str, Any] = {
         "type": "date",
         "showgrid": False,
@@ -219,6 +191,21 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
     return figure(
         traces, "Station's standard time", title, 360, hovermode="x unified", xaxis=axis, shapes=shapes
     )
+
+
+def _flags(flagged: pl.DataFrame, lowest: float | None, highest: float | None) -> Trace:
+    kept = flagged[thin(flagged["value"].to_numpy(), _MOST_FLAGS)]
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "name": f"Flagged ({len(flagged):,})",
+        "legendrank": 99,
+        "x": kept["time"].to_list(),
+        "y": kept["value"].clip(lowest, highest).to_numpy(),
+        "hoverinfo": "text",
+        "hovertext": [f"{words.number(v)}: {text(reason)}" for v, reason in kept["value", "reason"].rows()],
+        "marker": {"symbol": "x-thin", "size": 6, "line": {"color": LOSS, "width": 1.3}},
+    }
 
 
 def _near(traces: list[Trace]) -> tuple[float | None, float | None]:

@@ -47,8 +47,8 @@ def draw(canvas: Canvas, store: Store) -> None:
         score = canvas.choose("score", "Colour by", words.quantity_options(*scores))
         badness = pl.col(score).abs() if score in _LOWER_IS_BETTER else -pl.col(score)
         stations = stations.sort(-badness, "site", nulls_last=True)
-        names = {site: label for site, label in store.site_names().items() if site in stations["site"]}
-        names |= {site: site for site in stations["site"] if site not in names}
+        labels = store.site_names()
+        names = {site: labels.get(site, site) for site in stations["site"].sort()}
         site = canvas.choose("site", "Station", names, stations["site"][0])
         filters = {"target": target, "version": model or "", "score": score}
         # Someone who followed a verdict here has come for the series, not for the map.
@@ -56,7 +56,7 @@ def draw(canvas: Canvas, store: Store) -> None:
             draw_series(canvas, store, target, site, model)
         with canvas.row():
             _network(canvas, stations, store, score, filters, site)
-            draw_record(canvas, store, target, site, model)
+            draw_record(canvas, store, target, site)
         if not is_summoned:
             draw_series(canvas, store, target, site, model)
         _list(canvas, stations, names, score, filters)

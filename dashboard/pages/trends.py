@@ -11,7 +11,7 @@ from scipy.special import stdtrit
 from .. import words
 from ..canvas import Canvas, Page
 from ..figures.lines import Curve, curves, value_range
-from ..figures.style import GREY, INK, Trace, faded, rule
+from ..figures.style import GREY, INK, Trace, faded, rule, shading
 from ..store import Store, named, target_options, with_values
 from .hotspots import draw_hotspots
 from .overview import NO_BENCHMARK
@@ -179,15 +179,9 @@ def _chart(
 def _with_events(figure: go.Figure, store: Store, trends: pl.DataFrame, losses: pl.DataFrame) -> go.Figure:
     shapes = []
     if len(forward := trends.filter("is_forward")):
-        shapes.append(
-            {"type": "rect", "x0": forward["month"][0], "x1": forward["month"][-1], "y0": 0, "y1": 1}
-            | {
-                "yref": "paper",
-                "fillcolor": faded(GREY, 0.14),
-                "line": {"width": 1, "color": faded(GREY, 0.3)},
-            }
-            | {"layer": "below", "showlegend": True, "name": "After training (scores lower)"}
-        )
+        legend = {"showlegend": True, "name": "After training (scores lower)"}
+        edge = {"line": {"width": 1, "color": faded(GREY, 0.3)}}
+        shapes.append(shading(forward["month"][0], forward["month"][-1]) | edge | legend)
     for place, (model, onset) in enumerate(losses["model", "onset"].rows()):
         line = {"color": store.look(model).colour, "dash": "dash", "width": 1.5}
         shapes.append(

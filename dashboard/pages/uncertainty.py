@@ -24,6 +24,10 @@ _LEVELS = {
     "parameter": ("Parameters", "What is lost by knowing a place only through its parameters."),
     "structure": ("Structure", "What the forcing and parameters hold, and the model does not use."),
 }
+_RATIOS = {
+    "share": ("Shares of the missing information", "The three sum to 1; larger means more to gain there."),
+    "efficiency": ("Efficiencies", "The part of its input's information that each stage passes on."),
+}
 _QUANTITIES = {
     "entropy_nats": "Observations, H(z)",
     "forcing_nats": "Forcing, I(z;u)",
@@ -69,16 +73,9 @@ def _draw_split(canvas: Canvas, store: Store, results: pl.DataFrame, model: str)
         with canvas.card(f"From observations to {model}", meaning):
             canvas.figure(_stages(store, own))
     with canvas.row():
-        for ratio, title, meaning in (
-            (
-                "share",
-                "Shares of the missing information",
-                "The three sum to 1; larger means more to gain there.",
-            ),
-            ("efficiency", "Efficiencies", "The part of its input's information that each stage passes on."),
-        ):
+        for ratio, (title, meaning) in _RATIOS.items():
             with canvas.card(title, meaning):
-                canvas.html(_paper_table(store, results, ratio))
+                canvas.html(_ratio_table(store, results, ratio))
     _in_sample(canvas, store, results.filter(model=model))
     canvas.download(results, f"efficiencies-{own['target']}")
 
@@ -119,12 +116,8 @@ def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
             f"Structure is not resolved for {words.listed(names)}: no regression beats the model by more "
             "than its interval. The bound is too loose to tell, which does not make the structure perfect."
         )
-
-    if (
-        names := rows.filter(pl.col("parameter_share").is_null())
-        .drop_nulls("structure_share")["model"]
-        .to_list()
-    ):
+    unbounded = rows.filter(pl.col("parameter_share").is_null()).drop_nulls("structure_share")
+    if names := unbounded["model"].to_list():
         canvas.note(
             f"The parameters have no bound for {words.listed(names)}, so their share counts as structure."
         )
@@ -171,7 +164,7 @@ def _stages(store: Store, own: Row) -> go.Figure:
     return bars.bars([_QUANTITIES[name] for name in known], groups, "Information (nats)", barmode="overlay")
 
 
-def _paper_table(store: Store, results: pl.DataFrame, ratio: str) -> Markup:
+def _ratio_table(store: Store, results: pl.DataFrame, ratio: str) -> Markup:
     def cell(row: Row, level: str) -> str:
         name = f"{level}_{ratio}"
         if level == "structure" and row[name] is not None and row["is_structure_resolved"] is False:

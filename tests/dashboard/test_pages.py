@@ -240,3 +240,17 @@ before = "streamlit" in sys.modules
 import landaudit.dashboard.server
 print(before, [name for name in ("torch", "numba", "prefect", "sklearn") if name in sys.modules])"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False []"
+
+
+def test_a_crowded_rank_map_shows_evenly_picked_locations_and_says_so(demo, monkeypatch):
+    monkeypatch.setattr("landaudit.dashboard.pages.sensitivity._MOST_LOCATIONS", 5)
+    view = View(demo, "Sensitivity")
+    (ranks, _) = [trace for figure in view.figures for trace in figure.data if trace.type == "heatmap"]
+    assert len(ranks.z[0]) == 5 and "5 of the 14 locations" in view.text
+
+
+def test_a_flood_of_alerts_is_counted_but_not_all_drawn(demo, monkeypatch):
+    monkeypatch.setattr("landaudit.dashboard.pages.overview._MOST_ALERTS", 3)
+    n_open = demo.sql("select count(*) from alerts where cleared is null").item()
+    text = View(demo, "Overview").text
+    assert text.count("Raised") == 3 and f"Open alerts ({n_open})" in text and f"{n_open - 3} more" in text
