@@ -17,6 +17,7 @@ from ...warehouse.tables.inputs import PARAMETERS, SENSORS
 from ...warehouse.writer import Writer, matching
 from ..sources.base import Context, Delivery, File, reader_for, service_for
 from ..sources.layers import LAYERS
+from ..sources.spill import ahead
 from .ledger import Entry, Ledger, checksum, find_files, lies_at, retire
 from .reading import Reading, replacing
 from .review import QualityReview
@@ -186,7 +187,7 @@ class Intake:
         self._flush()
         _note(entry, delivery)
         with _refusing(entry):
-            counted = (_counted(entry, rows) for rows in frames)
+            counted = (_counted(entry, rows) for rows in ahead(frames))
             self.changes.append(store_pieces(self.writer, self.name, counted, entry.path, self.review))
             self.book.in_use.update(sites)
         return entry

@@ -23,13 +23,14 @@ class RowError(InputError):
         return RowError(before, row + n_rows, after)
 
 
-def distinct_labels(labels: pl.Series) -> tuple[pl.Series, np.ndarray]:
-    """Of a categorical column without nulls: its labels, and which of them each row has."""
+def runs_of(labels: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+    """Of a categorical column without nulls: its labels, and each run's label number and length."""
     codes = labels.to_physical().to_numpy()
+    starts = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)[: len(codes)]
     rows = np.full(codes.max(initial=0) + 1, -1)
-    rows[codes] = np.arange(len(codes))
+    rows[heads := codes[starts]] = starts
     is_used = rows >= 0
-    return labels.gather(rows[is_used]), (np.cumsum(is_used, dtype=np.uint32) - 1)[codes]
+    return labels.gather(rows[is_used]), (np.cumsum(is_used) - 1)[heads], np.diff(starts, append=len(codes))
 
 
 def words(column: pl.Series) -> pl.Series:

@@ -34,8 +34,9 @@ def usual_interval(seconds: np.ndarray) -> int | None:
 
     0 if the times are irregular, as overpasses are. None if there are too few to tell.
     """
-    gaps = np.diff(np.sort(seconds))
-    gaps = gaps[gaps > 0]
+    gaps = np.diff(seconds)
+    if not (gaps > 0).all():
+        gaps = np.diff(np.unique(seconds))
     if not len(gaps):
         return None
     lengths, counts = np.unique(gaps, return_counts=True)

@@ -4,7 +4,8 @@ import mmap
 import tempfile
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 
 from ...warehouse.errors import InputError
-from .cells import distinct_labels
+from .cells import runs_of
 
 VALUES_AT_ONCE = 6_000_000
 MOST_AT_A_SITE = 50_000_000
@@ -102,13 +103,23 @@ class Spill:
         return _by_site(pl.concat(parts, how="diagonal_relaxed").rechunk())[0]
 
 
+def ahead(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """Each frame is made on another thread, while the one before it is in use."""
+    source = iter(frames)
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, source, None)
+        while (rows := coming.result()) is not None:
+            coming = pool.submit(next, source, None)
+            yield rows
+
+
 def _by_site(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
     """The rows in order of site, the sites, and how many rows each has."""
-    distinct, which = distinct_labels(rows["site"])
+    distinct, which, lengths = runs_of(rows["site"])
     sites = np.array(distinct.to_list(), object)
     order = sites.argsort()
     # NumPy sorts short integers by counting.
     ranks = order.argsort().astype(np.min_scalar_type(len(sites)))[which]
     if (ranks[1:] < ranks[:-1]).any():
-        rows = rows.rechunk()[ranks.argsort(kind="stable")]
-    return rows, sites[order], np.bincount(which)[order]
+        rows = rows.rechunk()[ranks.repeat(lengths).argsort(kind="stable")]
+    return rows, sites[order], np.bincount(which, lengths).astype(int)[order]

@@ -10,8 +10,8 @@ from ...warehouse.project.datasets import Series, Sites
 from ...warehouse.tables.inputs import SITES
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File, series_rows, with_series
-from .cells import RowError, check_filled, distinct_labels, has_commas, has_decimal_comma, numbers, words
-from .spill import Spill
+from .cells import RowError, check_filled, has_commas, has_decimal_comma, numbers, runs_of, words
+from .spill import Spill, ahead
 from .table_times import Stamps
 from .tabular import Batches, plain_name, read_cells, require, split_unit
 from .units import convert
@@ -19,6 +19,7 @@ from .units import convert
 PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.parquet", "*.pq", "*.xlsx")
 
 _KEYS = ("site", "time", "date", "sensor", "depth_m")
+_PLACE_NAMES = {"lat": "latitude", "lon": "longitude"}
 _USUAL_UNITS = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "kg/kg": "g/kg", "1": "percent"}
 
 
@@ -44,7 +45,7 @@ class _SeriesTable:
 
     def deliver(self) -> Delivery:
         n_rows = 0
-        for cells in self.batches:
+        for cells in ahead(self.batches):
             if not cells.is_empty():
                 try:
                     self.spill.add(self._parsed(cells), len(self.units))
@@ -123,6 +124,8 @@ def read_sites(file: File, keys: Sites) -> pl.DataFrame:
     """The `[sites]` table, with the columns of `sites`."""
     types = {column.name: column.type for column in SITES.columns if column.name != "attributes"}
     cells = read_cells(file, types, keys)
+    short = {name: _PLACE_NAMES.get(plain_name(name), name) for name in cells.columns}
+    cells = cells.rename({name: full for name, full in short.items() if full not in cells.columns})
     require(cells, "site", "latitude", "longitude")
     numeric = [name for name in cells.columns if types.get(name) == "double"]
     comma = has_decimal_comma(cells[numeric])
@@ -164,12 +167,14 @@ def _site_column(cells: pl.DataFrame, context: Context) -> pl.Series:
     require(cells, "site")
     typed = cells["site"] if cells["site"].dtype == pl.Categorical else words(cells["site"])
     check_filled(typed)
-    distinct, which = distinct_labels(typed.cast(pl.Categorical))
+    sites = typed.cast(pl.Categorical)
+    distinct, which, lengths = runs_of(sites)
     folded = {site.casefold(): site for site in context.details}
     folded = folded if len(folded) == len(context.details) else {}
     names = [site and folded.get(site.casefold(), site) for site in words(distinct)]
-    sites = pl.Series("site", names, pl.Categorical).gather(which)
-    check_filled(sites)
+    if names != distinct.to_list():
+        sites = pl.Series("site", names, pl.Categorical).gather(which.repeat(lengths))
+        check_filled(sites)
     return sites
 
 

@@ -8,7 +8,7 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from .base import Context
-from .cells import distinct_labels, words
+from .cells import runs_of, words
 from .clock import DAY, to_utc, usual_interval
 from .times import TimeColumn
 
@@ -39,7 +39,7 @@ class Stamps:
             bare = sites.filter(hours.is_null()).unique()
             known = {site: 0 if keys.clock == "utc" else self._context.utc_offset(site) for site in bare}
             hours = hours.fill_null(_looked_up(sites, known))
-        return to_utc(clock, hours)
+        return to_utc(clock, hours[0] if hours.min() == hours.max() else hours)
 
     def steps(self, groups: Iterable[pl.DataFrame]) -> dict[str, int] | int:
         """The intervals' length in seconds, or each site's. `groups` hold whole sites' times."""
@@ -84,8 +84,8 @@ def _stamps(cells: pl.DataFrame) -> pl.Series:
 
 def _looked_up(sites: pl.Series, known: dict[str, int] | dict[str, float]) -> pl.Series:
     """Each row's number by its site; 0 for a site that has none."""
-    distinct, which = distinct_labels(sites)
-    return pl.Series(np.array([known.get(site, 0) for site in distinct], float)[which])
+    distinct, which, lengths = runs_of(sites)
+    return pl.Series(np.array([known.get(site, 0) for site in distinct], float)[which].repeat(lengths))
 
 
 def _told_steps(groups: Iterable[pl.DataFrame], context: Context) -> dict[str, int]:
