@@ -20,7 +20,7 @@ from .run import Run
 if TYPE_CHECKING:
     from ..tasks.monitoring.recipients import Recipient
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise this with any change to the numbers or words of verdicts and trends."""
 
 _MOST_FAILURES = 3  # one message that a service refuses must not hold up the rest, nor a dead service the run

@@ -34,7 +34,7 @@ from .run import Run, execute
 from .simulate import model_provenance
 
 STAGE = "sensitivity"
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 EMULATOR_TOLERANCE = 0.05
 """The share of its data that must be new or revised before an emulator is trained again."""
 _SITES_PER_TASK = 16
