@@ -4,6 +4,7 @@ The scheduler carries names only. Workers read series from the warehouse, and la
 come straight from the worker to the flow.
 """
 
+import logging
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
@@ -63,6 +64,7 @@ class Cluster:
     def _runner(self) -> Any:
         from prefect_dask import DaskTaskRunner  # after `runtime`, which sets Prefect's environment
 
+        logging.getLogger("distributed").setLevel(logging.CRITICAL)  # we report its failures ourselves
         options = {"direct_to_workers": True, "timeout": _CONNECT_SECONDS}
         runner = self._stack.enter_context(DaskTaskRunner(address=self._address, client_kwargs=options))
         try:

@@ -16,7 +16,7 @@ _PRIVATE = ["--host", LOOPBACK, "--no-dashboard", "--dashboard-address", f"{LOOP
 
 class _Relay(socketserver.BaseRequestHandler):
     def handle(self):
-        with socket.create_connection(self.server.scheduler) as onward:
+        with suppress(OSError), socket.create_connection(self.server.scheduler) as onward:
             back = threading.Thread(target=self.pump, args=[onward, self.request], daemon=True)
             back.start()
             self.pump(self.request, onward)

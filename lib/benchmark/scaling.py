@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numba
 import numpy as np
 
 _LEVELS = np.linspace(0, 1, 129)
@@ -23,7 +24,17 @@ class Bounds:
         return cls(filled.min(0), filled.max(0), mean)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
-        return np.clip(np.where(np.isfinite(x), x, self.mean), self.low, self.high)
+        return _bounded(np.atleast_2d(x), self.low, self.high, self.mean).reshape(x.shape)
+
+
+@numba.njit(cache=True, nogil=True)
+def _bounded(x: np.ndarray, low: np.ndarray, high: np.ndarray, mean: np.ndarray) -> np.ndarray:
+    out = np.empty(x.shape, x.dtype)
+    for row in range(x.shape[0]):
+        for k in range(x.shape[1]):
+            value = x[row, k] if abs(x[row, k]) < np.inf else mean[k]
+            out[row, k] = min(max(value, low[k]), high[k])
+    return out
 
 
 @dataclass(frozen=True, eq=False)

@@ -71,7 +71,7 @@ class Histograms:
         thinned = predicted[:: 1 + len(predicted) // 500_000]
         edges = np.unique(np.quantile(thinned, np.arange(1, n_quantiles) / n_quantiles, method="lower"))
         shape = (min(int(groups.max()) + 1, MAX_GROUPS), len(edges) + 1, int(bins.max()) - first_bin + 2)
-        cells = (groups % MAX_GROUPS, np.searchsorted(edges, predicted), bins - first_bin)
+        cells = (groups % MAX_GROUPS, _edges_below(edges, predicted), bins - first_bin)
         counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
 
         others, by_group = _without_each_group(counts)[:, :-1], counts.sum(1)
@@ -90,7 +90,7 @@ class Histograms:
     def score(self, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each row's information in nats. A row without a prediction earns none."""
         slots = np.minimum(groups % MAX_GROUPS, len(self.counts))
-        scores = self._log_ratios[slots, np.searchsorted(self.edges, predicted), self._bins(observed)]
+        scores = self._log_ratios[slots, _edges_below(self.edges, predicted), self._bins(observed)]
         return np.where(np.isfinite(predicted), scores, np.float32(0))
 
     def surprise(self, observed: np.ndarray) -> np.ndarray:
@@ -112,6 +112,14 @@ class Histograms:
             if weight:
                 blend += weight * _conditional(others, marginal, smoothing)
         return np.log(blend / marginal[:, None])
+
+
+def _edges_below(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """`np.searchsorted` for up to 255 edges. Vector comparisons with all of them are five times as fast."""
+    count = np.zeros(len(values), np.uint8)
+    for edge in edges:
+        count += (values > edge).view(np.uint8)
+    return count
 
 
 def _without_each_group(counts: np.ndarray) -> np.ndarray:

@@ -3,6 +3,7 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from importlib.metadata import version
 
 import pytest
 from dask_cluster import LOOPBACK, dask_cluster
@@ -72,8 +73,9 @@ def test_results_on_a_shared_disk_equal_local_ones_and_arrays_bypass_the_schedul
             counts = client.run(lambda dask_worker: dask_worker.state.executed_count).values()
     assert_same_results(folder, local)
     assert min(counts) > 0
-    # One station's regression is larger than this allowance for Prefect's own context.
-    assert cluster.relayed_bytes < 20_000 * sum(counts)
+    # Prefect's own context weighs 20 kB a task. The fits alone would pass at least twice.
+    fits = Warehouse(folder).sql("select sum(octet_length(state)) from regressions").item()
+    assert cluster.relayed_bytes < 30_000 * sum(counts) < fits
     assert not (folder / "warehouse" / worker.SCRATCH).exists()
 
 
@@ -113,8 +115,6 @@ def test_without_a_scheduler_the_data_is_still_ingested(tmp_path, monkeypatch):
 
 
 def test_a_worker_refuses_another_version_an_unseen_warehouse_and_a_changed_argument(tmp_path):
-    from importlib.metadata import version
-
     sent = [worker.send(Root(str(tmp_path)), list(range(1000)))]
     with pytest.raises(LandauditError, match=r"and this run 0\.0"):
         worker.receive(sent, "0.0")
