@@ -45,7 +45,7 @@ def show(folder: Path) -> None:
             st.html(markup.note(store.stamp))
         current.run()
     except (LandauditError, duckdb.IOException) as error:
-        st.html(markup.banner("bad", "The project cannot be read", str(error)))
+        st.html(markup.banner("bad", "The project cannot be read, so no run can start", str(error)))
 
 
 def _draw(page: Page, store: Store) -> None:

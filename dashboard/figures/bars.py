@@ -56,7 +56,8 @@ def grid(
     rows: Sequence[str], columns: Sequence[str], cells: Trace, x_title: str, scale_title: str, **scale: Any
 ) -> go.Figure:
     """A heat map. `cells` holds its `z`, with the colours and hover text that go with it."""
-    trace = {"type": "heatmap", "xgap": 1.5, "ygap": 1.5, "hoverongaps": False, "hoverinfo": "text"} | cells
+    gap = 1.5 if len(columns) <= 40 else 0  # narrow cells would be all gap
+    trace = {"type": "heatmap", "xgap": gap, "ygap": 1.5, "hoverongaps": False, "hoverinfo": "text"} | cells
     shown = range(0, len(columns), len(columns) // 17 + 1)
     ticks = {"tickvals": list(shown), "ticktext": [text(columns[i]) for i in shown], "tickfont": {"size": 10}}
     drawn = _rows(

@@ -82,7 +82,7 @@ def _runs(canvas: Canvas, store: Store) -> None:
 
 
 def _timings(canvas: Canvas, store: Store) -> None:
-    stages = store.sql("from stages")
+    stages = store.sql("from stages where status <> 'planned'")
     timed = store.runs.join(stages, on="run_id", how="semi", maintain_order="left").head(_MOST_ROWS)
     if timed.is_empty():
         return

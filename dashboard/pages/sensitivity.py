@@ -19,7 +19,7 @@ Row = dict[str, Any]
 
 _MOST_PARAMETERS = 25
 _MOST_LOCATIONS = 120
-"""Beyond this, the rank map's cells are narrower than the gaps between them."""
+"""More would leave the rank map's cells under a few pixels wide."""
 _WHERE = "where experiment = ? and target = ?"
 _CLASSES = {"high": "high values", "low": "low values", "other": "middle values"}
 _METRICS = {

@@ -165,3 +165,12 @@ def test_the_report_draws_every_figure_with_no_network(browser, awkward_project)
         page.wait_for_function("() => !document.querySelector('.figure:not(:has(.xtick))')")
         assert page.locator("img, a[href*=leak]").count() == 0
         assert SCRIPT in page.locator(".legendtext").all_text_contents()
+
+
+def test_a_project_file_that_breaks_is_named_with_its_fault(browser, tmp_path):
+    (tmp_path / "landaudit.toml").touch()
+    with serving(tmp_path) as address, watched(browser, address) as page:
+        (tmp_path / "landaudit.toml").write_text("[benchmark]\nstpe = 1\n")
+        page.goto(address)
+        banner = page.locator(".banner").inner_text()
+        assert "no run can start" in banner and "unknown key 'stpe'" in banner
