@@ -56,9 +56,10 @@ def _report_refusals(run: Run, entries: Iterable[Entry]) -> None:
     groups = list(by_cause.values())
     for first, *alike in groups[:_MOST_LINES]:
         others = f" The same holds for {len(alike):,} more." * bool(alike)
-        run.fail(f"{first.path} ({first.dataset}) was refused: {first.cause}.{others}")
+        run.fail(f"{first.path} ({first.dataset}) was refused: {first.cause}.{others}", is_refusal=True)
     if more := sum(map(len, groups[_MOST_LINES:])):
-        run.fail(f"{more} more files of {groups[0][0].dataset} were refused; the `files` view lists them.")
+        message = f"{more} more files of {groups[0][0].dataset} were refused; the `files` view lists them."
+        run.fail(message, is_refusal=True)
 
 
 def _in_order(project: Project) -> list[tuple[str, str, Dataset]]:

@@ -14,7 +14,6 @@ from ..tasks.monitoring.feeds import stale_feeds
 from ..warehouse.errors import UsageError, suggest
 from ..warehouse.results import Result, Subject, fingerprint, outdated
 from ..warehouse.tables.monitoring import ALERTS, DELIVERIES
-from .pipeline import EVERYTHING, SCHEDULED
 from .run import Run
 
 if TYPE_CHECKING:
@@ -124,7 +123,7 @@ def _update_alerts(run: Run, now: datetime) -> pl.DataFrame:
         *conditions.skill_losses(writer),
         *stale_feeds(writer, run.project, now),
         *conditions.refused_files(writer),
-        *conditions.failed_runs(writer, writer.run_id, run.problems, {"run": EVERYTHING, **SCHEDULED}),
+        *conditions.failed_runs(writer, writer.run_id, run.faults),
     ]
     before = writer.sql("from alerts order by alert_id")
     alerts = reconcile(before, found, writer.run_id, now)

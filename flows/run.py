@@ -37,14 +37,18 @@ class Run:
     retrain: bool = False
     workers: Workers = field(default_factory=Threads)
     problems: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    """The problems other than refused files, which have alerts of their own."""
     regressions_trained: int = 0
 
     def say(self, message: str) -> None:
         console.print(message)
 
-    def fail(self, message: str) -> None:
+    def fail(self, message: str, *, is_refusal: bool = False) -> None:
         """Report a problem that makes the run fail, while the rest of the work goes on."""
         self.problems.append(message)
+        if not is_refusal:
+            self.faults.append(message)
         console.print(message, style="red")
 
     @property
@@ -81,17 +85,19 @@ def execute(
     with open_writer(project, wait_seconds) as writer, open_workers(project, writer) as workers:
         run = Run(project, writer, retrain, workers)
         record = {"command": command, "started": datetime.now(UTC), "code_version": version("landaudit")}
+        planned = [{"run_id": writer.run_id, "stage": s.__name__, "status": "planned"} for s in stages]
+        writer.append(STAGES, pl.DataFrame(planned))
         _record(writer, **record, status="running")
         timings, status = [], "interrupted"
         try:
             for stage in stages:
                 timings.append(_attempt(run, stage))
-            writer.append(STAGES, pl.DataFrame(timings))
+            writer.replace(STAGES, pl.DataFrame(timings), f"run_id = {writer.run_id}")
             writer.tidy()
             status = "failed" if run.problems else "completed"
         finally:
             outcome: dict[str, Any] = {
-                "message": "\n".join(run.problems) or None,
+                "message": "\n".join(dict.fromkeys([*run.faults, *run.problems])) or None,
                 "snapshot": writer.number + 1,
             }
             outcome |= {"finished": datetime.now(UTC), "regressions_trained": run.regressions_trained}
@@ -100,17 +106,16 @@ def execute(
 
 
 def _attempt(run: Run, stage: Stage) -> dict[str, Any]:
-    name, began, status = stage.__name__, time.perf_counter(), "failed"
+    name, began, n_faults = stage.__name__, time.perf_counter(), len(run.faults)
     try:
         with run.warehouse.all_or_nothing():
             stage(run)
-        status = "completed"
     except (LandauditError, OSError) as error:
         run.fail(f"{name}: {error}")
     except Exception as error:
         run.say(traceback.format_exc())
         run.fail(f"{name}: {type(error).__name__}: {error}")
-    seconds = time.perf_counter() - began
+    seconds, status = time.perf_counter() - began, "failed" if run.faults[n_faults:] else "completed"
     return {"run_id": run.warehouse.run_id, "stage": name, "seconds": seconds, "status": status}
 
 

@@ -1,14 +1,12 @@
 """What is wrong now. An alert is open for as long as its condition is found."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from typing import NamedTuple
 
 from ...warehouse import Snapshot
 
 _SCORE_NAMES = {"reference_nats": "information", "reference_anomaly_nats": "anomaly information"}
-_REFUSAL = re.compile(r" was refused: | were refused; ")  # these have alerts of their own
 _MOST_PROBLEMS = 5
 
 _RUNS = """select run_id, command, status = 'interrupted' and finished is null, status = 'interrupted',
@@ -54,23 +52,22 @@ def refused_files(snapshot: Snapshot) -> Iterator[Condition]:
         yield Condition("refused file", f"{dataset}, {path}", f"{path} ({dataset}) was refused: {cause}.")
 
 
-def failed_runs(
-    snapshot: Snapshot, run_id: int, problems: Sequence[str], plans: Mapping[str, Collection[str]]
-) -> Iterator[Condition]:
-    """One condition for each command whose last run failed, until other runs have done its work cleanly.
+def failed_runs(snapshot: Snapshot, run_id: int, its_faults: Sequence[str]) -> Iterator[Condition]:
+    """One condition for each monitored command whose last run failed, until its work is done cleanly.
 
-    `run_id` is the run in progress, and `plans` gives the stages of the commands that are monitored.
+    `run_id` is the run in progress. A refused file fails no stage, so it does not count here.
     """
     failures: dict[str, tuple[str, set[str]]] = {}
-    for number, command, is_killed, is_cut_short, message, stages, failed in snapshot.sql(_RUNS).iter_rows():
-        lines = problems if number == run_id else (message or "").splitlines()
-        lines = ["It was killed before it finished."] if is_killed else lines
-        faults = [line for line in lines if not _REFUSAL.search(line)]
-        stages = set(stages or plans.get(command, ()))
-        if faults and (number == run_id or "monitor" in stages):
+    for number, command, is_killed, is_cut_short, message, names, failed in snapshot.sql(_RUNS).iter_rows():
+        stages, faults = set(names), message.splitlines() if failed and message else []
+        if number == run_id:
+            faults = list(its_faults)
+        elif is_killed:
+            faults = ["It was killed before it finished."]
+        if faults and "monitor" in stages:
             more = [f"And {len(faults) - _MOST_PROBLEMS} more."] * (len(faults) > _MOST_PROBLEMS)
             text = "\n".join([f"Run {number} ({command}) failed.", *faults[:_MOST_PROBLEMS], *more])
-            failures[command] = text, set(failed) or stages or {"monitor"}
+            failures[command] = text, set(failed) or stages
         elif not faults and not is_cut_short:
             failures.pop(command, None)
             failures = {

@@ -124,14 +124,24 @@ def test_a_failed_run_stays_open_until_its_work_is_done(tmp_path, webhook):
     assert "the disk is full" in webhook.posts[0][1]["message"]
 
 
-def test_a_killed_run_is_noticed_by_the_next(tmp_path, monkeypatch):
+def test_a_fault_is_no_refused_file_whatever_its_words(tmp_path):
+    def sensitivity(run):
+        run.fail("the connection was refused: no route")
+
     write_project(tmp_path)
+    execute(load_project(tmp_path), "sensitivity", [sensitivity, monitor])
+    execute(load_project(tmp_path), "daily", [monitor])
+    assert open_alerts(tmp_path) == [("failed run", "sensitivity")]
+
+
+def test_a_killed_run_is_noticed_by_the_next(tmp_path, monkeypatch):
+    write_project(tmp_path, age_days=3000)
     with monkeypatch.context() as patch:
         from landaudit.flows import run as runs
 
         record = runs._record
         patch.setattr(runs, "_record", lambda writer, **row: "finished" in row or record(writer, **row))
-        execute(load_project(tmp_path), "retrain", [])
+        execute(load_project(tmp_path), "retrain", [ingest, monitor])
     execute(load_project(tmp_path), "daily", [monitor])
     assert open_alerts(tmp_path) == [("failed run", "retrain")]
 

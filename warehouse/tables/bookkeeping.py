@@ -25,7 +25,7 @@ STAGES = Table(
         RUN_ID,
         Column("stage", "text", "Name of the stage"),
         Column("seconds", "double", "Time taken"),
-        Column("status", "text", "`completed` or `failed`"),
+        Column("status", "text", "`completed`, `failed`, or `planned` if its run has not finished"),
     ),
 )
 
