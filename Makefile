@@ -9,7 +9,7 @@ install: $(INSTALLED)
 
 $(INSTALLED): pyproject.toml constraints.txt
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,grib]'
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev,dask,grib]'
 	touch $@
 
 demo: install

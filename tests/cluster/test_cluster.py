@@ -1,5 +1,6 @@
 """The same flows on a real Dask cluster give the local results, on a shared disk and on S3."""
 
+import pickle
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -125,3 +126,11 @@ def test_a_worker_refuses_another_version_an_unseen_warehouse_and_a_changed_argu
     file.unlink()
     with pytest.raises(LandauditError, match="cannot see"):
         worker.receive(sent, version("landaudit"))
+
+
+def test_alert_addresses_are_not_sent_to_workers(tmp_path):
+    (tmp_path / "landaudit.toml").write_text('[alerts]\nnotify = "json://127.0.0.1/a-token"\nloss_months = 5')
+    project = Warehouse(tmp_path).project
+    assert b"a-token" not in pickle.dumps(project)
+    assert pickle.loads(pickle.dumps(project)).alerts.loss_months == 5
+    assert "a-token" in project.alerts.notify[0].get_secret_value()

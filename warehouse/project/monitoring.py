@@ -39,3 +39,7 @@ class Alerts(Section):
     @classmethod
     def _one_or_many(cls, addresses: Any) -> Any:
         return [addresses] if isinstance(addresses, str) else addresses
+
+    def __getstate__(self) -> dict[Any, Any]:
+        """Addresses may hold tokens, so a copy that is sent to a worker has none."""
+        return super().__getstate__() | {"__dict__": vars(self) | {"notify": ()}}
