@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from functools import cache, lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import polars as pl
 import pyarrow as pa
@@ -25,7 +25,6 @@ from .schema import Table
 from .views import name_of, partition_of
 
 _ANSWER_SECONDS = 10
-_PARQUET = ds.ParquetFileFormat()
 _ROLE_VARIABLES = (
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
@@ -61,6 +60,16 @@ class _Access(NamedTuple):
     @property
     def is_plain_http(self) -> bool:
         return (self.endpoint or "").startswith("http://")
+
+
+class _Dataset(ds.FileSystemDataset):
+    """Reads little ahead. DuckDB has no way to ask for that, and the default takes three times the memory."""
+
+    def _scanner_options(self, options: dict[str, Any]) -> dict[str, Any]:
+        return super()._scanner_options(options) | {"batch_readahead": 2, "fragment_readahead": 2}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Dataset, super().__reduce__()[1]
 
 
 class Bucket(Root):
@@ -99,13 +108,10 @@ class Bucket(Root):
     def source(self, table: Table, files: list[str]) -> ds.Dataset:
         """DuckDB would have to download an extension to read S3, and PyArrow need not."""
         access = _Access.from_environment()
-        fragments = [
-            _fragment(access, self._path(name_of(table, file)), *partition_of(table, file).items())
-            for file in sorted(files)
-        ]
+        fragments = [_fragment(access, table, self._path(name_of(table, file))) for file in sorted(files)]
         schema = table.conform().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
         plain = pa.schema((f.name, pa.string() if f.type == pa.large_string() else f.type) for f in schema)
-        return ds.FileSystemDataset(fragments, plain, _PARQUET, _filesystem(access))
+        return _Dataset(fragments, plain, _format(table), _filesystem(access))
 
     @contextmanager
     def lock(self, wait_seconds: float) -> Iterator[Lock]:
@@ -147,7 +153,9 @@ def _cause(message: str, access: _Access, has_credentials: bool) -> str:
         return f"{server} refused the credentials ({code or status}). Check the AWS_* variables"
     if status:
         return f"{server} answered {status} {code}".strip()
-    return f"{server} cannot be reached. Check AWS_ENDPOINT_URL and the network"
+    if "Error performing" in message or "HTTP error" in message:
+        return f"{server} cannot be reached. Check AWS_ENDPOINT_URL and the network"
+    return f"{server} does not answer as S3 does ({message.splitlines()[0]})"
 
 
 @cache
@@ -176,10 +184,16 @@ def _filesystem(access: _Access) -> S3FileSystem:
     )
 
 
+@cache
+def _format(table: Table) -> ds.ParquetFileFormat:
+    # Files that Delta has rewritten ask for their text as string views, which PyArrow cannot filter.
+    return ds.ParquetFileFormat(dictionary_columns=[c.name for c in table.stored_columns if c.type == "text"])
+
+
 @lru_cache(maxsize=10_000)
-def _fragment(access: _Access, path: str, *partition: tuple[str, str]) -> ds.Fragment:
+def _fragment(access: _Access, table: Table, path: str) -> ds.Fragment:
     """A fragment keeps its file's footer, and files never change, so each footer is fetched once."""
     known = ds.scalar(True)
-    for column, value in partition:
+    for column, value in partition_of(table, path).items():
         known &= ds.field(column) == value
-    return _PARQUET.make_fragment(path, _filesystem(access), known)
+    return _format(table).make_fragment(path, _filesystem(access), known)

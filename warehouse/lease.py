@@ -19,6 +19,7 @@ from .errors import LandauditError
 from .root import Busy, Lock
 
 LEASE_SECONDS = 60
+_POLL_SECONDS = 2
 _NAME = "writer.lease"
 
 
@@ -63,7 +64,7 @@ class Lease:
                     f"Another run is writing to {self._location}. Try again when it has finished. "
                     f"If it was killed, its lock lapses within {LEASE_SECONDS} seconds."
                 )
-            time.sleep(LEASE_SECONDS / 12)
+            time.sleep(_POLL_SECONDS)
 
     def _keep(self, done: Event) -> None:
         while not done.wait(LEASE_SECONDS / 6):
