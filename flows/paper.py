@@ -4,12 +4,15 @@ A result stands while its data has only grown a little. When it is made again, e
 by a hash of its training data, and trained only if that is new.
 """
 
-from collections.abc import Collection, Mapping
+from collections import ChainMap
+from collections.abc import Iterable
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ..tasks.benchmark.drift import Drift
 from ..tasks.benchmark.subjects import Subjects
 from ..tasks.paper import METHOD_VERSION
+from ..tasks.paper.stored import WAITING, stored_keys, waiting_rows
 from ..warehouse.errors import InputError
 from ..warehouse.results import Result, StoredResult, current_results
 from ..warehouse.tables.paper import LAG_RELEVANCE, PAPER_REGRESSIONS
@@ -17,11 +20,12 @@ from ..warehouse.views import quote
 from .run import Run
 
 if TYPE_CHECKING:
-    from ..lib.benchmark.paper import Fit
+    from ..tasks.benchmark.study import Study
     from ..tasks.paper.regressions import Job
 
 STAGE = "paper"
 LAG_STAGE = "paper-lags"
+_FITS_PER_FILE = 64
 
 
 def paper(run: Run) -> None:
@@ -33,6 +37,7 @@ def paper(run: Run) -> None:
         return
     subjects = Subjects(writer, run.project)
     studies, stored = subjects.by_study(), current_results(writer, STAGE)
+    version_before = writer.versions.get(PAPER_REGRESSIONS.name)
     results: list[Result] = []
     lags: list[Result] = []
     for (target, forcing), models in studies.items():
@@ -45,7 +50,11 @@ def paper(run: Run) -> None:
     if results:
         current = [*current_results(writer, STAGE).values(), *current_results(writer, LAG_STAGE).values()]
         used = {key for result in current for key in result.provenance["regressions"]}
-        writer.replace(PAPER_REGRESSIONS, where=f"key not in ({', '.join(map(quote, ['', *used]))})")
+        if unused := stored_keys(writer) - used:
+            writer.replace(PAPER_REGRESSIONS, where=f"key in ({', '.join(map(quote, unused))})")
+    # Fits that this run has added must wait on: it may yet be killed before it ends.
+    if writer.versions.get(PAPER_REGRESSIONS.name) == version_before:
+        writer.root.delete_folder(WAITING)
 
 
 def _settings(subjects: Subjects, model: str, target: str) -> dict[str, Any]:
@@ -67,51 +76,54 @@ def _update(
 ) -> tuple[list[Result], Result]:
     """The results of `models`, and the lag analysis of their study."""
     from ..tasks.benchmark.study import Study  # numba and scipy would slow a run that has nothing to do
-    from ..tasks.paper.regressions import Plan
-    from ..tasks.paper.summary import summarise, summarise_lags
+    from ..tasks.paper.regressions import Plan, keys_by_site, survey
+    from ..tasks.paper.summary import Keys, summarise, summarise_lags
 
     study = Study.open(run.warehouse, run.project, target, forcing)
-    plan = Plan(study.read(study.sites), run.project.benchmark)
-    sections = {model: run.project.models[model] for model in models}
-    pooled: dict[str, Job] = {}
-    for model in [model for model in models if not sections[model].assimilates]:
+    calls = [(study, sites) for sites in study.batches(slots=run.slots)]
+    plan = Plan(study, ChainMap(*run.map(survey, calls, f"The paper's records of {target}")))
+    at_sites, controls, rain = plan.at_sites(), plan.controls(), plan.rain_alone()
+    jobs: list[Job] = []
+    keys = {}
+    for model in models:
+        section = run.project.models[model]
         try:
-            if job := plan.across_sites(sections[model].parameters):
-                pooled[model] = job
+            kinds = (
+                [[], [], []]
+                if section.assimilates
+                else [at_sites, controls, plan.across_sites(section.parameters)]
+            )
         except InputError as error:
             run.fail(f"paper: {error}")
-            del sections[model]
-    is_split = not all(section.assimilates for section in sections.values())
-    shared, rain = [plan.at_sites(), plan.controls()] if is_split else [{}, {}], plan.rain_alone()
-    # The pooled regressions take longest, so they start first.
-    fits = _fits(run, [job for jobs in (pooled, *shared, rain) for job in jobs.values()], target)
-
-    def fitted(jobs: Mapping[str, "Job"]) -> dict[str, "Fit"]:
-        return {name: fits[job.key] for name, job in jobs.items()}
+            continue
+        keys[model] = Keys(*map(keys_by_site, kinds))
+        jobs += chain(*kinds)
+    _store(run, study, jobs + rain)
 
     results = []
-    for model, section in sections.items():
-        at_sites, controls = [{}, {}] if section.assimilates else shared
-        rows = summarise(plan, model, section, fitted(at_sites), fitted(controls), fitted(pooled).get(model))
-        used = [*at_sites.values(), *controls.values(), *([pooled[model]] if model in pooled else [])]
+    summaries = run.map(summarise, [(plan, *pair) for pair in keys.items()], f"The paper's split of {target}")
+    for (model, its), rows in zip(keys.items(), summaries, strict=True):
         provenance = {
             "settings": _settings(subjects, model, target),
             "data": subjects.data(model, target),
-            "regressions": [job.key for job in used],
+            "regressions": [key for kind in vars(its).values() for key in kind.values()],
         }
         results.append(Result((model, target), provenance, rows))
-    lag_rows = {LAG_RELEVANCE: summarise_lags(plan, forcing, fitted(rain))}
-    return results, Result((target, forcing), {"regressions": [job.key for job in rain.values()]}, lag_rows)
+    lags = keys_by_site(rain)
+    lag_rows = {LAG_RELEVANCE: summarise_lags(study, lags)}
+    return results, Result((target, forcing), {"regressions": list(lags.values())}, lag_rows)
 
 
-def _fits(run: Run, jobs: Collection["Job"], target: str) -> dict[str, "Fit"]:
-    """Each job's regression by key, trained and stored if it is new."""
-    from ..tasks.paper.regressions import as_rows, load, train
+def _store(run: Run, study: "Study", jobs: Iterable["Job"]) -> None:
+    """Train those regressions that `paper_regressions` lacks, and add them to it."""
+    from ..tasks.paper.regressions import train
 
-    fits = load(run.warehouse, [job.key for job in jobs])
-    new = {job.key: job for job in jobs if job.key not in fits}
-    done = run.map(train, [(job,) for job in new.values()], f"The paper's regressions for {target}")
-    trained = dict(zip(new, done, strict=True))
-    run.warehouse.append(PAPER_REGRESSIONS, as_rows(trained, run.warehouse.run_id))
-    run.regressions_trained += len(trained)
-    return fits | trained
+    writer, known = run.warehouse, stored_keys(run.warehouse)
+    new = {keys: job for job in jobs if (keys := tuple(k for k in job.keys.values() if k not in known))}
+    # The pooled regressions take longest, so they start first.
+    calls = [(study, job) for job in sorted(new.values(), key=lambda job: -len(job.keys))]
+    run.regressions_trained += sum(run.map(train, calls, f"The paper's regressions for {study.target}"))
+    keys_to_add = list(chain(*new))
+    for start in range(0, len(keys_to_add), _FITS_PER_FILE):
+        rows = waiting_rows(writer.root, keys_to_add[start : start + _FITS_PER_FILE], writer.run_id)
+        writer.append(PAPER_REGRESSIONS, rows)

@@ -1,6 +1,6 @@
 """The regressions of Nearing et al. (2016), which are trained and scored on the same record."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from ..regression.posterior import Posterior
 from .lags import lag_matrix
 from .parameter_columns import parameter_columns
 from .pooled import Parameters
+from .scaling import Bounds
 from .station import DAY, YEAR, Station, spread
 
 SITE_PSEUDO_INPUTS = 1000
@@ -32,6 +33,10 @@ def record_hours(target: str) -> int:
     return 4000 if target == "latent_heat" else 17_520
 
 
+def record_steps(hours: int, step_seconds: int) -> int:
+    return -(-hours * 3600 // step_seconds)
+
+
 @dataclass(frozen=True, eq=False)
 class Record:
     """The steps of one station that the recipe trains on and scores."""
@@ -46,7 +51,7 @@ class Record:
         Being the earliest, they stay the same as data arrives. Where they would miss a season, they are
         spread over the first year.
         """
-        count = -(-hours * 3600 // station.step_seconds)
+        count = record_steps(hours, station.step_seconds)
         forcing = _forcing(station)
         if not forcing.size:
             return None
@@ -85,7 +90,7 @@ class Record:
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """What is kept of a regression. It never meets new rows, so its fitted values are all of it."""
+    """What is kept of a regression at a station. It never meets new rows, so its fitted values will do."""
 
     fitted: np.ndarray
     n_processes: int
@@ -123,7 +128,7 @@ class Effort:
 def fit_at_site(record: Record, effort: Effort) -> Fit:
     """The regression behind I(z;u)."""
     x = record.inputs()
-    return _wet_and_dry(x, record.observed, [x], record.has_rain, SITE_PSEUDO_INPUTS, effort)
+    return _WetAndDry(x, record.observed, record.has_rain, SITE_PSEUDO_INPUTS, effort).fit_to(x)
 
 
 def fit_on_meaningless_input(record: Record, donor: Record, effort: Effort) -> Fit:
@@ -132,24 +137,39 @@ def fit_on_meaningless_input(record: Record, donor: Record, effort: Effort) -> F
     starts = np.arange(len(donor.rows) // 8, len(donor.rows) - len(donor.rows) // 8)
     phase = (donor.local_seconds[starts] - record.local_seconds[0]) % YEAR
     x = np.roll(donor.inputs(), -starts[np.abs(phase - YEAR / 2).argmin()], axis=0)
-    return _wet_and_dry(x, record.observed, [x], donor.has_rain, SITE_PSEUDO_INPUTS, effort)
+    return _WetAndDry(x, record.observed, donor.has_rain, SITE_PSEUDO_INPUTS, effort).fit_to(x)
 
 
-def fit_across_sites(records: Sequence[Record], parameters: Mapping[str, Parameters], effort: Effort) -> Fit:
-    """The regression behind I(z;u,θ), with the records one after another."""
-    _, theta = parameter_columns([(parameters[r.station.name], r.local_seconds) for r in records])
-    z = np.concatenate([record.observed for record in records])
-    is_training = np.random.default_rng(effort.seed).permutation(len(z)) < POOLED_ROWS
+def fit_across_sites(
+    read: Callable[[], Iterable[Record]], parameters: Mapping[str, Parameters], effort: Effort
+) -> Iterator[tuple[str, Fit]]:
+    """The regression behind I(z;u,θ), as its fit to each station of `parameters`.
 
-    def inputs() -> Iterator[np.ndarray]:
-        """A station at a time, since hundreds of hourly records would not fit in memory together."""
-        for record, its_theta in zip(records, np.split(theta, len(records)), strict=True):
-            yield np.hstack([record.inputs(), its_theta])
+    Hundreds of hourly records would not fit in memory together, so `read` gives them in turn, twice.
+    """
+    parameters = _completed(parameters)
 
-    x = np.vstack(
-        [its[rows] for its, rows in zip(inputs(), np.split(is_training, len(records)), strict=True)]
-    )
-    return _wet_and_dry(x, z[is_training], inputs(), records[0].has_rain, POOLED_PSEUDO_INPUTS, effort)
+    def inputs(record: Record) -> np.ndarray:
+        _, theta = parameter_columns([(parameters[record.station.name], record.local_seconds)])
+        return np.hstack([record.inputs(), theta])
+
+    generator, x, z = np.random.default_rng(effort.seed), [], []
+    shares = np.diff(np.arange(len(parameters) + 1) * POOLED_ROWS // len(parameters))
+    for record, share in zip(read(), shares, strict=True):
+        is_training = generator.permutation(len(record.rows)) < share
+        x.append(inputs(record)[is_training])
+        z.append(record.observed[is_training])
+    regression = _WetAndDry(np.vstack(x), np.concatenate(z), record.has_rain, POOLED_PSEUDO_INPUTS, effort)
+    for record in read():
+        yield record.station.name, regression.fit_to(inputs(record))
+
+
+def _completed(parameters: Mapping[str, Parameters]) -> dict[str, Parameters]:
+    """A value that is missing at a station takes the mean of the others."""
+    names = list(next(iter(parameters.values())))
+    tables = (np.array([its[name] for its in parameters.values()]) for name in names)
+    by_site = zip(*(Bounds.of(table)(table) for table in tables), strict=True)
+    return {site: dict(zip(names, its, strict=True)) for site, its in zip(parameters, by_site, strict=True)}
 
 
 def _forcing(station: Station) -> np.ndarray:
@@ -158,21 +178,22 @@ def _forcing(station: Station) -> np.ndarray:
     return np.array([np.sum(values, axis=0) for values in parts if values]).T
 
 
-def _wet_and_dry(
-    x: np.ndarray, z: np.ndarray, scored: Iterable[np.ndarray], has_rain: bool, n_pseudo: int, effort: Effort
-) -> Fit:
-    """Train one process on the wet steps and one on the dry, and predict the blocks of rows `scored`."""
+class _WetAndDry:
+    """One process trained on the wet steps, and one on the dry."""
 
-    def first_input(inputs: np.ndarray) -> np.ndarray:
+    def __init__(self, x: np.ndarray, z: np.ndarray, has_rain: bool, n_pseudo: int, effort: Effort) -> None:
+        self._has_rain = has_rain
+        firsts = self._first_inputs(x)
+        self._processes = {
+            k: effort.optimise(x[firsts == k, k:], z[firsts == k], n_pseudo) for k in np.unique(firsts)
+        }
+
+    def _first_inputs(self, x: np.ndarray) -> np.ndarray:
         """Dry steps drop the current rain."""
-        return ((inputs[:, 0] <= 0) & has_rain).astype(int)
+        return ((x[:, 0] <= 0) & self._has_rain).astype(int)
 
-    firsts = first_input(x)
-    processes = {k: effort.optimise(x[firsts == k, k:], z[firsts == k], n_pseudo) for k in np.unique(firsts)}
-    fitted = []
-    for block in scored:
-        firsts, values = first_input(block), np.full(len(block), np.nan)
-        for k, process in processes.items():
-            values[firsts == k] = process.posterior.predict(block[firsts == k, k:], np.float64)
-        fitted.append(values)
-    return Fit(np.concatenate(fitted), len(processes), sum(not p.is_converged for p in processes.values()))
+    def fit_to(self, x: np.ndarray) -> Fit:
+        firsts, fitted = self._first_inputs(x), np.full(len(x), np.nan)
+        for k, process in self._processes.items():
+            fitted[firsts == k] = process.posterior.predict(x[firsts == k, k:], np.float64)
+        return Fit(fitted, len(self._processes), sum(not p.is_converged for p in self._processes.values()))

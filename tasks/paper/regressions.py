@@ -1,115 +1,136 @@
 """The regressions that a study needs, each under a hash of all that it depends on."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from ...lib.benchmark import paper
 from ...lib.benchmark.paper import Effort, Fit, Record
 from ...lib.benchmark.paper_lags import fit_rain_alone
+from ...lib.benchmark.pooled import Parameters
+from ...lib.benchmark.station import Station
 from ...lib.physics.classes import expand_classes
-from ...warehouse import Snapshot
 from ...warehouse.errors import InputError
-from ...warehouse.project.benchmark import Benchmark
 from ..benchmark.stored import content_key
-from ..benchmark.study import Slice
+from ..benchmark.study import Study
 from ..runtime import task
-from . import METHOD_VERSION
+from . import METHOD_VERSION, stored
 
 _CONTROL_SITES = 3
 
 
+def record_of(study: Study, station: Station) -> Record | None:
+    return Record.choose(station, paper.record_hours(study.target), study.project.benchmark.seed)
+
+
+def read_records(study: Study, sites: Collection[str]) -> Iterator[Record]:
+    """The records of those `sites` that have one, read a batch at a time."""
+    for batch in study.batches(sorted(sites)):
+        yield from filter(None, (record_of(study, station) for station in study.read(batch).stations))
+
+
+@task(name="records of the paper")
+def survey(study: Study, sites: list[str]) -> dict[str, str | None]:
+    """For each station with an observation and forcing, a hash of its record; None if that is too short."""
+
+    def digest(r: Record) -> str:
+        layout = [study.step_seconds, int(r.local_seconds[0]), r.has_rain]
+        return content_key(layout, r.rows, r.observed, r.forcing)
+
+    records = {station.name: record_of(study, station) for station in study.read(sites).stations}
+    return {site: digest(record) if record else None for site, record in records.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
-    """A regression that may be stored already."""
+    """A regression that may be stored already. It names its stations, and holds none of their data."""
 
-    key: str
-    function: Callable[..., Fit]
+    keys: dict[str, str]
+    """Under which its fit to each station's record is stored."""
+    function: Callable[..., Iterable[tuple[str, Fit]]]
     arguments: tuple[Any, ...]
+
+
+@task(name="regression of the paper")
+def train(study: Study, job: Job) -> bool:
+    """Leave the job's fits waiting to be stored. False if an interrupted run has already done so."""
+    root, settings = study.snapshot.root, study.project.benchmark
+    if all(stored.is_waiting(root, key) for key in job.keys.values()):
+        return False
+    effort = Effort(settings.paper_tolerance, settings.seed, settings.device)
+    for site, fit in job.function(study, effort, *job.arguments):
+        stored.leave_waiting(root, job.keys[site], fit)
+    return True
+
+
+def _at_site(study: Study, effort: Effort, site: str) -> Iterator[tuple[str, Fit]]:
+    yield site, paper.fit_at_site(next(read_records(study, [site])), effort)
+
+
+def _rain_alone(study: Study, effort: Effort, site: str) -> Iterator[tuple[str, Fit]]:
+    yield site, fit_rain_alone(next(read_records(study, [site])), effort)
+
+
+def _control(study: Study, effort: Effort, site: str, donor: str) -> Iterator[tuple[str, Fit]]:
+    records = {record.station.name: record for record in read_records(study, {site, donor})}
+    yield site, paper.fit_on_meaningless_input(records[site], records[donor], effort)
+
+
+def _across_sites(
+    study: Study, effort: Effort, parameters: Mapping[str, Parameters]
+) -> Iterator[tuple[str, Fit]]:
+    return paper.fit_across_sites(lambda: read_records(study, parameters), parameters, effort)
 
 
 class Plan:
     """The stations of a study whose record is long enough, and the regressions on them."""
 
-    def __init__(self, whole: Slice, settings: Benchmark) -> None:
-        self.whole, self.study, self.hours = whole, whole.study, paper.record_hours(whole.study.target)
-        self.effort = Effort(settings.paper_tolerance, settings.seed, settings.device)
-        chosen = (Record.choose(station, self.hours, settings.seed) for station in whole.stations)
-        self.records = {record.station.name: record for record in chosen if record}
-        self._hashes = {
-            site: content_key(
-                [settings.step, int(r.local_seconds[0]), r.has_rain], r.rows, r.observed, r.forcing
-            )
-            for site, r in self.records.items()
-        }
+    def __init__(self, study: Study, surveyed: Mapping[str, str | None]) -> None:
+        self.study, self.n_stations = study, len(surveyed)
+        self._hashes = {site: digest for site, digest in sorted(surveyed.items()) if digest}
+        self.sites = list(self._hashes)
 
-    def at_sites(self) -> dict[str, Job]:
-        return {site: self._job(paper.fit_at_site, [site], record) for site, record in self.records.items()}
+    def at_sites(self) -> list[Job]:
+        return [self._at_first(_at_site, site) for site in self.sites]
 
-    def controls(self) -> dict[str, Job]:
+    def controls(self) -> list[Job]:
         """A few stations, each with the weather of the station half-way round the list."""
-        sites = list(self.records)
-        count, jobs = min(_CONTROL_SITES, len(sites)), {}
-        for number in (k * len(sites) // count for k in range(count)):
-            pair = sites[number], sites[(number + len(sites) // 2) % len(sites)]
-            jobs[pair[0]] = self._job(paper.fit_on_meaningless_input, pair, *map(self.records.get, pair))
-        return jobs
+        sites, count = self.sites, min(_CONTROL_SITES, len(self.sites))
+        numbers = (k * len(sites) // count for k in range(count))
+        return [
+            self._at_first(_control, sites[n], sites[(n + len(sites) // 2) % len(sites)]) for n in numbers
+        ]
 
-    def rain_alone(self) -> dict[str, Job]:
-        return {site: self._job(fit_rain_alone, [site], r) for site, r in self.records.items() if r.has_rain}
+    def rain_alone(self) -> list[Job]:
+        return [self._at_first(_rain_alone, s) for s in self.sites if paper.RAIN in self.study.variables]
 
-    def across_sites(self, dataset: str | None) -> Job | None:
-        """None where there is one station only, or the parameter set has nothing at these stations."""
+    def across_sites(self, dataset: str | None) -> list[Job]:
+        """No job where there is one station only, or the parameter set has nothing at these stations."""
         everywhere = self.study.parameters(dataset)
-        parameters = {site: everywhere[site] for site in self.records}
+        parameters = {site: everywhere[site] for site in self.sites}
         values = [values for its in parameters.values() for values in its.values()]
         if len(parameters) < 2 or not any(np.isfinite(each).any() for each in values):
-            return None
+            return []
         for site, its in parameters.items():
             try:
                 parameters[site] = expand_classes(its)
             except ValueError as error:
                 raise InputError(f"parameters {dataset!r}, site {site}: {error}") from None
-        content = content_key(*(part for its in parameters.values() for pair in its.items() for part in pair))
-        records = list(self.records.values())
-        return self._job(paper.fit_across_sites, self.records, records, parameters, content=content)
+        content = (part for its in parameters.values() for pair in its.items() for part in pair)
+        key = self._key(_across_sites, self.sites, *content)
+        return [Job({site: f"{key}-{n}" for n, site in enumerate(self.sites)}, _across_sites, (parameters,))]
 
-    def _job(
-        self, function: Callable[..., Fit], sites: Collection[str], *data: Any, content: str = ""
-    ) -> Job:
-        settings = [METHOD_VERSION, function.__name__, self.effort.tolerance, self.effort.seed]
-        key = content_key(settings, [self._hashes[site] for site in sites], content)
-        return Job(key, function, (*data, self.effort))
+    def _at_first(self, function: Callable[..., Any], *sites: str) -> Job:
+        """A job that reads `sites`, and fits the record of the first."""
+        return Job({sites[0]: self._key(function, sites)}, function, sites)
 
-
-@task(name="regression of the paper")
-def train(job: Job) -> Fit:
-    return job.function(*job.arguments)
+    def _key(self, function: Callable[..., Any], sites: Iterable[str], *content: Any) -> str:
+        benchmark = self.study.project.benchmark
+        settings = [METHOD_VERSION, function.__name__, benchmark.paper_tolerance, benchmark.seed]
+        return content_key(settings, [self._hashes[site] for site in sites], *content)
 
 
-def load(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Fit]:
-    rows = snapshot.sql("from paper_regressions where key in ?", [list(keys)])
-    return {
-        key: Fit(
-            rows["fitted"][row].to_numpy(),
-            rows["n_processes"][row],
-            rows["n_unconverged"][row],
-            rows["inverse_length_scales"][row].to_numpy(),
-        )
-        for row, key in enumerate(rows["key"])
-    }
-
-
-def as_rows(fits: Mapping[str, Fit], run_id: int) -> pl.DataFrame:
-    """Rows of `paper_regressions`."""
-    return pl.DataFrame(
-        {
-            "key": key,
-            "run_id": run_id,
-            **{name: np.asarray(value).tolist() for name, value in vars(fit).items()},
-        }
-        for key, fit in fits.items()
-    )
+def keys_by_site(jobs: Iterable[Job]) -> dict[str, str]:
+    return {site: key for job in jobs for site, key in job.keys.items()}

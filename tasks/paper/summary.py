@@ -1,73 +1,74 @@
 """A version's rows under method `paper`, from the regressions of its study."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from ...lib.benchmark.intervals import independent_units
-from ...lib.benchmark.paper import Fit
+from ...lib.benchmark.paper import record_hours, record_steps
 from ...lib.benchmark.paper_lags import lag_relevance
-from ...lib.benchmark.paper_scores import disorder, occupied_cells, plug_in_split, station_moments
+from ...lib.benchmark.paper_scores import Paired, Tally, disorder, plug_in_split
 from ...lib.benchmark.scoring import bin_numbers, information, plug_in_entropy
 from ...lib.benchmark.skill import implausibility, skill_scores
-from ...lib.benchmark.station import months
-from ...warehouse.project.datasets import Model
 from ...warehouse.schema import Table
 from ...warehouse.tables.benchmark import EFFICIENCIES
 from ...warehouse.tables.paper import PAPER_CHECKS, PAPER_HISTOGRAMS
 from ...warehouse.variables import BIN_WIDTHS
+from ..benchmark.study import Study
 from ..benchmark.summary import describe
-from .regressions import Plan
+from ..runtime import task
+from .regressions import Plan, read_records, record_of
+from .stored import count_processes, load
 
 
-def summarise(
-    plan: Plan,
-    model: str,
-    section: Model,
-    at_sites: Mapping[str, Fit],
-    controls: Mapping[str, Fit],
-    pooled: Fit | None,
-) -> dict[Table, pl.DataFrame]:
-    """A version that assimilates comes with no regressions, and gets no split."""
-    subject = {"model": model, "target": plan.study.target}
+@dataclass(frozen=True)
+class Keys:
+    """A version's stored fits, by station. One that assimilates has none, and gets no split."""
+
+    at_sites: Mapping[str, str]
+    controls: Mapping[str, str]
+    pooled: Mapping[str, str]
+
+
+@task(name="result of the paper")
+def summarise(plan: Plan, model: str, keys: Keys) -> dict[Table, pl.DataFrame]:
+    study, bin_width = plan.study, BIN_WIDTHS[plan.study.target]
+    assimilates = study.project.models[model].assimilates
+    tally = Tally.of(_paired(plan, model, keys), study.step_seconds, bin_width)
+    subject = {"model": model, "target": study.target}
     row: dict[str, Any] = {**subject, "method": "paper", "n": 0, "n_sites": 0}
-    columns = _paired_columns(plan, model, at_sites, pooled)
-    if not columns:
+    if tally.n_by_station.sum() < 2:
         row |= {"summary": "There is too little data for the paper's recipe.", "note": _too_short(plan)}
         return {EFFICIENCIES: pl.DataFrame([row])}
 
-    z, seconds, site = (columns.pop(name) for name in ("observed", "local_seconds", "site"))
-    site, bin_width = np.unique(site, return_inverse=True)[1], BIN_WIDTHS[plan.study.target]
-    levels = {f"{name}_nats": values for name, values in columns.items()}
-    row |= plug_in_split(z, levels, independent_units(site, months(seconds)), bin_width)
+    row |= plug_in_split(tally.cells)
     structure_low = [row.pop(f"structure_nats{end}") for end in ("", "_low", "_high")][1]
-    row |= {"n": len(z), "n_sites": int(site.max()) + 1, "is_structure_resolved": structure_low > 0}
-    step = plan.study.step_seconds
-    moments = {name: station_moments(z, values, seconds, site, step) for name, values in columns.items()}
-    fits = [*at_sites.values(), *([pooled] if pooled else [])]
+    row |= {"n": int(tally.n_by_station.sum()), "n_sites": len(tally.n_by_station)}
+    row["is_structure_resolved"] = structure_low > 0
     checks = {
-        "tolerance": plan.effort.tolerance,
-        "n_regressions": sum(fit.n_processes for fit in fits),
-        "n_unconverged": sum(fit.n_unconverged for fit in fits),
+        "tolerance": study.project.benchmark.paper_tolerance,
+        # Every station's share of the pooled regression names the same processes.
+        **count_processes(study.snapshot, [*keys.at_sites.values(), *islice(keys.pooled.values(), 1)]),
         "is_ordered": not disorder(row),
-        **_control(plan, at_sites, controls),
-        **{f"{name}_anomaly_correlation": _anomaly_correlation(its) for name, its in moments.items()},
+        **_control(study, keys),
+        **{f"{name}_anomaly_correlation": _anomaly_correlation(its) for name, its in tally.moments.items()},
     }
-    warnings = [implausibility(moments["model"], np.bincount(site))]
+    warnings = [implausibility(tally.moments["model"], tally.n_by_station)]
     if failures := disorder(row):
         warnings.insert(0, f"The ordering fails, so the shares mean nothing: {'; '.join(failures)}.")
     if checks["n_unconverged"]:
         warnings.append(f"{checks['n_unconverged']} fits stopped short of the tolerance.")
     row |= {
-        "summary": f"{describe(row, section.assimilates).removesuffix('.')} (in-sample).",
-        "note": " ".join(_notes(plan, row, section)) or None,
+        "summary": f"{describe(row, assimilates).removesuffix('.')} (in-sample).",
+        "note": " ".join(_notes(plan, row, assimilates)) or None,
         "warning": " ".join(filter(None, warnings)) or None,
     }
     histograms = (
-        pl.DataFrame({**subject, "predictor": name, **occupied_cells(z, values, bin_width)})
-        for name, values in columns.items()
+        pl.DataFrame({**subject, "predictor": name, **cells.pooled(bin_width)})
+        for name, cells in tally.cells.items()
     )
     return {
         EFFICIENCIES: pl.DataFrame([row]),
@@ -76,48 +77,45 @@ def summarise(
     }
 
 
-def summarise_lags(plan: Plan, forcing: str, fits: Mapping[str, Fit]) -> pl.DataFrame:
+def summarise_lags(study: Study, keys: Mapping[str, str]) -> pl.DataFrame:
     """Rows of `lag_relevance`."""
-    scales = [fit.inverse_length_scales for fit in fits.values() if fit.n_processes]
+    scales = [its for its in load(study.snapshot, "inverse_length_scales", keys).values() if len(its)]
     if not scales:
         return pl.DataFrame()
-    curve = lag_relevance(np.array(scales), plan.study.step_seconds // 3600)
-    return pl.DataFrame({"target": plan.study.target, "forcing": forcing, "n_sites": len(scales), **curve})
+    curve = lag_relevance(np.array(scales), study.step_seconds // 3600)
+    return pl.DataFrame({"target": study.target, "forcing": study.forcing, "n_sites": len(scales), **curve})
 
 
-def _paired_columns(
-    plan: Plan, model: str, at_sites: Mapping[str, Fit], pooled: Fit | None
-) -> dict[str, np.ndarray]:
-    """The steps of the records that the version covers; nothing if they are fewer than two."""
-    if not (records := plan.records):
+def _paired(plan: Plan, model: str, keys: Keys) -> Iterator[Paired]:
+    """The steps of each record that the version covers, where there are any."""
+    study, levels = plan.study, {"forcing": keys.at_sites, "parameter": keys.pooled}
+    for sites in study.batches(plan.sites):
+        batch = study.read(sites)
+        simulated = batch.simulated(model)
+        fitted = {
+            level: load(study.snapshot, "fitted", {site: its[site] for site in sites})
+            for level, its in levels.items()
+            if its
+        }
+        for station in batch.stations:
+            if station.name in simulated and (record := record_of(study, station)):
+                predictions = {"model": simulated[station.name][record.rows]}
+                predictions |= {level: its[station.name] for level, its in fitted.items()}
+                if (is_paired := np.isfinite(list(predictions.values())).all(0)).any():
+                    predictions = {name: values[is_paired] for name, values in predictions.items()}
+                    yield Paired(record.observed[is_paired], predictions, record.local_seconds[is_paired])
+
+
+def _control(study: Study, keys: Keys) -> dict[str, Any]:
+    if not keys.controls:
         return {}
-    simulated = plan.whole.simulated(model)
-    columns = {
-        "observed": np.concatenate([record.observed for record in records.values()]),
-        "local_seconds": np.concatenate([record.local_seconds for record in records.values()]),
-        "site": np.repeat(np.arange(len(records)), [len(record.rows) for record in records.values()]),
-        "model": np.concatenate(
-            [simulated[s][r.rows] if s in simulated else r.rows * np.nan for s, r in records.items()]
-        ),
-    }
-    if at_sites:
-        columns["forcing"] = np.concatenate([at_sites[site].fitted for site in records])
-    if pooled:
-        columns["parameter"] = pooled.fitted
-    is_paired = np.all([np.isfinite(values) for values in columns.values()], axis=0)
-    return {name: values[is_paired] for name, values in columns.items()} if is_paired.sum() > 1 else {}
-
-
-def _control(plan: Plan, at_sites: Mapping[str, Fit], controls: Mapping[str, Fit]) -> dict[str, Any]:
-    if not controls:
-        return {}
-    bin_width = BIN_WIDTHS[plan.study.target]
-    z = np.concatenate([plan.records[site].observed for site in controls])
+    bin_width, sites = BIN_WIDTHS[study.target], sorted(keys.controls)
+    z = np.concatenate([record.observed for record in read_records(study, sites)])
     entropy = plug_in_entropy(bin_numbers(z, bin_width))
-    row: dict[str, Any] = {"control_sites": list(controls), "control_entropy_nats": entropy}
-    for name, fits in (("real", at_sites), ("meaningless", controls)):
-        fitted = np.concatenate([fits[site].fitted for site in controls])
-        nats = information(z, fitted, bin_width=bin_width, method="paper")
+    row: dict[str, Any] = {"control_sites": sites, "control_entropy_nats": entropy}
+    for name, its in (("real", keys.at_sites), ("meaningless", keys.controls)):
+        fitted = load(study.snapshot, "fitted", {site: its[site] for site in sites})
+        nats = information(z, np.concatenate(list(fitted.values())), bin_width=bin_width, method="paper")
         row |= {f"{name}_nats": nats, f"{name}_efficiency": nats / entropy if entropy > 0 else None}
     return row
 
@@ -128,24 +126,23 @@ def _anomaly_correlation(moments: Mapping[str, np.ndarray]) -> float | None:
 
 
 def _too_short(plan: Plan) -> str:
-    if plan.records:
-        return f"The recipe uses a station's earliest {plan.hours:,} hours, and this version has none."
-    return (
-        f"No station has {plan.hours:,} hours with an observation and 25 complete days of forcing before it."
-    )
+    hours = record_hours(plan.study.target)
+    if plan.sites:
+        return f"The recipe uses a station's earliest {hours:,} hours, and this version has none."
+    return f"No station has {hours:,} hours with an observation and 25 complete days of forcing before it."
 
 
-def _notes(plan: Plan, row: Mapping[str, Any], section: Model) -> list[str]:
-    notes = []
-    if section.assimilates:
+def _notes(plan: Plan, row: Mapping[str, Any], assimilates: bool) -> list[str]:
+    notes, hours = [], record_hours(plan.study.target)
+    if assimilates:
         notes.append("This version assimilates observations, so its information is not split.")
     elif np.isnan(row["parameter_nats"]):
         notes.append("Parameters get no bound: that needs a parameter set and at least two stations.")
-    if left_out := len(plan.whole.stations) - len(plan.records):
+    if left_out := plan.n_stations - len(plan.sites):
         notes.append(
-            f"{left_out} of {len(plan.whole.stations)} stations have less than {plan.hours:,} complete hours "
+            f"{left_out} of {plan.n_stations} stations have less than {hours:,} complete hours "
             f"of {plan.study.target} and are left out."
         )
-    if (share := row["n"] / sum(len(record.rows) for record in plan.records.values())) < 0.99:
+    if (share := row["n"] / len(plan.sites) / record_steps(hours, plan.study.step_seconds)) < 0.99:
         notes.append(f"This version covers {share:.0%} of the record, and only that part is scored.")
     return notes

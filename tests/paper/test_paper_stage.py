@@ -1,5 +1,6 @@
 """The `paper` stage on a small synthetic project, with few pseudo-inputs to keep it quick."""
 
+import pickle
 import shutil
 
 import polars as pl
@@ -8,8 +9,11 @@ from projects import run_stages
 from sklearn.metrics import mutual_info_score
 
 from landaudit.cli.attribution import show_attribution
+from landaudit.flows.run import Run
 from landaudit.lib.benchmark import paper, paper_lags
+from landaudit.tasks import batches
 from landaudit.tasks.demo import write_demo
+from landaudit.tasks.paper import regressions
 from landaudit.warehouse import Warehouse
 
 SETTINGS = '[benchmark]\nmethods = ["paper"]\ntargets = ["latent_heat"]\npaper_tolerance = 0.2'
@@ -44,6 +48,11 @@ def run(folder, **options):
 
 def result(folder, model="baseline", table="efficiencies"):
     return Warehouse(folder).sql(f"from {table} where model = ?", [model]).row(0, named=True)
+
+
+def numbers(folder):
+    rows = result(folder) | result(folder, table="paper_checks")
+    return {name: value for name, value in rows.items() if not name.endswith("_id")}
 
 
 @pytest.fixture(scope="module")
@@ -130,7 +139,7 @@ def test_a_revision_waits_for_retraining_which_redoes_one_station(project):
     assert run(project).regressions_trained == 0
     # Its own, its rain alone, the pooled one, and the two controls that it takes part in.
     assert run(project, retrain=True).regressions_trained == 5
-    assert Warehouse(project).sql("select count(*) from paper_regressions").item() == 10
+    assert Warehouse(project).sql("select count(*) from paper_regressions").item() == 4 * 3
 
 
 def test_leaving_the_method_out_withdraws_its_results_and_keeps_the_regressions(project):
@@ -142,6 +151,44 @@ def test_leaving_the_method_out_withdraws_its_results_and_keeps_the_regressions(
     edit(project, "tolerance = 0.2", "tolerance = 0.3")
     assert run(project).regressions_trained == 10
     assert result(project, table="paper_checks")["tolerance"] == 0.3
+
+
+def test_an_interrupted_stage_keeps_its_finished_fits(project, tmp_path, monkeypatch):
+    edit(project, "tolerance = 0.2", "tolerance = 0.3")
+    undisturbed, before = shutil.copytree(project, tmp_path / "undisturbed"), result(project)
+    waiting = project / "warehouse" / ".paper-fits"
+    shutil.rmtree(waiting)
+
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(regressions, "fit_rain_alone", interrupt)
+        run(project)
+    assert result(project) == before
+    next(file for file in waiting.iterdir() if "-" not in file.name).write_bytes(b"")  # as after a power cut
+    assert run(project).regressions_trained == 3 + 1
+    run(undisturbed)
+    assert numbers(project) == numbers(undisturbed)
+    run(project)
+    assert not waiting.exists()
+
+
+def test_tasks_are_handed_no_series_and_the_batches_change_nothing(first_run, project, monkeypatch):
+    sizes, plain_map = [], Run.map
+
+    def as_if_on_a_cluster(run, task, calls, description):
+        parcels = [pickle.dumps(call) for call in calls]
+        sizes.extend(map(len, parcels))
+        return (pickle.loads(pickle.dumps(r)) for r in plain_map(run, task, map(pickle.loads, parcels), ""))
+
+    shutil.rmtree(project / "warehouse")
+    run_stages(project, "ingest")
+    monkeypatch.setattr(Run, "map", as_if_on_a_cluster)
+    monkeypatch.setattr(batches, "VALUES_PER_BATCH", 1)
+    assert run_stages(project, "paper").regressions_trained == 10
+    assert numbers(project) == numbers(first_run[0])
+    assert max(sizes) < 8 * 730 * 2  # two series of one station
 
 
 def test_records_that_are_too_short_give_the_reason(project):

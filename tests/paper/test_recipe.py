@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy.stats import entropy
+from scipy.stats import entropy, t
 from sklearn.metrics import mutual_info_score
 
 from landaudit.lib import SparseGP
 from landaudit.lib.benchmark import paper
 from landaudit.lib.benchmark.paper import Effort, Process, Record
 from landaudit.lib.benchmark.paper_lags import fit_rain_alone, lag_relevance, levels_off
-from landaudit.lib.benchmark.paper_scores import disorder, plug_in_split
+from landaudit.lib.benchmark.paper_scores import Paired, Tally, disorder, plug_in_split
 from landaudit.lib.benchmark.parameter_columns import parameter_columns
 from landaudit.lib.benchmark.station import DAY, YEAR, Station
 from landaudit.lib.physics.classes import expand_classes
@@ -89,12 +89,19 @@ def test_the_pooled_regression_trains_on_100_000_rows_with_the_class_properties(
     variables = ["precipitation"]
     records = [Record.choose(station(18_200, seed=k, variables=variables, name=k), 17_520) for k in range(6)]
     classes = {k: expand_classes({"soil_class": [12], "vegetation_class": [10]}) for k in range(6)}
-    fit = paper.fit_across_sites(records, classes, Effort(0.01))
+    fits = dict(paper.fit_across_sites(lambda: iter(records), classes, Effort(0.01)))
     assert sum(len(call["x"]) for call in processes) == 100_000
-    assert len(fit.fitted) == 6 * 17_520
+    assert {site: len(fit.fitted) for site, fit in fits.items()} == dict.fromkeys(range(6), 17_520)
     assert [call["n_pseudo"] for call in processes] == [2000, 2000]
     clay, grassland = [0.457, 0.416, 0.135, 11.55, 0.4677, 9.7394e-7], [35, 100, 36.35, 5000, 298]
     np.testing.assert_allclose(processes[0]["x"][0, 40:], clay + grassland, rtol=1e-6)
+
+
+def test_a_parameter_missing_at_a_station_takes_the_mean_of_the_others(processes):
+    records = [Record.choose(station(800, DAY, k, ["wind_speed"], name=k), 4000) for k in range(3)]
+    parameters = {k: {"b": np.array([b])} for k, b in enumerate([2, np.nan, 7])}
+    fits = dict(paper.fit_across_sites(lambda: iter(records), parameters, Effort(0.01)))
+    assert [set(fit.fitted) for fit in fits.values()] == [{2}, {4.5}, {7}]
 
 
 def test_months_and_quarters_are_interpolated_between_their_middles():
@@ -125,18 +132,35 @@ def test_a_fit_is_the_public_estimators():
     assert np.std(fitted - z) < 0.05
 
 
-def test_the_quantities_agree_with_scikit_learn_and_the_shares_add_up():
+@pytest.mark.parametrize(("n_stations", "n_units"), [(7, 7), (5, 5), (2, 6)])
+def test_the_quantities_and_their_jackknife_agree_with_scikit_learn(n_stations, n_units):
     rng = np.random.default_rng(0)
-    z = rng.uniform(0, 400, 3000)
-    noises = {"forcing_nats": 5, "parameter_nats": 20, "model_nats": 80}
-    predictions = {level: z + rng.normal(0, noise, len(z)) for level, noise in noises.items()}
-    row = plug_in_split(z, predictions, np.arange(3000) // 500, 5)
-    assert row["entropy_nats"] == pytest.approx(entropy(np.bincount((z // 5).astype(int))), abs=1e-3)
-    for level, predicted in predictions.items():
-        assert row[level] == pytest.approx(mutual_info_score(z // 5, predicted // 5), abs=1e-3)
-        assert row[f"{level}_low"] < row[level] < row[f"{level}_high"]
+    z = rng.uniform(0, 400, (n_stations, 365))
+    noises = {"forcing": 2, "parameter": 10, "model": 30}
+    predictions = {level: z + rng.normal(0, noise, z.shape) for level, noise in noises.items()}
+    days = np.arange(365)
+    stations = (Paired(z[k], {n: y[k] for n, y in predictions.items()}, days * DAY) for k in range(len(z)))
+    row = plug_in_split(Tally.of(stations, DAY, 5).cells)
+
+    two_months = days.astype("datetime64[D]").astype("datetime64[M]").astype(int) // 2
+    unit = np.broadcast_to(np.arange(n_stations)[:, None] if n_stations >= 5 else two_months, z.shape)
+    bins = np.floor(z / 5 + 1e-4)
+    assert row["entropy_nats"] == pytest.approx(entropy(np.unique(bins, return_counts=True)[1]))
+    for level, y in predictions.items():
+        y_bins = np.floor(y / 5 + 1e-4)
+        whole, *without = (mutual_info_score(bins[unit != u], y_bins[unit != u]) for u in range(-1, n_units))
+        reach = t.ppf(0.975, n_units - 1) * np.sqrt((n_units - 1) * np.var(without))
+        ends = [row[f"{level}_nats{end}"] for end in ("_low", "", "_high")]
+        assert ends == pytest.approx([whole - reach, whole, whole + reach])
     assert row["forcing_share"] + row["parameter_share"] + row["structure_share"] == pytest.approx(1)
     assert disorder(row) == []
+
+
+def test_constant_observations_have_no_shares():
+    stations = (Paired(np.ones(99), {"model": np.arange(99.0) * k}, np.arange(99) * DAY) for k in range(6))
+    row = plug_in_split(Tally.of(stations, DAY, 5).cells)
+    assert (row["entropy_nats"], row["model_nats"]) == (0, 0)
+    assert np.isnan(row["structure_share"])
 
 
 def test_a_failed_ordering_is_named():
