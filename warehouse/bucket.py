@@ -25,6 +25,7 @@ from .schema import Table
 from .views import name_of, partition_of
 
 _ANSWER_SECONDS = 10
+_BY_DELTA = re.compile(r"/part-\d{5}-[^/]*$")
 _ROLE_VARIABLES = (
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
@@ -111,7 +112,7 @@ class Bucket(Root):
         fragments = [_fragment(access, table, self._path(name_of(table, file))) for file in sorted(files)]
         schema = table.conform().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
         plain = pa.schema((f.name, pa.string() if f.type == pa.large_string() else f.type) for f in schema)
-        return _Dataset(fragments, plain, _format(table), _filesystem(access))
+        return _Dataset(fragments, plain, ds.ParquetFileFormat(), _filesystem(access))
 
     @contextmanager
     def lock(self, wait_seconds: float) -> Iterator[Lock]:
@@ -184,16 +185,13 @@ def _filesystem(access: _Access) -> S3FileSystem:
     )
 
 
-@cache
-def _format(table: Table) -> ds.ParquetFileFormat:
-    # Files that Delta has rewritten ask for their text as string views, which PyArrow cannot filter.
-    return ds.ParquetFileFormat(dictionary_columns=[c.name for c in table.stored_columns if c.type == "text"])
-
-
 @lru_cache(maxsize=10_000)
 def _fragment(access: _Access, table: Table, path: str) -> ds.Fragment:
     """A fragment keeps its file's footer, and files never change, so each footer is fetched once."""
     known = ds.scalar(True)
     for column, value in partition_of(table, path).items():
         known &= ds.field(column) == value
-    return _format(table).make_fragment(path, _filesystem(access), known)
+    # A file from Delta's own writer may ask for its text as string views, which PyArrow cannot filter.
+    # It can filter dictionaries, though not skip row groups by them.
+    texts = [c.name for c in table.stored_columns if c.type == "text" and _BY_DELTA.search(path)]
+    return ds.ParquetFileFormat(dictionary_columns=texts).make_fragment(path, _filesystem(access), known)
