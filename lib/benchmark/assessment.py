@@ -5,7 +5,6 @@ station, so a predictor that is valid at one level is valid at those above it. N
 enters, so adding a version moves nobody else's numbers.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -50,15 +49,6 @@ class Case:
         if len(values) == len(self.rows):
             return values
         return values[np.isfinite(self.simulated[self.station.usable])]
-
-
-def thinned(station: Station, simulated: np.ndarray, fraction: float, seed: int) -> np.ndarray:
-    """A version's output at only this fraction of its paired steps."""
-    rows = station.paired_with(simulated)
-    kept = spread(rows, math.ceil(fraction * len(rows)), seed)
-    fewer = np.full_like(simulated, np.nan)
-    fewer[kept] = simulated[kept]
-    return fewer
 
 
 def fit_cycles(station: Station, simulated: np.ndarray, seed: int = 0) -> np.ndarray:

@@ -33,9 +33,11 @@ class Station:
         """The usable steps at which a model has output."""
         return self.usable[np.isfinite(simulated[self.usable])]
 
-    def observed_only(self, is_kept: np.ndarray) -> "Station":
+    def observed_only(self, rows: np.ndarray) -> "Station":
         """The same weather, without the other steps' observations."""
-        return replace(self, observed=np.where(is_kept, self.observed, np.nan))
+        observed = np.full_like(self.observed, np.nan)
+        observed[rows] = self.observed[rows]
+        return replace(self, observed=observed)
 
     def at(self, rows: np.ndarray) -> "Station":
         """Only these steps. What remembers the weather must be worked out before."""

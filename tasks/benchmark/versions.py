@@ -1,5 +1,6 @@
 """Tasks that set versions beside the held-out predictions: for their histograms, and for their scores."""
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import date
@@ -7,11 +8,11 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from ...lib.benchmark.assessment import Assessment, Case, Columns, Predictors, thinned
+from ...lib.benchmark.assessment import Assessment, Case, Columns, Predictors
 from ...lib.benchmark.inputs import forcing_inputs, transferable_inputs
 from ...lib.benchmark.per_site import SiteRegression
 from ...lib.benchmark.pooled import Parameters, PooledRegression
-from ...lib.benchmark.station import Station, months
+from ...lib.benchmark.station import Station, months, spread
 from ...warehouse.files import StoredFile, write_files
 from ...warehouse.pairing import Steps, as_times
 from ...warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS, SCORES
@@ -54,10 +55,16 @@ def tabulate_versions(
     outputs = {model: some.simulated(model) for model in predictors}
     tables: dict[str, list[Columns]] = {model: [] for model in predictors}
     for station in some.stations:
-        kept = {m: thinned(station, y, fractions[m], seed) for m, y in _at(station, outputs).items()}
-        if kept:
-            is_kept = np.any([np.isfinite(y) for y in kept.values()], axis=0)
-            for model, case in batch.cases(station.observed_only(is_kept), kept):
+        # Only versions with the same steps share predictions, whose last digit depends on the rows around.
+        by_steps: dict[bytes, dict[str, np.ndarray]] = {}
+        for model, y in _at(station, outputs).items():
+            rows = station.usable
+            if fractions[model] < 1:
+                rows = station.paired_with(y)
+                rows = spread(rows, math.ceil(fractions[model] * len(rows)), seed)
+            by_steps.setdefault(rows.tobytes(), {})[model] = y
+        for steps, simulated in by_steps.items():
+            for model, case in batch.cases(station.observed_only(np.frombuffer(steps, np.intp)), simulated):
                 tables[model].append(predictors[model].columns(case))
     return tables
 

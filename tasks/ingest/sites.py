@@ -32,7 +32,8 @@ class SiteBook:
         row = _overlaid(described, self.listed.get(site, {}))
         if on_provider_clock and described.get("utc_offset_hours") is not None:
             row["utc_offset_hours"] = described["utc_offset_hours"]
-        return row
+        # A station that has left `[sites]` keeps its last row, so the files that name it are still read.
+        return row or (self._stored.get(site, {}) if site in self.in_use else {})
 
     def frame(self, sites: Iterable[str], *, on_provider_clock: bool = False) -> pl.DataFrame:
         rows = [self.row(site, on_provider_clock=on_provider_clock) for site in sorted(sites)]
@@ -86,8 +87,7 @@ class SiteBook:
             _check(row)
 
     def save(self, writer: Writer) -> None:
-        """A station that has left `[sites]` keeps its last row for as long as it has stored values."""
-        rows = {site: self.row(site) or self._stored.get(site) for site in sorted(self.of_project)}
+        rows = {site: self.row(site) for site in sorted(self.of_project)}
         if (current := {site: row for site, row in rows.items() if row}) != self._stored:
             writer.replace(SITES, pl.DataFrame(list(current.values()), schema=SITES.conform().schema))
             self._stored = current

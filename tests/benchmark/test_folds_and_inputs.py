@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from landaudit.lib.benchmark.folds import TimeFolds, site_folds, site_groups
+from landaudit.lib.benchmark.folds import TimeFolds, site_folds, site_groups, sketch
 from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
 from landaudit.lib.benchmark.per_site import SiteRegression
 from landaudit.lib.benchmark.station import DAY, Station
@@ -82,6 +82,15 @@ def test_stations_with_one_cell_or_one_weather_share_a_group():
     stations = [station(50, seed, name) for name, seed in zip("abcd", [0, 1, 1, 2], strict=True)]
     places = {"a": (40.01, -90.01), "b": (40.1, -90.1), "c": (40.3, -90.3), "d": (40.2, -90.2)}
     assert site_groups(stations, places) == {"a": "a", "b": "a", "c": "a", "d": "d"}
+
+
+def test_sketches_of_hourly_records_that_start_apart_still_show_a_shared_forcing():
+    seconds, wind = START + 1800 + 3600 * np.arange(500), np.random.default_rng(0).random((2, 500))
+    whole, other = (Station(n, 3600, seconds, {"wind_speed": w}, w) for n, w in zip("ac", wind, strict=True))
+    late, brief = (replace(whole.at(rows), name=n) for n, rows in (("b", np.arange(7, 500)), ("d", [1])))
+    places = {name: (40 + k / 4, -90) for k, name in enumerate("abcd")}
+    sketches = [sketch(each) for each in (whole, late, other, brief)]
+    assert site_groups(sketches, places).items() >= {"a": "a", "b": "a", "c": "c"}.items()
 
 
 def test_a_new_station_moves_no_other_to_another_fold():

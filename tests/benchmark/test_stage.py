@@ -224,9 +224,19 @@ def test_a_version_that_is_too_coarse_or_misses_the_reference_period_fails_alone
 
 def test_a_station_taken_out_of_the_project_is_no_longer_scored(folder):
     pl.read_csv(folder / "sites.csv").filter(pl.col("site") != "TWIN-03").write_csv(folder / "sites.csv")
-    pl.read_csv(folder / "survey.csv").filter(pl.col("site") != "TWIN-03").write_csv(folder / "survey.csv")
-    for name in (*SERIES, "satellite"):
-        edit(folder, name, lambda rows: rows.filter(pl.col("site") != "TWIN-03"))
+    deliver(folder, date(2024, 11, 21))  # the files still name it
     run(folder)
     assert pairs(folder)["site"].n_unique() == N_SITES - 1
     assert Warehouse(folder).sql("from series where site = 'TWIN-03'").height
+
+
+def test_results_do_not_depend_on_how_stations_and_versions_are_batched(tmp_path, monkeypatch):
+    monkeypatch.setattr("landaudit.flows.benchmark_update._HISTOGRAM_ROWS", 3000)
+    for name in ("together", "apart"):
+        folder = write_project(tmp_path / name)
+        add_version(folder, "gappy", lambda rows: rows.filter(pl.col("date").dt.day() > 5, site="TWIN-02"))
+        run(folder)
+        monkeypatch.setattr("landaudit.tasks.batches.VALUES_PER_BATCH", 1)
+        monkeypatch.setattr("landaudit.flows.benchmark_update._VERSIONS_AT_ONCE", 1)
+    for model in ("baseline", "gappy"):
+        assert_frame_equal(numbers(folder, model), numbers(tmp_path / "together", model), check_exact=True)

@@ -10,7 +10,8 @@ from landaudit.warehouse.errors import InputError
 from landaudit.warehouse.pairing import as_times, read_observations, read_steps, to_step
 from landaudit.warehouse.project import load_project
 from landaudit.warehouse.series import store_series
-from landaudit.warehouse.tables.inputs import SITES
+from landaudit.warehouse.series_slices import read_usable
+from landaudit.warehouse.tables.inputs import SERIES, SITES
 from landaudit.warehouse.writer import open_writer
 
 HOUR, DAY = 3600, 86_400
@@ -66,3 +67,27 @@ def test_a_day_is_the_local_one_and_the_first_dataset_wins(stored):
 def test_values_coarser_than_the_step_are_refused(stored):
     with pytest.raises(InputError, match=r"'first' has latent_heat every 1 h at west"):
         read_steps(stored[0], "first", ["latent_heat"], 1800)
+
+
+@pytest.mark.parametrize("since", [None, datetime(2020, 1, 20, tzinfo=UTC)])
+@pytest.mark.parametrize("sites", [None, ["b", "é", "absent"]])
+def test_slices_hold_what_sql_finds_in_files_of_any_order(stored, sites, since):
+    writer, rng, n = stored[0], np.random.default_rng(0), 900
+    rows = pl.DataFrame(
+        {
+            "site": rng.choice(["a", "b", "é", "z" * 100], n),
+            "time": as_times(1_577_836_800 + HOUR * rng.permutation(n)),
+            "value": np.where(rng.random(n) < 0.1, np.nan, rng.random(n)),
+            **{name: [None if x < 0.8 else "x" for x in rng.random(n)] for name in ("flag", "sensor")},
+        }
+    ).with_columns(dataset=pl.lit("a/b c"), variable=pl.lit("latent_heat"), interval_seconds=HOUR)
+    for part in rows.iter_slices(400):
+        writer.append(SERIES, part)
+    query = """select site, list(epoch(time)::bigint order by time), list(value order by time) from series
+        where dataset = 'a/b c' and flag is null and sensor is null and value is not null
+        and ($sites::text[] is null or site in $sites::text[]) and (time < $since::timestamptz) is not true
+        group by site"""
+    expected = writer.sql(query, {"sites": sites, "since": since}).sort("site").rows()
+    found = read_usable(writer, "a/b c", "latent_heat", sites, since)
+    assert [(site, its.ends.tolist(), its.values.tolist()) for site, its in sorted(found.items())] == expected
+    assert len(expected) == (2 if sites else 4)
