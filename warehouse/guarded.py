@@ -23,6 +23,8 @@ LONGEST_QUERY = 20_000
 
 _PROCESS = Path(__file__).with_name("guarded_process.py")
 _START_SECONDS = 5
+_FRUGAL = {"OMP_NUM_THREADS": "1", "POLARS_MAX_THREADS": "1", "ARROW_DEFAULT_MEMORY_POOL": "system"}
+"""Threads, and what an allocator reserves and never uses, would count against the memory limit."""
 _TURNS = BoundedSemaphore(2)
 
 
@@ -87,5 +89,4 @@ def _environment(is_remote: bool) -> dict[str, str]:
     """What Python needs to start and to reach the warehouse, and none of the server's other secrets."""
     needed = {"PATH", "HOME", "PYTHONPATH", "PYTHONHOME", "LD_LIBRARY_PATH", "SYSTEMROOT"}
     needed |= {name for name in os.environ if is_remote and name.startswith(("AWS_", "SSL_CERT_"))}
-    # Every thread of a numerical library would count against the memory limit.
-    return {name: os.environ[name] for name in needed if name in os.environ} | {"OMP_NUM_THREADS": "1"}
+    return {name: os.environ[name] for name in needed if name in os.environ} | _FRUGAL

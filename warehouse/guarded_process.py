@@ -1,13 +1,12 @@
 """The process behind `guarded_sql`: a pickled request on standard input, an Arrow stream on standard output.
 
-It is run as a script and imports nothing of landaudit, so that it starts quickly.
+It is run as a script, and for a warehouse on disk imports nothing of landaudit, so that it starts quickly.
 """
 
 import json
 import pickle
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 from typing import Any
 
 import duckdb
@@ -59,7 +58,6 @@ def _connect(request: dict[str, Any]) -> duckdb.DuckDBPyConnection:
         if isinstance(source, str):
             connection.execute(f'create view "{name}" as {source}')
         else:
-            import_module("pyarrow.dataset")  # DuckDB recognises a dataset only then
             connection.register(name, source)
     connection.execute("set allowed_paths = ?::text[]", [request["files"]])
     connection.execute(f"set max_execution_time = {round(1000 * request['seconds'])}")

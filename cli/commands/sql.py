@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import date
 from enum import StrEnum
 from typing import Annotated
 
@@ -17,6 +18,7 @@ from ...warehouse.reader import as_frame
 from ..terminal import HERE, ProjectOption, complain, say, show_table
 
 TABLE_ROWS = 200
+_DAYS = [(day - date(1970, 1, 1)).days for day in (date.min, date.max)]
 _SILENT = (duckdb.StatementType.CREATE, duckdb.StatementType.DROP, duckdb.StatementType.SET)
 
 
@@ -24,10 +26,6 @@ class Format(StrEnum):
     table = "table"
     csv = "csv"
     json = "json"
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(sql)
 
 
 def sql(
@@ -60,15 +58,28 @@ def _answer(connection: duckdb.DuckDBPyConnection, query: str, output: Format) -
 
 
 def _show(relation: duckdb.DuckDBPyRelation, output: Format) -> None:
+    frame = as_frame(relation.limit(TABLE_ROWS + 1) if output == Format.table else relation)
+    if any(map(_has_far_date, frame)):
+        raise ValueError("A date lies outside the years 1 to 9999.")
     if output == Format.csv:
-        sys.stdout.write(to_csv(as_frame(relation)))
+        sys.stdout.write(to_csv(frame))
     elif output == Format.json:
-        print(to_json_rows(as_frame(relation)))
+        print(to_json_rows(frame))
     else:
-        rows = as_frame(relation.limit(TABLE_ROWS + 1)).rows()
-        show_table(relation.columns, rows[:TABLE_ROWS])
-        if len(rows) > TABLE_ROWS:
+        show_table(relation.columns, frame.head(TABLE_ROWS).rows())
+        if len(frame) > TABLE_ROWS:
             say(f"Only the first {TABLE_ROWS} rows are shown; --format csv gives all.")
+
+
+def _has_far_date(column: pl.Series) -> bool:
+    """Polars panics when it spells one, and prints a trace before the panic can be caught."""
+    if column.dtype == pl.Struct:
+        return any(map(_has_far_date, column.struct.unnest()))
+    if column.dtype == pl.Map:
+        return _has_far_date(column.map.entries())
+    if column.dtype in (pl.List, pl.Array):
+        return _has_far_date(column.explode())
+    return column.dtype in (pl.Date, pl.Datetime) and not column.dt.epoch("d").is_between(*_DAYS).all()
 
 
 def _shell(snapshot: Snapshot, output: Format) -> None:
