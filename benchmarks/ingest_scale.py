@@ -93,12 +93,14 @@ def ingest(folder, label, n_values):
     )
 
 
-def measure(folder, n_sites, kind, order, role, is_continued):
+def measure(folder, n_sites, kind, order, is_continued):
     (folder / "data").mkdir(parents=True)
     sites = "".join(f"S{number:04},50,0\n" for number in range(n_sites))
     (folder / "sites.csv").write_text("site,latitude,longitude\n" + sites)
     keys = 'format = "netcdf"\nstamp = "end"\n' * (kind == "nc")
-    (folder / "landaudit.toml").write_text(f'[sites]\npath = "sites.csv"\n[{role}.x]\npath = "data"\n{keys}')
+    (folder / "landaudit.toml").write_text(
+        f'[sites]\npath = "sites.csv"\n[observations.x]\npath = "data"\n{keys}'
+    )
     path, n_values = folder / f"data/all.{kind}", 2 * n_sites * N_HOURS
     write(path, n_sites, order)
     ingest(folder, f"{n_sites} sites, {kind}, by {order}", n_values)
@@ -117,7 +119,6 @@ if __name__ == "__main__":
         "cases", nargs="*", default=["parquet:site", "parquet:time", "csv.gz:time", "nc:time"]
     )
     parser.add_argument("--sites", type=int, nargs="+", default=[50, 200])
-    parser.add_argument("--role", default="observations")
     parser.add_argument("--continued", action="store_true", help="then add a day, and deliver a revision")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the projects")
     options = parser.parse_args()
@@ -125,6 +126,6 @@ if __name__ == "__main__":
         for case in options.cases:
             for n_sites in options.sites:
                 folder = (options.keep or Path(scratch)) / f"{case.replace(':', '-')}-{n_sites}"
-                measure(folder, n_sites, *case.split(":"), options.role, options.continued)
+                measure(folder, n_sites, *case.split(":"), options.continued)
                 if not options.keep:
                     shutil.rmtree(folder)

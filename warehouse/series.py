@@ -142,9 +142,10 @@ class _Update:
 
     def take(self, deliveries: Sequence[pl.DataFrame]) -> None:
         """The rows of each source, at sites that no other call has."""
+        # A null source counts as number 0, which spares a lone delivery a copy.
         numbered = [
-            as_delivered(rows).with_columns(source=pl.lit(number, pl.Int32))
-            for number, rows in enumerate(deliveries)
+            rows.with_columns(source=pl.lit(number, pl.Int32)) if len(deliveries) > 1 else rows
+            for number, rows in enumerate(map(as_delivered, deliveries))
             if not rows.is_empty()
         ]
         by_site = _by_site(split_tracks(pl.concat(numbered))) if numbered else {}

@@ -194,6 +194,11 @@ class Intake:
 
     def _fetch(self, name: str) -> None:
         retire(self.entries, {name})
+        old = self.entries.get(name)
+        # Parameters come from static maps, which tell nothing new until the keys or the stations change.
+        is_held = old and old.status == "ingested" and old.fingerprint == self._fingerprint(old, True, {})
+        if is_held and self.role == "parameters":
+            return
         entry, service = self._new_entry(name), service_for(name)
         reading = Reading(self._context(), self.book, service)
         series = ["site", "variable", "sensor"]
@@ -223,6 +228,7 @@ class Intake:
             entry.refuse("; ".join(problems[:10]) + f"; and {len(problems) - 10} more" * (len(problems) > 10))
         elif held.is_empty() and not entry.n_values:
             entry.refuse("; ".join(filter(None, ["the service gave no values", entry.notes])))
+        entry.fingerprint = self._fingerprint(entry, True, {})
 
     def _add(self, entry: Entry, delivery: Delivery, sites: list[str]) -> None:
         _note(entry, delivery)

@@ -10,6 +10,8 @@ from ..sources.table import PATTERNS, read_sites
 from .ledger import Entry, checksum, find_files, retire
 from .sites import SiteBook
 
+_READING_VERSION = 2
+
 
 def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], run_id: int) -> None:
     """While the table is missing or refused, the stations stay as they were."""
@@ -22,7 +24,9 @@ def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], r
     entry = Entry("sites", "sites", keys.path, run_id=run_id)
     try:
         files = find_files(project.folder, keys.path, PATTERNS, project.warehouse_folder)
-        entry.fingerprint = fingerprint([keys.model_dump(), {name: checksum(files[name]) for name in files}])
+        entry.fingerprint = fingerprint(
+            [_READING_VERSION, keys.model_dump(), {name: checksum(files[name]) for name in files}]
+        )
         if (
             (old := entries.get(keys.path))
             and old.fingerprint == entry.fingerprint

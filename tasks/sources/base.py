@@ -145,7 +145,7 @@ def joined(deliveries: Iterable[Delivery]) -> Delivery:
 
 def gathered(deliveries: Iterable[Delivery]) -> Delivery:
     """As `joined`, in bounded memory: if the series are large, they come as pieces."""
-    spill, rest = Spill(), []
+    spill, rest = Spill(is_long=True), []
     for delivery in deliveries:
         for rows in delivery.frames():
             spill.add(as_delivered(rows))

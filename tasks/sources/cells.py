@@ -35,8 +35,8 @@ def runs_of(labels: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
 
 def words(column: pl.Series) -> pl.Series:
     """A column as text without surrounding space. Empty is null, and a whole number has no `.0`."""
-    if column.dtype.is_nested() or column.dtype == pl.Binary:
-        raise InputError(f"column {column.name!r} holds {column.dtype}, not text or numbers")
+    if column.dtype == pl.Binary:
+        raise InputError(f"column {column.name!r} holds bytes, not text or numbers")
     text = column.cast(pl.String)
     text = text.str.strip_suffix(".0") if column.dtype.is_float() else text.str.strip_chars()
     return text.replace("", None)

@@ -1,4 +1,4 @@
-"""Plain, gzipped and zipped files, behind one interface and one size limit."""
+"""Plain, gzipped and zipped files, behind one interface."""
 
 import gzip
 import io
@@ -16,14 +16,9 @@ from typing import IO, Any
 from bs4 import UnicodeDammit
 
 from ...warehouse.errors import InputError
+from .limits import MOST_HELD_BYTES, MOST_MEMBERS, check_count, check_size, check_unpacked
 
-MOST_BYTES = 1024**3
-"""Of a file that is held in memory whole, after unpacking."""
-MOST_MEMBERS = 100_000
-MOST_PACKING = 500
-"""Unpacked over packed size. Station files that are nearly all fill values reach about 100."""
 _ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # after any byte-order mark
-_ALWAYS_ALLOWED = 64 * 1024**2
 _BLOCK = 1024**2
 _DAMAGE = (EOFError, zlib.error, gzip.BadGzipFile, zipfile.BadZipFile, NotImplementedError, RuntimeError)
 
@@ -48,17 +43,20 @@ class File:
         """Bytes that are already in memory, such as a service's reply."""
         return cls(name, lambda: io.BytesIO(content))
 
-    def read(self, most_bytes: int = MOST_BYTES) -> bytes:
+    def read(self, most_bytes: int = MOST_HELD_BYTES) -> bytes:
         """The whole content."""
+        check_size(self.known_size, most_bytes)
         content = io.BytesIO()
-        is_too_large = self.path is not None and self.path.stat().st_size > most_bytes
         with self.open() as stream:
-            while not is_too_large and (block := stream.read(_BLOCK)):
+            while block := stream.read(_BLOCK):
                 content.write(block)
-                is_too_large = content.tell() > most_bytes
-        if is_too_large:
-            raise InputError(f"it is larger than {most_bytes // 1024**2:,} MiB; split it")
+                check_size(content.tell(), most_bytes)
         return content.getvalue()
+
+    @property
+    def known_size(self) -> int:
+        """In bytes; 0 if it is packed."""
+        return self.path.stat().st_size if self.path else 0
 
     def matches(self, patterns: Iterable[str]) -> bool:
         return any(fnmatchcase(self.name.lower(), pattern) for pattern in patterns)
@@ -85,7 +83,7 @@ def unpacked(path: Path) -> Iterator[list[File]]:
     except _DAMAGE as error:
         raise InputError(f"the zip is damaged or cut short ({error})") from None
     with archive:
-        check_packing(archive)
+        check_packing(archive, path.stat().st_size)
         named = ((PurePosixPath(e.filename.replace("\\", "/")).name, e) for e in archive.infolist())
         yield [
             File(name.removesuffix(".gz"), partial(_open_member, archive, entry))
@@ -98,16 +96,9 @@ def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip"
 
 
-def check_packing(archive: zipfile.ZipFile) -> None:
-    entries = archive.infolist()
-    if len(entries) > MOST_MEMBERS:
-        raise InputError(f"it holds more than {MOST_MEMBERS:,} files")
-    check_unpacked(sum(e.file_size for e in entries), sum(e.compress_size for e in entries))
-
-
-def check_unpacked(size: int, packed_size: int) -> None:
-    if size > max(_ALWAYS_ALLOWED, MOST_PACKING * packed_size):
-        raise InputError(f"it unpacks to more than {MOST_PACKING} times its size")
+def check_packing(archive: zipfile.ZipFile, size: int) -> None:
+    check_count(len(archive.infolist()), MOST_MEMBERS, "files in it")
+    check_unpacked(sum(entry.file_size for entry in archive.infolist()), size)
 
 
 @contextmanager

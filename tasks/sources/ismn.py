@@ -7,8 +7,8 @@ import polars as pl
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File, series_rows
 from .clock import to_utc
-from .files import decode
 from .tabular import numbers
+from .text_blocks import whole_text
 from .times import read_times
 from .units import convert
 
@@ -34,7 +34,7 @@ def read(file: File, context: Context) -> Delivery:
     if not named or named[1].lower() not in _VARIABLES:
         raise InputError(f"its name must be ISMN's own, for one of the variables {', '.join(_VARIABLES)}")
     variable, unit = _VARIABLES[named[1].lower()]
-    lines = pl.Series(decode(file.read()).splitlines(), dtype=pl.String).str.strip_chars()
+    lines = pl.Series(whole_text(file).split("\n"), dtype=pl.String).str.strip_chars()
     lines = lines.filter(lines != "")
     first = lines[0][:500] if len(lines) else ""
     ceop = re.match(rf"{_STAMP}\s+{_STAMP}\s+", first)

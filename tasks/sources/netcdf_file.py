@@ -15,12 +15,8 @@ import netCDF4
 import numpy as np
 
 from ...warehouse.errors import InputError, suggest
-from .files import check_unpacked
+from .limits import MOST_ARRAY_VALUES, MOST_CHUNK_BYTES, check_count, check_unpacked
 from .netcdf_chunks import Box, Chunks
-
-MOST_VALUES = 50_000_000
-"""Read at once, as a coordinate is, or a tower's variable. Many stations' records are read in tiles."""
-MOST_CHUNK_BYTES = 1024**3
 
 _HDF5, _CLASSIC = b"\x89HDF", b"CDF"
 _CELLS_PER_CALL = 4000
@@ -252,9 +248,6 @@ def _stretches(field: Field, box: Box, cells: int) -> list[slice]:
 
 
 def _require_modest(field: Field, count: int) -> None:
-    if count > MOST_VALUES:
-        raise InputError(
-            f"{field.name} would take {count:,} values at once; the limit is {MOST_VALUES:,}. Split the file"
-        )
+    check_count(count, MOST_ARRAY_VALUES, f"values in {field.name}, which is read at once; split the file")
     if field.chunk and math.prod(field.chunk) * field.dtype.itemsize > MOST_CHUNK_BYTES:
         raise InputError(f"{field.name} is stored in chunks of more than 1 GiB; rewrite it with `nccopy -c`")

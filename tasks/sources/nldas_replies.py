@@ -20,6 +20,7 @@ from .netcdf_series import deliver
 from .netcdf_time import MONTH, Times
 from .nldas_names import CELL_DEGREES, FIELDS, HOUR, current_name, formulas_for, speller, stamp_of
 from .tabular import read_cells
+from .text_blocks import whole_text
 from .times import read_times
 
 _HEADING = re.compile(
@@ -58,7 +59,7 @@ class Reply:
 
 def read_saved_reply(file: File, context: Context) -> Delivery:
     """A variable that is made of several, such as wind speed, takes the others from replies in its folder."""
-    reply = parse_reply(file.read(), context.keys)
+    reply = parse_reply(file, context.keys)
     _require_whole(reply)
     header = reply.header
     formulas = {
@@ -80,7 +81,7 @@ def read_saved_reply(file: File, context: Context) -> Delivery:
         )
     replies = {header.name: [reply]}
     for name in {name for terms in plan.values() for _, name in terms} - {header.name}:
-        replies[name] = [parse_reply(File.at(path).read(), context.keys) for path in beside[name]]
+        replies[name] = [parse_reply(File.at(path), context.keys) for path in beside[name]]
         for other in replies[name]:
             _require_whole(other)
     return from_replies(plan, replies, _sites_of(header, context), context)
@@ -110,8 +111,8 @@ def from_replies(
     return deliver([(sites, evaluate(plan, columns, context.keys))], Places(sites, is_grid=True), context)
 
 
-def parse_reply(content: bytes, keys: Series) -> Reply:
-    text = re.sub(r"\r\n?", "\n", decode(content))
+def parse_reply(file: File, keys: Series) -> Reply:
+    text = whole_text(file)
     header, heading = _header(text)
     if heading[1].lower() == "date&time":
         rows = re.sub(r"(?m)^\s*MEAN\b.*$", "", text[heading.end() :])

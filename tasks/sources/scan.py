@@ -12,8 +12,10 @@ from ...warehouse.errors import InputError
 from .base import Context, Delivery, File, joined
 from .clock import DAY
 from .files import decode
+from .limits import MOST_PARSED_BYTES
 from .scan_elements import CODES, INSTANTS, Element, deliver, site_of
 from .tabular import has_decimal_comma, numbers, read_cells, refuse_web_page, require, words
+from .text_blocks import text_blocks
 from .times import read_times
 
 PATTERNS = ("*.csv", "*.json", "*.txt", "*.xlsx")
@@ -87,13 +89,13 @@ _REPLY = TypeAdapter(list[_Station | list[_Station]])
 
 def read(file: File, context: Context) -> Delivery:
     if file.matches(["*.json"]):
-        return read_awdb(file.read(), context)
+        return read_awdb(file.read(MOST_PARSED_BYTES), context)
     cells = read_cells(file, ["date", "time", "station_id", "site_id", "stationTriplet"])
     if cells.is_empty():
         raise InputError("it has a header but no rows")
     if "date" not in cells.columns:
         return _read_metadata(cells, context)
-    preamble = "" if file.matches(["*.xlsx"]) else file.read()[:100_000].decode("latin-1")
+    preamble = "" if file.matches(["*.xlsx"]) else next(text_blocks(file))[:100_000].decode("latin-1")
     named = set(re.findall(r"#\s*([A-Z]+) (\d+): ", preamble))
     networks = {number: network.replace("SNOTEL", "SNTL") for network, number in named}
     column = next((name for name in ("station_id", "site_id") if name in cells.columns), None)

@@ -12,12 +12,10 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...warehouse.errors import InputError
 from .cells import runs_of
+from .limits import MOST_AT_A_SITE, check_count
 
 VALUES_AT_ONCE = 6_000_000
-MOST_AT_A_SITE = 50_000_000
-"""A site's values are stored together. Fifty years of half-hours in 50 series are 44 million."""
 
 
 class _Run(NamedTuple):
@@ -32,7 +30,9 @@ class _Run(NamedTuple):
 class Spill:
     """Frames with a categorical `site`. What does not fit in memory waits in a nameless temporary file."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_long: bool = False) -> None:
+        """Rows that are `is_long` repeat their labels for each value, so fewer of them fit."""
+        self._at_once = VALUES_AT_ONCE // 2 if is_long else VALUES_AT_ONCE
         self._waiting: list[pl.DataFrame] = []
         self._n_waiting = 0
         self._values_per_row = 1
@@ -49,7 +49,7 @@ class Spill:
         return sorted({*self._sizes, *(site for rows in self._waiting for site in rows["site"].unique())})
 
     def add(self, rows: pl.DataFrame, values_per_row: int = 1) -> None:
-        if self._n_waiting and self._n_waiting + len(rows) * values_per_row > VALUES_AT_ONCE:
+        if self._n_waiting and self._n_waiting + len(rows) * values_per_row > self._at_once:
             self._write()
         self._waiting.append(rows)
         self._n_waiting += len(rows) * values_per_row
@@ -66,7 +66,7 @@ class Spill:
         group: list[str] = []
         total = 0
         for site, size in sorted(self._sizes.items()):
-            if group and total + size > VALUES_AT_ONCE:
+            if group and total + size > self._at_once:
                 yield self._read(group[0], group[-1], columns)
                 group, total = [], 0
             group.append(site)
@@ -78,8 +78,7 @@ class Spill:
         self._waiting, self._n_waiting = [], 0
         self._sizes.update(dict(zip(sites.tolist(), (counts * self._values_per_row).tolist(), strict=True)))
         site, size = self._sizes.most_common(1)[0]
-        if size > MOST_AT_A_SITE:
-            raise InputError(f"it has more than {MOST_AT_A_SITE:,} values at site {site!r}; split it by time")
+        check_count(size, MOST_AT_A_SITE, f"values at site {site[:60]!r}; split it by time")
         if self._file is None:
             self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
             weakref.finalize(self, self._file.close)

@@ -20,6 +20,7 @@ PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.parquet", "*.pq", "*.xlsx")
 
 _KEYS = ("site", "time", "date", "sensor", "depth_m")
 _PLACE_NAMES = {"lat": "latitude", "lon": "longitude"}
+_SUMMARY = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|average|mean)( *\(.*\))?:?$"
 _USUAL_UNITS = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "kg/kg": "g/kg", "1": "percent"}
 
 
@@ -121,12 +122,13 @@ class _SeriesTable:
 
 
 def read_sites(file: File, keys: Sites) -> pl.DataFrame:
-    """The `[sites]` table, with the columns of `sites`."""
+    """The `[sites]` table, with the columns of `sites`. A spreadsheet's row of totals is no station."""
     types = {column.name: column.type for column in SITES.columns if column.name != "attributes"}
     cells = read_cells(file, types, keys)
     short = {name: _PLACE_NAMES.get(plain_name(name), name) for name in cells.columns}
     cells = cells.rename({name: full for name, full in short.items() if full not in cells.columns})
     require(cells, "site", "latitude", "longitude")
+    cells = cells.filter(~words(cells["site"]).str.contains(_SUMMARY).fill_null(False))
     numeric = [name for name in cells.columns if types.get(name) == "double"]
     comma = has_decimal_comma(cells[numeric])
     sites = pl.DataFrame(

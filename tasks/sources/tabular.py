@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -14,21 +15,21 @@ from typing import Literal, NamedTuple
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import TableKeys
 from .cells import has_decimal_comma, numbers, words
-from .files import File, check_packing
+from .files import File
+from .limits import MOST_COLUMNS, MOST_HELD_BYTES, MOST_HELD_CELLS, check_count, check_size
+from .parquet_batches import parquet_batches
 from .text_blocks import text_blocks
+from .workbook_size import check_workbook
 
 __all__ = ["has_decimal_comma", "numbers", "read_cells", "read_numbers", "read_table", "require", "words"]
 
-MOST_COLUMNS = 10_000
 _MOST_TITLE_LINES = 500
 _HEAD = 262_144
 _MOST_CELLS_PER_BYTE = 4
-_CELLS_AT_ONCE = 3_000_000
 _SEPARATORS = ",;\t|"
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
@@ -69,9 +70,11 @@ def read_cells(
     file: File, expected: Collection[str], keys: TableKeys | None = None, *, is_header_required: bool = True
 ) -> pl.DataFrame:
     """The rows under a table's header, renamed as `keys` ask. Cells of text files stay text."""
-    return pl.concat(Batches(file, expected, keys or TableKeys(), is_header_required)).cast(
-        {pl.Categorical: pl.String}
-    )
+    batches, n_cells = [], 0
+    for batch in Batches(file, expected, keys or TableKeys(), is_header_required):
+        check_count(n_cells := n_cells + len(batch) * batch.width, MOST_HELD_CELLS, "cells; split it")
+        batches.append(batch.cast({pl.Categorical: pl.String}))
+    return pl.concat(batches)
 
 
 @dataclass
@@ -96,7 +99,7 @@ class Batches:
         names = {plain_name(name): name for name in self.expected} | renames
         try:
             if file.matches(["*.parquet", "*.pq"]):
-                parts = _read_parquet(file)
+                parts = parquet_batches(file)
             elif file.matches(["*.xlsx", "*.xlsm"]):
                 parts = iter([_read_workbook(file.read(), names, keys.sheet, self.is_header_required)])
             else:
@@ -129,6 +132,9 @@ def _named(
     for name, count in Counter(column.name for column in columns).items():
         if count > 1:
             raise InputError(f"{count} columns are named {name!r}")
+    for column in columns:
+        if column.dtype.is_nested():
+            raise InputError(f"column {column.name!r} holds lists or records; list it in `ignore`")
     if not columns:
         raise InputError("it has no columns")
     named = pl.DataFrame(columns)
@@ -155,15 +161,16 @@ def read_numbers(
         kept = {i: n for i, n in names if not any(fnmatchcase(n, pattern) for pattern in ignored)}
         return {i: name for i, name in kept.items() if name in expected or is_wanted(name)}
 
+    check_size(file.known_size, MOST_HELD_BYTES)
     content = file.path or file.read()
     with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
         head = stream.read(_HEAD).decode("latin-1")
-        stream.seek(max(stream.seek(0, io.SEEK_END) - _HEAD, 0))
+        stream.seek(max((size := stream.seek(0, io.SEEK_END)) - _HEAD, 0))
         ending = stream.read().decode("latin-1")
     try:
         header = _locate_header(head, [plain_name(name) for name in expected], is_required=True)
         _check_complete(ending, header)
-        names = wanted(header.cells)
+        names, most_rows = wanted(header.cells), size // len(header.cells)
         frame = pl.read_csv(
             content,
             skip_lines=head.count("\n", 0, header.end),
@@ -171,11 +178,12 @@ def read_numbers(
             separator=header.separator,
             schema={str(i): pl.Float64 for i in range(len(header.cells))},
             columns=list(names),
+            n_rows=most_rows,
             glob=False,
         )
         frame = frame.rename({str(i): name for i, name in names.items()})
         preamble, comma = head[: header.end], False
-        if frame.is_empty() or frame.to_series().has_nulls():
+        if len(frame) in (0, most_rows) or frame.to_series().has_nulls():
             raise InputError("it has blank rows")
     except (InputError, pl.exceptions.PolarsError, csv.Error):
         cells = read_cells(file, expected, TableKeys(sheet=keys.sheet))
@@ -247,8 +255,7 @@ def _locate_header(text: str, names: Collection[str], is_required: bool) -> _Hea
         for mark in [mark for mark in _SEPARATORS if mark in line[0]] or ","
     ]
     header = options[_find_header([option.cells for option in options], names, is_required)]
-    if len(header.cells) > MOST_COLUMNS:
-        raise InputError(f"it has more than {MOST_COLUMNS:,} columns")
+    check_count(len(header.cells), MOST_COLUMNS, "columns")
     return header
 
 
@@ -282,18 +289,6 @@ def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterato
         yield cells, frame[1:]
 
 
-def _read_parquet(file: File) -> Iterator[_Part]:
-    source = file.path or pa.BufferReader(file.read())
-    metadata = pq.read_metadata(source)
-    labels = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
-    with pq.ParquetFile(source, read_dictionary=labels, pre_buffer=False, buffer_size=1024**2) as parquet:
-        header = parquet.schema_arrow.names
-        batches = parquet.iter_batches(_CELLS_AT_ONCE // max(len(header), 1), use_threads=False)
-        for batch in batches if metadata.num_rows else [parquet.schema_arrow.empty_table()]:
-            frame = pl.DataFrame(batch.rename_columns([str(i) for i in range(len(header))]))
-            yield header, frame
-
-
 def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is_required: bool) -> _Part:
     import fastexcel
 
@@ -301,7 +296,7 @@ def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is
         return book.load_sheet(name, header_row=None, dtypes=kind, n_rows=rows).to_polars()
 
     try:
-        check_packing(zipfile.ZipFile(io.BytesIO(content)))
+        check_workbook(content)
         book = fastexcel.read_excel(content)
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}; {suggest(sheet, book.sheet_names)}")
@@ -314,7 +309,7 @@ def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is
             )
         chosen = (fitting or candidates)[0]
         texts, floats = load(chosen, "string"), load(chosen, "float")
-    except (fastexcel.FastExcelError, zipfile.BadZipFile) as error:
+    except (fastexcel.FastExcelError, zipfile.BadZipFile, zlib.error) as error:
         raise InputError(f"it cannot be read as a workbook: {str(error).splitlines()[0]}") from None
     # A number read as text keeps only nine decimals, which is too few for a conductivity in m/s.
     columns = (

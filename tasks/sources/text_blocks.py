@@ -8,13 +8,14 @@ from bs4.dammit import EncodingDetector
 
 from ...warehouse.errors import InputError
 from .files import File, decode
+from .limits import MIB, MOST_LINE_BYTES, MOST_LINES, MOST_PARSED_BYTES, check_count, check_size
 
-MOST_LINE_BYTES = 1024**2
-BLOCK_BYTES = 16 * 1024**2
+BLOCK_BYTES = 16 * MIB
 
 
 def text_blocks(file: File) -> Iterator[bytes]:
     """Only the last block may lack a final line end."""
+    check_size(file.known_size)
     rest = b""
     for chunk in _chunks(file):
         if rest:
@@ -22,15 +23,23 @@ def text_blocks(file: File) -> Iterator[bytes]:
             yield _as_utf8(rest[:end])
             rest = rest[end:]
         rest += re.sub(rb"\r+\n?", b"\n", chunk.replace(b"\r\n", b"\n")) if b"\r" in chunk else chunk
-        check_lines(rest)
+        _check_lines(rest)
     yield _as_utf8(rest).rstrip(b"\x1a")
 
 
-def check_lines(text: bytes) -> None:
+def whole_text(file: File) -> str:
+    """A station's file, or a service's reply, with plain line ends."""
+    content = File.of(file.name, file.read(MOST_PARSED_BYTES))
+    text = b"".join(text_blocks(content)).decode()
+    check_count(text.count("\n"), MOST_LINES, "lines")
+    return text
+
+
+def _check_lines(text: bytes) -> None:
     start = 0
     while len(text) - start > MOST_LINE_BYTES:
         if not (start := text.rfind(b"\n", start, start + MOST_LINE_BYTES + 1) + 1):
-            raise InputError(f"it has a line longer than {MOST_LINE_BYTES // 1024**2} MiB")
+            raise InputError(f"it has a line longer than {MOST_LINE_BYTES // MIB} MiB")
 
 
 def _chunks(file: File) -> Iterator[bytes]:

@@ -18,6 +18,7 @@ _SPELLINGS = {
     **dict.fromkeys(("f", "°f", "degf", "deg f", "deg_f", "degrees f", "degree_f", "degrees_f"), "degF"),
     **dict.fromkeys(("k", "degk", "deg k", "kelvin"), "K"),
     **dict.fromkeys(("w/m2", "w m-2", "wm-2", "watt/m2", "watt"), "W/m2"),
+    "m3 m-3": "m3/m3",
     **{name.lower(): name for name in ("Pa", "hPa", "kPa", "inHg", "celsius", "fahrenheit")},
     "mb": "mbar",
     "lang": "langley",

@@ -8,9 +8,9 @@ import polars as pl
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File, series_rows
 from .clock import to_utc
-from .files import decode
 from .humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
 from .tabular import numbers, refuse_web_page
+from .text_blocks import whole_text
 from .times import read_times
 from .units import convert
 
@@ -31,7 +31,7 @@ _HUMIDITY = 27
 
 def read(file: File, context: Context) -> Delivery:
     """One station's hours. Its site is `USCRN-<WBAN>`, unless `[sites]` lists its WBAN or its file's name."""
-    lines = _lines(decode(file.read()))
+    lines = _lines(whole_text(file))
 
     def field(number: int) -> pl.Series:
         return lines.list.get(number - 1).alias(f"field {number}")
@@ -73,7 +73,7 @@ def read(file: File, context: Context) -> Delivery:
 def _lines(text: str) -> pl.Series:
     """The fields of each line that is not blank."""
     refuse_web_page(text)
-    lines = pl.Series(text.splitlines(), dtype=pl.String).str.extract_all(r"[^\s\x1a]+")
+    lines = pl.Series(text.split("\n"), dtype=pl.String).str.extract_all(r"[^\s\x1a]+")
     lengths = lines.list.len()
     if len(wrong := (~lengths.is_in([0, _FIELDS])).arg_true()):
         raise InputError(

@@ -11,7 +11,7 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from landaudit.tasks.sources import spill, table, tabular, text_blocks
+from landaudit.tasks.sources import parquet_batches, spill, table, text_blocks
 from landaudit.tasks.sources.base import Context, File
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import InputError
@@ -35,7 +35,7 @@ STORED = "select site, time, variable, value, interval_seconds from series order
 @pytest.fixture(autouse=True)
 def _little_memory(monkeypatch):
     monkeypatch.setattr(spill, "VALUES_AT_ONCE", 250)
-    monkeypatch.setattr(tabular, "_CELLS_AT_ONCE", 200)
+    monkeypatch.setattr(parquet_batches, "CELLS_AT_ONCE", 200)
     monkeypatch.setattr(text_blocks, "BLOCK_BYTES", 1000)
 
 

@@ -117,6 +117,14 @@ def test_an_offset_of_the_wrong_sign_is_refused_and_the_sites_stay(project):
     assert project.column("select utc_offset_hours from sites order by site") == [-6, 1]
 
 
+@pytest.mark.parametrize("row", ["Total,83.8,-89.1,-5", "TOTAL:,,,", "Average,41.9,-44.5,=MEAN(D2:D3)"])
+def test_a_row_of_totals_is_no_station(project, row):
+    project.write("data/a.csv", days(1))
+    project.write("sites.csv", (project.path / "sites.csv").read_text() + row)
+    assert project.ingest() == ""
+    assert project.column("select site from sites order by 1") == ["A", "B"]
+
+
 def test_a_zip_is_one_delivery_and_a_bomb_is_refused(project):
     def zipped(**members):
         with zipfile.ZipFile(content := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:

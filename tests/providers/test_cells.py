@@ -80,7 +80,7 @@ def test_a_small_file_that_declares_a_vast_array_is_refused(tmp_path):
         dataset.createDimension("time", 2**33)
         dataset.createVariable("time", "f8", ("time",), zlib=True).units = "days since 2000-01-01"
         dataset.createVariable("x", "f4", ("time",), zlib=True)
-    with pytest.raises(InputError, match="the limit is"):
+    with pytest.raises(InputError, match="more than"):
         deliver(tmp_path / "vast.nc", "netcdf", site="a", **LATENT)
 
 

@@ -1,5 +1,6 @@
 """The Giovanni client, and through it what all clients share."""
 
+import gzip
 import logging
 from datetime import UTC, datetime
 
@@ -196,12 +197,25 @@ def test_a_service_that_is_down_is_given_up_after_three_series(tmp_path, server)
 
 
 def test_an_empty_or_oversized_reply_is_named(tmp_path, server, monkeypatch):
-    monkeypatch.setattr(client, "MOST_REPLY_BYTES", 1024**2)
+    monkeypatch.setattr(client, "MOST_PARSED_BYTES", 1024**2)
     server.faults = {1: Reply(b""), 2: Reply(bytes(2 * 1024**2))}
     message = ingest(project(tmp_path, server, JUNE + "\nretries = 0", TEN))
     assert "s0: the reply cannot be used: it is empty" in message
     assert "s1: the reply is larger than 1 MiB" in message
     assert len(counts(tmp_path)) == 8
+
+
+def test_a_reply_that_is_packed_twice_is_not_unpacked(tmp_path, server):
+    server.faults = {1: Reply(gzip.compress(gzip.compress(b"x")), 200, (("Content-Encoding", "gzip, gzip"),))}
+    assert "packed in a way that was not asked for" in ingest(project(tmp_path, server))
+
+
+def test_static_maps_are_fetched_again_only_for_other_stations(tmp_path, server):
+    maps = f'[parameters.maps]\nservice = "giovanni"\nbase_url = "{server.url}"'
+    for sites, n_requests in ((ONE, 2), (ONE, 2), (ONE | {"b": (36.8, -97.4)}, 4)):
+        assert not ingest(project(tmp_path, server, sites=sites, more=maps))
+        assert len(server.asked("/NLDAS_")) == n_requests
+        assert set(Warehouse(tmp_path).sql("from parameters")["site"]) == set(sites)
 
 
 def test_a_name_of_the_grib_era_is_answered_with_the_new_one(tmp_path, server):

@@ -18,9 +18,9 @@ import tenacity
 from ....warehouse.errors import InputError, LandauditError
 from ....warehouse.project.providers import is_loopback
 from ..base import Delivery
+from ..limits import MIB, MOST_PARSED_BYTES
 from ..tabular import refuse_web_page
 
-MOST_REPLY_BYTES = 256 * 1024**2
 LONGEST_REPLY_SECONDS = 1800
 LONGEST_WAIT_SECONDS = 300
 _FAILURES_IN_A_ROW = 3
@@ -95,7 +95,7 @@ class Client(httpx.Client):
             timeout=_TIMEOUT,
             follow_redirects=True,  # httpx drops the Authorization header on the way to another host
             max_redirects=10,
-            headers={"User-Agent": f"landaudit/{version('landaudit')}"},
+            headers={"User-Agent": f"landaudit/{version('landaudit')}", "Accept-Encoding": "gzip"},
             trust_env=not is_loopback(urlsplit(base_url).hostname or ""),
         )
         self.retries, self.has_quota = retries, has_quota
@@ -175,11 +175,14 @@ def _seconds_to_wait(retry_after: str) -> float:
 
 def _whole(response: httpx.Response) -> bytes:
     """httpx itself notices a body that is shorter than announced."""
+    # httpx unpacks each block whole, which is safe for one layer of gzip but not for several.
+    if response.headers.get("Content-Encoding", "").lower() not in ("", "identity", "gzip", "deflate"):
+        raise InputError("the reply is packed in a way that was not asked for")
     content, deadline = bytearray(), monotonic() + LONGEST_REPLY_SECONDS
     for block in response.iter_bytes():
         content += block
-        if len(content) > MOST_REPLY_BYTES:
-            raise InputError(f"the reply is larger than {MOST_REPLY_BYTES // 1024**2} MiB")
+        if len(content) > MOST_PARSED_BYTES:
+            raise InputError(f"the reply is larger than {MOST_PARSED_BYTES // MIB} MiB")
         if monotonic() > deadline:
             raise Unavailable(f"the reply took more than {LONGEST_REPLY_SECONDS // 60} minutes")
     return bytes(content)

@@ -73,5 +73,5 @@ class Earthdata:
 def _token_in(content: bytes) -> str:
     try:
         return keep_secret(json.loads(content)["access_token"].strip(), "The new token")
-    except (ValueError, LookupError, TypeError, AttributeError):
+    except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         raise InputError("it holds no token") from None

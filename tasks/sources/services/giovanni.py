@@ -10,7 +10,7 @@ import polars as pl
 
 from ....warehouse.errors import InputError, suggest
 from ....warehouse.variables import TARGETS, VARIABLES
-from ..base import Context, Delivery
+from ..base import Context, Delivery, File
 from ..formulas import Terms, choose, terms_of
 from ..netcdf_file import open_netcdf
 from ..netcdf_places import Stations, listed
@@ -136,7 +136,7 @@ class _Point:
         """A reply may end early only where the record does: by its header's word, or in the last few days."""
         if not content.strip():
             raise InputError("it is empty")
-        reply = parse_reply(content, self.context.keys)
+        reply = parse_reply(File.of("reply", content), self.context.keys)
         if reply.header.name != name or not np.allclose(
             reply.header.cell or np.nan, self.centre, atol=0.01, rtol=0
         ):
