@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,35 +15,46 @@ import pytest
 from polars.testing import assert_frame_equal
 from projects import run_stages
 
+from landaudit.flows.pipeline import stage_named
 from landaudit.flows.run import execute
 from landaudit.tasks.demo import write_demo
-from landaudit.warehouse import Warehouse
+from landaudit.warehouse import Warehouse, lease
 from landaudit.warehouse.errors import LandauditError
 from landaudit.warehouse.project import load_project
 from landaudit.warehouse.tables.bookkeeping import RUNS
 from landaudit.warehouse.writer import open_writer
 
-STAGES = ("ingest", "benchmark", "monitor")
+LONG = pytest.mark.long
+STAGES = {"run": ("ingest", "benchmark", "monitor"), "ingest": ("ingest",), "compaction": ("ingest",)}
+# It prints a line where the part of the work that it is named begins, and one where that ends.
 CHILD = f"""
 import sys
-import landaudit.flows.benchmark_update, landaudit.lib.regression.fit, landaudit.warehouse.writer as writer
+import landaudit.flows.ingest, landaudit.warehouse.writer as writer
 from projects import run_stages
+folder, part = sys.argv[1:]
+if part == "run":
+    import landaudit.flows.benchmark_update, landaudit.lib.regression.fit
 writer._FILES_PER_PARTITION = 1  # so that this run compacts
+tidy = writer.Writer.tidy
+writer.Writer.tidy = lambda self: (part == "run" or print(flush=True), tidy(self))
+part == "compaction" or print(flush=True)
+run = run_stages(folder, *{STAGES}[part])
 print(flush=True)
-sys.exit(bool(run_stages(sys.argv[1], *{STAGES}).problems))
+sys.exit(bool(run.problems))
 """
 CONTENT = {
     "series": "from series order by all",
+    "sensors": "from sensors order by all",
     "pairs": "from pairs order by model, target, site, time",
     "efficiencies": "select * exclude (run_id, result_id) from efficiencies order by all",
     "comparisons": "select model, target, verdict, change_nats from comparisons order by all",
 }
 
 
-def start(folder, **options):
+def start(folder, part="run"):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([sys.executable, "-P", "-c", CHILD, folder], env=environment, **pipes, **options)
+    child = subprocess.Popen([sys.executable, "-P", "-c", CHILD, folder, part], env=environment, **pipes)
     child.stdout.readline()
     return child
 
@@ -53,52 +65,77 @@ def content(folder):
 
 
 @pytest.fixture(scope="module")
-def scene(tmp_path_factory):
-    """A project with results and new data waiting; its states before and after a run; that run's length."""
-    folder = tmp_path_factory.mktemp("faults") / "project"
-    write_demo(folder, n_sites=5, n_years=1, versions=["improved"])
-    run_stages(folder, *STAGES)
-    write_demo(folder, n_sites=5, n_years=2, versions=["improved"])
-    child = start(undisturbed := shutil.copytree(folder, folder.with_name("undisturbed")))
-    began = time.monotonic()
-    assert child.wait() == 0
-    return folder, content(folder), content(undisturbed), time.monotonic() - began
+def scenes(tmp_path_factory):
+    @cache
+    def scene(part):
+        """A project with new data waiting; its states before and after a run; the length of the part."""
+        folder = tmp_path_factory.mktemp("faults") / "project"
+        write_demo(folder, n_sites=5, n_years=1, versions=["improved"])
+        run_stages(folder, *STAGES[part])
+        write_demo(folder, n_sites=5, n_years=2, versions=["improved"])
+        child = start(undisturbed := shutil.copytree(folder, folder.with_name("undisturbed")), part)
+        began = time.monotonic()
+        child.stdout.readline()
+        seconds = time.monotonic() - began
+        assert child.wait() == 0
+        return folder, content(folder), content(undisturbed), seconds
+
+    return scene
 
 
-def assert_recovers(folder, before, after):
+@pytest.fixture
+def scene(scenes):
+    return scenes("run")
+
+
+def assert_recovers(folder, before, after, part="run", together=(CONTENT,)):
     found = content(folder)
-    assert all(found[n].equals(before[n]) for n in CONTENT) or len(found["series"]) == len(after["series"])
-    assert run_stages(folder, *STAGES).problems == []
+    for names in together:
+        assert any(all(found[name].equals(state[name]) for name in names) for state in (before, after))
+    stages = [*map(stage_named, STAGES[part])]
+    assert execute(load_project(folder), "test", stages, wait_seconds=30).problems == []
     for name, rows in content(folder).items():
         assert_frame_equal(rows, after[name])
     assert "running" not in Warehouse(folder).sql("from runs")["status"]
 
 
-FRACTIONS = np.random.default_rng(0).random(50).round(3)
+def kills(place, part, count, *quick):
+    seeded = np.random.default_rng(0).random(count).round(3)
+    return [*((place, part, f) for f in quick), *(pytest.param(place, part, f, marks=LONG) for f in seeded)]
 
 
 @pytest.mark.parametrize(
-    "fraction", [0.1, 0.6, *(pytest.param(f, marks=pytest.mark.long) for f in FRACTIONS)]
+    ("place", "part", "fraction"),
+    [
+        *kills("disk", "ingest", 50, 0.5),
+        *kills("disk", "compaction", 50, 0.5),
+        *kills("disk", "run", 50, 0.6),
+        *kills("s3", "ingest", 10, 0.5),
+        *kills("s3", "compaction", 10),
+        *kills("s3", "run", 5),
+    ],
 )
-def test_a_killed_run(scene, tmp_path, fraction):
-    original, before, after, seconds = scene
-    child = start(folder := shutil.copytree(original, tmp_path / "copy"))
+def test_a_killed_run(scenes, tmp_path, request, monkeypatch, place, part, fraction):
+    original, before, after, seconds = scenes(part)
+    folder = shutil.copytree(original, tmp_path / "copy")
+    if place == "s3":
+        request.getfixturevalue("move")(folder)
+        monkeypatch.setattr(lease, "LEASE_SECONDS", 1)
+    child = start(folder, part)
     time.sleep(fraction * seconds)
     child.send_signal(signal.SIGKILL)
     child.wait()
-    assert_recovers(folder, before, after)
+    assert_recovers(folder, before, after, part)
 
 
-@pytest.mark.parametrize(
-    "most_bytes", [60_000, *(pytest.param(n, marks=pytest.mark.long) for n in (0, 3000, 9000))]
-)
+@pytest.mark.parametrize("most_bytes", [60_000, *(pytest.param(n, marks=LONG) for n in (0, 3000, 9000))])
 def test_a_disk_that_takes_no_more(scene, tmp_path, most_bytes):
     original, before, after, _ = scene
     folder = shutil.copytree(original, tmp_path / "copy")
     child = start(folder)
     resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     assert child.wait() == 1
-    assert_recovers(folder, before, after)
+    assert_recovers(folder, before, after, together=[("series", "sensors"), ("pairs", "efficiencies")])
 
 
 def test_readers_never_see_half_a_run_and_a_second_writer_is_refused(scene, tmp_path):
@@ -111,7 +148,7 @@ def test_readers_never_see_half_a_run_and_a_second_writer_is_refused(scene, tmp_
         assert Warehouse(folder).sql(query).row(0) in whole
         if not was_refused and "running" in Warehouse(folder).sql("from runs")["status"]:
             with pytest.raises(LandauditError, match="Another run"):
-                run_stages(folder, *STAGES)
+                run_stages(folder, "ingest")
             was_refused = True
         time.sleep(0.05)
     assert was_refused and child.returncode == 0

@@ -3,17 +3,17 @@ from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from landaudit.warehouse.files import write_files
-from landaudit.warehouse.project import load_project
-from landaudit.warehouse.tables.benchmark import PAIRS
-from landaudit.warehouse.writer import matching, open_writer
+from landaudit.warehouse.tables.benchmark import PAIRS, REGRESSIONS
+from landaudit.warehouse.writer import Writer, matching, open_writer
 
 
 @pytest.fixture
-def writer(tmp_path):
-    (tmp_path / "landaudit.toml").write_text("")
-    with open_writer(load_project(tmp_path)) as writer:
+def writer(project):
+    with open_writer(project) as writer:
         yield writer
 
 
@@ -47,6 +47,31 @@ def test_replacing_recent_months_reads_no_earlier_file(writer):
         writer.root.put(f"pairs/{name}", data)
     left = writer.sql("select model, month(month) from pairs order by all").rows()
     assert left == [("a", 1), ("a", 2), ("a", 3), ("b", 5)]
+
+
+KEYS = st.sampled_from(["a", "b", "c", "x" * 200 + "1", "x" * 200 + "2", "é"])
+CONDITIONS = st.recursive(
+    st.builds("key {} '{}'".format, st.sampled_from(["=", "<>", ">="]), KEYS)
+    | st.builds("key {} ('{}', '{}')".format, st.sampled_from(["in", "not in"]), KEYS, KEYS)
+    | st.builds("run_id {} {}".format, st.sampled_from(["=", "<", ">="]), st.integers(0, 2)),
+    lambda inner: st.builds("({}) {} ({})".format, inner, st.sampled_from(["and", "or"]), inner),
+    max_leaves=3,
+)
+ROWS = st.lists(st.tuples(st.none() | KEYS, st.none() | st.integers(0, 2)), min_size=1, max_size=3)
+
+
+@given(st.lists(ROWS, min_size=1, max_size=4), CONDITIONS)
+def test_replacing_deletes_the_rows_that_sql_finds_and_no_others(tmp_path_factory, files, where):
+    writer = Writer(tmp_path_factory.mktemp("warehouse"), 1)
+    for number, rows in enumerate(files):
+        frame = pl.DataFrame(rows, ["key", "run_id"], orient="row")
+        if number % 2:
+            writer.add_files(REGRESSIONS, write_files(writer, REGRESSIONS, frame))
+        else:
+            writer.append(REGRESSIONS, frame)
+    expected = writer.sql(f"from regressions where ({where}) is not true order by all")
+    writer.replace(REGRESSIONS, where=where)
+    assert writer.sql("from regressions order by all").equals(expected)
 
 
 def test_bytes_outside_any_table(writer):

@@ -19,6 +19,9 @@ WEATHER = '[forcing.weather]\npath = "w.csv"\n'
         (WEATHER + '[models.noah-2.8]\npath = "a"\nforcing = "weather"', "a name with a dot needs quotes"),
         (WEATHER + '[observations.weather]\npath = "a"', "2 datasets are named 'weather'"),
         ("[schedules]\ndaily = '61 * * * *'", "is not a cron line"),
+        ("warehouse = 'gs://bucket/a'", "warehouse: give a folder, or s3://bucket/prefix"),
+        ("warehouse = 's3:/bucket/a'", "warehouse: give a folder, or s3://bucket/prefix"),
+        ("warehouse = 's3://key:secret@bucket/a'", "go in the AWS_* environment variables"),
         ("a = " + "[" * 5000, "landaudit.toml"),
     ],
 )

@@ -1,4 +1,5 @@
 import json
+import time
 from datetime import UTC, datetime
 
 import polars as pl
@@ -10,18 +11,13 @@ from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import InputError, LandauditError, UsageError
 from landaudit.warehouse.project import load_project
 from landaudit.warehouse.results import Result, outdated
+from landaudit.warehouse.root import root_at
 from landaudit.warehouse.schema import View, relations
+from landaudit.warehouse.series import store_series
 from landaudit.warehouse.tables.benchmark import SKILL
 from landaudit.warehouse.tables.inputs import SERIES, SITES
+from landaudit.warehouse.views import name_of
 from landaudit.warehouse.writer import matching, open_writer
-
-
-@pytest.fixture
-def project(tmp_path):
-    folder = tmp_path / "dataset=decoy (1) it's é"
-    folder.mkdir()
-    (folder / "landaudit.toml").write_text("")
-    return load_project(folder)
 
 
 def site(name):
@@ -77,6 +73,22 @@ def test_an_earlier_run_stays_readable_through_compaction(project):
         stored_sites(project, run_id=9)
 
 
+def test_compacted_series_can_be_filtered_and_revised(project, monkeypatch):
+    def store(writer, site, value):
+        row = {"site": site, "variable": "latent_heat", "time": datetime(2020, 1, 1, tzinfo=UTC)}
+        store_series(writer, "d", pl.DataFrame([{**row, "interval_seconds": 3600, "value": value}]), site)
+
+    monkeypatch.setattr("landaudit.warehouse.writer._FILES_PER_PARTITION", 1)
+    with open_writer(project) as writer:
+        for name in "abc":
+            store(writer, name, 1.0)
+        writer.tidy()
+        assert len(writer.files(SERIES)) == 1
+        assert writer.sql("select site from series where site > 'a' and source = 'b'").rows() == [("b",)]
+        store(writer, "b", 2.0)
+        assert writer.sql("select value from series order by site")["value"].to_list() == [1, 2, 1]
+
+
 @pytest.mark.parametrize("name", ["2024", "NULL", "a/b=c", "it's <b>100%41</b> *é?", "..", "a+b [1]"])
 def test_any_dataset_name_survives_partitioning(project, name):
     row = {"variable": "latent_heat", "site": "a", "time": datetime(2020, 1, 1, tzinfo=UTC)}
@@ -111,12 +123,34 @@ def test_a_second_writer_is_refused(project):
 
 
 def test_a_newer_format_is_refused_untouched(project):
+    root = root_at(project.warehouse_location)
     row = pl.DataFrame({"format_version": [2], "versions": [json.dumps({})]})
-    write_deltalake(project.warehouse_folder / "manifest", row)
+    write_deltalake(root / "manifest", row, storage_options=root.storage_options)
     before = sorted(project.folder.rglob("*"))
     with pytest.raises(LandauditError, match="format 2"):
         execute(project, "test", [])
     assert sorted(project.folder.rglob("*")) == before
+    with pytest.raises(FileNotFoundError):
+        root.get("writer.lease")
+
+
+def test_only_what_has_outlived_the_retention_is_deleted(project):
+    def revise(days, value):
+        with open_writer(project.model_copy(update={"retention_days": days})) as writer:
+            rows = pl.DataFrame([{"dataset": "a/b %41é", "variable": "v", "value": value}])
+            writer.replace(SERIES, rows)
+            writer.commit()
+            time.sleep(0.01 if days else 1.1)  # S3 gives times to the second
+            writer.tidy()
+            return writer.root, name_of(SERIES, *writer.files(SERIES))
+
+    root, first = revise(1, 1.0)
+    revise(1, 2.0)
+    assert root.get(first)
+    revise(0, 3.0)
+    with pytest.raises(FileNotFoundError):
+        root.get(first)
+    assert Warehouse(project.folder).sql("select value from series").rows() == [(3.0,)]
 
 
 def test_a_moved_project_still_opens(project):
@@ -126,7 +160,8 @@ def test_a_moved_project_still_opens(project):
 
 
 @pytest.mark.parametrize("relation", relations().values(), ids=relations())
-def test_every_relation_has_the_columns_it_declares(project, relation):
+def test_every_relation_has_the_columns_it_declares(tmp_path, relation):
+    (tmp_path / "landaudit.toml").touch()
     declared = relation.columns if isinstance(relation, View) else relation.stored_columns
-    assert Warehouse(project.folder).sql(f"from {relation.name}").columns == [c.name for c in declared]
+    assert Warehouse(tmp_path).sql(f"from {relation.name}").columns == [c.name for c in declared]
     assert all(column.description for column in declared)
