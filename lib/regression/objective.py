@@ -15,7 +15,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from .posterior import LOWEST_EXPONENT
+from .exponents import LOWEST_EXPONENT
 from .products import Triangle, add_lower_product, inverse_cholesky, mirrored, product
 
 JITTER = 1e-4  # of σf², on the diagonal of Kuu: keeps L⁻¹ within the reach of float32
@@ -45,21 +45,33 @@ def _half_norms(points: Tensor) -> Tensor:
 
 
 def _kernel(extended_pseudo_inputs: Tensor, inputs: Tensor) -> Tensor:
-    """The whole exponent is one product: [z, ln σf² − ½|z|², −1] · [x, 1, ½|x|²]."""
+    """The whole exponent, to base 2, is one product: [z, ln σf² − ½|z|², −1] / ln 2 · [x, 1, ½|x|²]."""
     half_norms = _half_norms(inputs)
     extended = torch.cat([inputs, torch.ones_like(half_norms), half_norms], dim=2)
-    return product(extended_pseudo_inputs, extended.mT).clamp_(min=LOWEST_EXPONENT).exp_()
+    return product(extended_pseudo_inputs, extended.mT).clamp_(min=LOWEST_EXPONENT).exp2_()
 
 
 class Solution:
-    """The process conditioned on rows `x` (P × N × D) and `y` (P × N)."""
+    """The process conditioned on rows `x` (P × N × D) and `y` (P × N).
 
-    def __init__(self, parameters: Parameters, x: Tensor, y: Tensor, *, keep_chunks: bool = False) -> None:
-        self._parameters, self._x, self._y = parameters, x, y[:, None]
+    `strictness` multiplies σf² − ΣV² in Λ. At 1 this is the SPGP; less gives the easier problems that
+    lead up to it.
+    """
+
+    def __init__(
+        self,
+        parameters: Parameters,
+        x: Tensor,
+        y: Tensor,
+        *,
+        keep_chunks: bool = False,
+        strictness: float = 1.0,
+    ) -> None:
+        self._parameters, self._x, self._y, self._strictness = parameters, x, y[:, None], strictness
         self._pseudo_inputs = parameters.pseudo_inputs / parameters.length_scales
         exact = self._pseudo_inputs.double()
         offsets = parameters.signal.double().log() - _half_norms(exact)
-        extended = torch.cat([exact, offsets, torch.full_like(offsets, -1)], dim=2)
+        extended = torch.cat([exact, offsets, torch.full_like(offsets, -1)], dim=2).div_(math.log(2))
         self._extended = extended.to(x.dtype)
         self._pseudo_kernel = _kernel(extended, exact)
         self._pseudo_kernel.diagonal(dim1=1, dim2=2).mul_(1 + JITTER)
@@ -95,7 +107,8 @@ class Solution:
             kernel = _kernel(self._extended, inputs)
             whitened = self._whiten @ kernel
             unexplained = (signal - whitened.square().sum(1, keepdim=True)).clamp_(min=0)
-            yield _Chunk(inputs, self._y[:, :, rows], kernel, whitened, unexplained.add_(noise).reciprocal_())
+            precision = noise.add(unexplained, alpha=self._strictness).reciprocal_()
+            yield _Chunk(inputs, self._y[:, :, rows], kernel, whitened, precision)
 
     def misfit(self) -> Tensor:
         """yᵀα / N: the factor on both variances that would maximise the likelihood."""
@@ -142,7 +155,7 @@ class Solution:
             alpha = (targets - torch.bmm(mean.mT, whitened)).mul_(precision)
             leverage = (whitened * solved).sum(1, keepdim=True)
             twice_w = (1 - leverage).mul_(precision).sub_(alpha.square())
-            weighted = whitened * twice_w
+            weighted = whitened * (self._strictness * twice_w)
             add_lower_product(core, weighted, whitened)
             sensitivity = (unwhiten @ solved.sub_(weighted).addcmul_(mean, alpha, value=-1)).mul_(kernel)
             pull += product(sensitivity, inputs)
@@ -163,6 +176,6 @@ class Solution:
         return Parameters(
             pseudo_inputs=toward.div_(length_scales),
             length_scales=scales.div_(length_scales),
-            signal=(mass + 0.5 * own_mass).sum(1, keepdim=True) / signal + noise,
+            signal=(mass + 0.5 * own_mass).sum(1, keepdim=True) / signal + self._strictness * noise,
             noise=noise,
         )

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-# Kernel values stop at exp(-25), far below rounding: subnormal floats slow a CPU severalfold.
-LOWEST_EXPONENT = -25.0
-_CHUNK_ROWS = 512
+from .exponents import TILE_COLUMNS, TILE_ROWS, exponent_table, fill_exponents
+
+_CHUNK_ROWS = 80 * TILE_ROWS
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,16 +27,13 @@ class Posterior:
         """The predictive mean of each row, computed in `precision` and returned as float64."""
         if x.ndim != 2 or x.shape[1] != len(self.input_mean):
             raise ValueError(f"expected rows of {len(self.input_mean)} inputs, got the shape {x.shape}")
-        pseudo_inputs = self.pseudo_inputs.astype(precision)
-        pseudo_norms = 0.5 * np.einsum("md,md->m", pseudo_inputs, pseudo_inputs)
-        weights = self.weights.astype(precision)
-        mean = np.empty(len(x))
+        spare = -len(self.weights) % TILE_COLUMNS  # weightless pseudo-inputs fill the last tile
+        table = exponent_table(np.pad(self.pseudo_inputs, [(0, spare), (0, 0)]), precision)
+        weights, scales = np.pad(self.weights.astype(precision), (0, spare)), 1 / self.length_scales
+        exponents, mean = np.empty((_CHUNK_ROWS, len(weights)), precision), np.empty(len(x))
         for start in range(0, len(x), _CHUNK_ROWS):
-            chunk = slice(start, start + _CHUNK_ROWS)
-            rows = ((x[chunk] - self.input_mean) / self.length_scales).astype(precision)
-            exponent = rows @ pseudo_inputs.T
-            exponent -= pseudo_norms
-            exponent -= 0.5 * np.einsum("nd,nd->n", rows, rows)[:, None]
-            np.maximum(exponent, LOWEST_EXPONENT, out=exponent)
-            mean[chunk] = np.exp(exponent, out=exponent) @ weights
+            rows = np.ascontiguousarray(x[start : start + _CHUNK_ROWS])
+            fill_exponents(rows, self.input_mean, scales, table, exponents)
+            kernel = exponents[: len(rows)]
+            mean[start : start + len(rows)] = np.exp2(kernel, out=kernel) @ weights
         return mean + self.target_mean

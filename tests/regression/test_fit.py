@@ -8,8 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 from safetensors.numpy import load, save
 from scipy.signal import lfilter
+from sklearn.metrics.pairwise import rbf_kernel
 
 from landaudit.lib.regression.fit import Recipe, fit_posteriors
 from landaudit.lib.regression.posterior import Posterior
@@ -108,3 +111,23 @@ def test_predicting_needs_no_torch():
 def test_bad_problems_are_refused(x, y, cause):
     with pytest.raises(ValueError, match=cause):
         fit_posteriors([(np.array(x), np.array(y))], Recipe(), 0)
+
+
+@given(
+    st.integers(1, 1000), st.integers(1, 70), st.integers(1, 20), st.sampled_from([np.float32, np.float64])
+)
+def test_predictions_follow_the_formula_at_any_shape(n_rows, n_pseudo, n_inputs, precision):
+    generator = np.random.default_rng(n_rows)
+    x = generator.normal(size=(n_rows, 2 * n_inputs)).astype(np.float32)[:, ::2]
+    x[0] = 1e4  # far from every pseudo-input
+    mean, scales = generator.normal(size=n_inputs), generator.uniform(1, 9, n_inputs)
+    points, weights = generator.normal(size=(n_pseudo, n_inputs)), generator.normal(size=n_pseudo)
+    expected = 7 + rbf_kernel((x - mean) / scales, points, gamma=0.5) @ weights
+    predicted = Posterior(mean, scales, points, weights, np.array([7.0])).predict(x, precision)
+    np.testing.assert_allclose(predicted, expected, atol=1e-5 if precision is np.float32 else 1e-9, rtol=0)
+
+
+def test_a_posterior_whose_arrays_disagree_is_refused():
+    posterior = Posterior(np.zeros(2), np.ones(2), np.ones((3, 2)), np.ones(40), np.zeros(1))
+    with pytest.raises(ValueError, match="do not fit together"):
+        posterior.predict(np.ones((1, 2)))

@@ -70,3 +70,16 @@ def test_chunks_bands_and_float32_change_nothing(monkeypatch, kept_elements, dty
     monkeypatch.setattr(objective, "_CHUNK_ROWS", 256)
     monkeypatch.setattr(objective, "_KEPT_ELEMENTS", kept_elements)
     assert_matches_dense(*synthetic(700, 300, 60), dtype=dtype, tolerance=tolerance)
+
+
+def test_the_gradient_of_an_easier_problem_is_that_of_its_objective():
+    parameters, x, y = synthetic(40, 8, 3)
+    gradient = Solution(parameters, x, y, strictness=0.1).gradient()
+    for name, part in parameters._asdict().items():
+        step = 1e-6 * torch.rand(part.shape, generator=torch.Generator().manual_seed(0), dtype=part.dtype)
+        up, down = (
+            Solution(parameters._replace(**{name: part + s}), x, y, strictness=0.1).objective()
+            for s in (step, -step)
+        )
+        slope = (getattr(gradient, name) * step).sum().item()
+        assert slope == pytest.approx(40 * (up - down).item() / 2, rel=1e-4)
