@@ -15,7 +15,10 @@ def choose_device(name: str) -> torch.device:
     """A torch device by name; "auto" is the GPU where there is one."""
     if name == "auto":
         name = "cuda" if torch.cuda.is_available() else "cpu"
-    return torch.device(name)
+    device = torch.device(name)
+    if device.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f'the device is "{name}", but torch finds no CUDA GPU; "auto" would use the CPU')
+    return device
 
 
 def _standardise(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
