@@ -1,11 +1,10 @@
-"""SparseGP beside GPyTorch, on latent heat at the Blodgett tower: 17,520 × 240 rows, 1,000 pseudo-inputs.
+"""SparseGP beside GPyTorch at the Blodgett tower: 17,520 × 240 real rows, 1,000 pseudo-inputs.
 
 Needs LANDAUDIT_TEST_DATA. The peers get standardised data, SparseGP's initial length scales and the best
-of a few learning rates and batch sizes; their scoring is not timed. `--converged` adds a few minutes for
-the mode that the `paper` method uses.
+of a few learning rates and batch sizes; scoring is not timed. The converged comparison measures a part of
+method `paper`: one station's regression, with wet and dry steps together.
 """
 
-import argparse
 import math
 import os
 from collections.abc import Callable, Iterator
@@ -21,6 +20,7 @@ from torch import Tensor
 
 from landaudit.lib import SparseGP
 from landaudit.lib.benchmark.lags import lag_matrix
+from landaudit.lib.regression.converge import lead_up
 from landaudit.lib.regression.objective import Parameters
 from landaudit.lib.regression.problem import Problem
 from landaudit.lib.regression.products import product
@@ -31,8 +31,8 @@ SLACK = 1.01  # a peer has reached our error once it is within 1% of it
 Training = Iterator[Callable[[Tensor], Tensor]]  # takes a step, then yields the predictive mean
 
 
-def blodgett() -> tuple[np.ndarray, np.ndarray]:
-    """Two years to train on, then the fourth to score. All settings were chosen on the third."""
+def blodgett(target: str) -> tuple[np.ndarray, np.ndarray]:
+    """Two years to train on, then the fourth to score. No setting was chosen on the fourth or on the soil."""
     study = Path(os.environ["LANDAUDIT_TEST_DATA"]) / "studies" / "towers"
     forcing, observed = (pl.read_parquet(study / f"{name}.parquet") for name in ("forcing", "observations"))
     tower = forcing.filter(site="US-Blo").join(observed, on=["site", "time"]).sort("time")
@@ -43,7 +43,7 @@ def blodgett() -> tuple[np.ndarray, np.ndarray]:
     x = lag_matrix(six.to_numpy(), 1, [False] * 5 + [True])
     complete = np.flatnonzero(np.isfinite(x).all(axis=1))
     rows = np.concatenate([complete[:N_ROWS], complete[N_ROWS + N_HELD_OUT :][:N_HELD_OUT]])
-    return x[rows], tower["latent_heat"].to_numpy()[rows]
+    return x[rows], tower[target].to_numpy()[rows]
 
 
 def peer_modules() -> tuple[gpytorch.kernels.Kernel, gpytorch.likelihoods.GaussianLikelihood]:
@@ -92,9 +92,12 @@ class SVGP(gpytorch.models.ApproximateGP):
             return torch.cat([self.eval()(rows).mean for rows in x.split(1024)])
 
 
-def train_sgpr(x: Tensor, y: Tensor, rate: float = 0.5) -> Training:
+def train_sgpr(x: Tensor, y: Tensor, rate: float = 0.5, pseudo_rate: float = 0.1) -> Training:
+    """A rate of their own for the pseudo-inputs makes it about three times as quick."""
     model = SGPR(x, y)
-    adam = torch.optim.Adam(model.parameters(), lr=rate)
+    others = [parameter for parameter in model.parameters() if parameter is not model.kernel.inducing_points]
+    groups = [{"params": others}, {"params": [model.kernel.inducing_points], "lr": pseudo_rate}]
+    adam = torch.optim.Adam(groups, lr=rate)
     while True:
         model.backward()
         adam.step()
@@ -115,18 +118,42 @@ def train_svgp(x: Tensor, y: Tensor, rate: float = 0.1, batch_size: int = 1024) 
         yield model.mean
 
 
-def race(
-    training: Training, error: Callable[[Callable], float], goal: float, budget: float
-) -> tuple[float, float]:
-    """Seconds of training until the goal or the budget is reached, and the lowest error by then."""
-    seconds, lowest = 0.0, math.inf
-    while seconds < budget and lowest > goal * SLACK:
-        start = perf_counter()
-        mean = next(training)
-        seconds += perf_counter() - start
-        with torch.no_grad():
-            lowest = min(lowest, error(mean))
-    return seconds, lowest
+def train_lead_up(problem: Problem, seed: int) -> Training:
+    """The stages with which our converged fit begins."""
+    for parameters in lead_up(problem, N_PSEUDO, seed):
+
+        def mean(x: Tensor, found: Parameters = parameters) -> Tensor:
+            posterior = problem.posterior(found, problem.solve(found))
+            predicted = posterior.predict(x.numpy() * problem.input_spread + problem.input_mean)
+            return torch.from_numpy((predicted - problem.target_mean) / problem.target_spread)
+
+        yield mean
+
+
+class Race:
+    """The time that a training needs to come down to the error of a fitted `model` on the rows `scored`."""
+
+    def __init__(self, model: SparseGP, x: np.ndarray, y: np.ndarray, scored: slice) -> None:
+        self.problem = Problem.standardise(x[:N_ROWS], y[:N_ROWS], "cpu")
+        self._inputs = torch.from_numpy(
+            (x[scored] - self.problem.input_mean) / self.problem.input_spread
+        ).float()
+        self._observed = y[scored]
+        self.goal = rmse(y[scored], model.predict(x[scored]))
+
+    def run(self, training: Training, budget: float) -> tuple[float, bool]:
+        """Seconds of training until the goal or the budget is reached, and whether it was the goal."""
+        seconds, start = 0.0, perf_counter()
+        for mean in training:
+            seconds += perf_counter() - start
+            with torch.no_grad():
+                predicted = mean(self._inputs).numpy() * self.problem.target_spread + self.problem.target_mean
+            if rmse(self._observed, predicted) <= self.goal * SLACK:
+                return seconds, True
+            if seconds > budget:
+                break
+            start = perf_counter()
+        return seconds, False
 
 
 def fastest(work: Callable[[], object], repeats: int = 3) -> float:
@@ -152,66 +179,60 @@ def compare_one_step(problem: Problem) -> None:
         solution = problem.solve(start, keep_chunks=True)
         return solution.objective(), solution.gradient()
 
-    ours, peer = fastest(step, 7), fastest(SGPR(problem.x, problem.y).backward, 7)
+    ours, peer = fastest(step, 7), fastest(SGPR(problem.x, problem.y).backward, 5)
     print(f"One objective and gradient (target 4×, goal 6×): ours {ours:.2f} s")
     print(f"  SGPR {peer:.2f} s: {peer / ours:.1f}×")
     square = torch.randn(1, 2048, 2048)
     peak = 2 * 2048**3 / fastest(lambda: product(square, square), repeats=5)
     # Four triangular or symmetric products at half price and one full one, and two with the inputs.
     needed = 2 * N_ROWS * N_PSEUDO * (3 * N_PSEUDO + 2 * N_INPUTS)
+    rate = needed / ours
+    print(f"  {rate / 1e9:.0f} useful GFLOPS: {rate / peak:.0%} of the matrix-product peak, {peak / 1e9:.0f}")
+
+
+def report(name: str, ours: float, seconds: float, is_reached: bool) -> None:
+    print(f"  {name} {seconds:.1f} s: {'' if is_reached else 'not reached, so over '}{seconds / ours:.1f}×")
+
+
+def compare_held_out(x: np.ndarray, y: np.ndarray) -> None:
+    model = SparseGP(N_PSEUDO, device="cpu")
+    ours = fastest(lambda: model.fit(x[:N_ROWS], y[:N_ROWS]))
+    race = Race(model, x, y, slice(N_ROWS, None))
+    rows, budget = (race.problem.x, race.problem.y), 60 * ours
+    print(f"To {race.goal:.1f} W/m² in the held-out year (target 20×, goal 50×): ours {ours:.2f} s")
+    report("SGPR", ours, *race.run(train_sgpr(*rows), budget))
+    # Minibatches make SVGP's time a matter of luck.
+    draws = sorted(race.run(train_svgp(*rows), budget) for _ in range(5))
+    report(f"SVGP, median of five draws from {draws[0][0]:.1f} to {draws[-1][0]:.1f} s,", ours, *draws[2])
+
+
+def compare_converged(target: str) -> None:
+    x, y = blodgett(target)
+    model = SparseGP(N_PSEUDO, tolerance=1e-2, device="cpu")
+    ours = fastest(lambda: model.fit(x[:N_ROWS], y[:N_ROWS]), repeats=1)
+    race = Race(model, x, y, slice(N_ROWS))
     print(
-        f"  {needed / ours / 1e9:.0f} useful GFLOPS: {needed / ours / peak:.0%} of the {peak / 1e9:.0f} peak"
+        f"Converged on {target}, one station, to {race.goal:.3g} in sample (target 10×): "
+        f"ours {ours:.1f} s, {model.objective_:.3f} nats a row"
     )
-
-
-def compare_fits(
-    title: str,
-    model: SparseGP,
-    x: np.ndarray,
-    y: np.ndarray,
-    scored: slice,
-    peers: list[Callable],
-    patience: float,
-) -> None:
-    """Each peer may train for `patience` times as long as our fit took."""
-    seconds = fastest(lambda: model.fit(x[:N_ROWS], y[:N_ROWS]), repeats=1 if model.tolerance else 3)
-    goal = rmse(y[scored], model.predict(x[scored]))
-    print(f"{title}: ours {goal:.1f} W/m² in {seconds:.2f} s, {model.n_iter_} steps")
-    problem = Problem.standardise(x[:N_ROWS], y[:N_ROWS], "cpu")
-    inputs = torch.from_numpy((x[scored] - problem.input_mean) / problem.input_spread).float()
-
-    def error(mean: Callable) -> float:
-        return rmse(y[scored], mean(inputs).numpy() * problem.target_spread + problem.target_mean)
-
-    for train in peers:
-        # Minibatches make SVGP's time a matter of luck, so it gets the median of several draws.
-        draws = 7 if train is train_svgp else 1
-        races = sorted(
-            race(train(problem.x, problem.y), error, goal, patience * seconds) for _ in range(draws)
-        )
-        spent, lowest = races[draws // 2]
-        verdict = "" if lowest <= goal * SLACK else "not reached, so over "
-        name = train.__name__.removeprefix("train_").upper()
-        spread = f" (from {races[0][0] / seconds:.0f} to {races[-1][0] / seconds:.0f})" if draws > 1 else ""
-        print(f"  {name} {lowest:.1f} W/m² in {spent:.1f} s: {verdict}{spent / seconds:.1f}×{spread}")
+    peer = race.run(train_sgpr(race.problem.x, race.problem.y), budget=4 * ours)
+    report("Against the whole fit, SGPR", ours, *peer)
+    seed = np.random.RandomState(model.random_state).randint(2**31 - 1)
+    first, is_reached = race.run(train_lead_up(race.problem, seed), budget=ours)
+    if is_reached:
+        report(f"Against the {first:.2f} s in which ours first has that error, SGPR", first, *peer)
+    else:
+        print("  Ours first has that error in its last rounds")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--converged", action="store_true")
-    is_converged_wanted = parser.parse_args().converged
     torch.manual_seed(0)
-    x, y = blodgett()
+    x, y = blodgett("latent_heat")
     print(f"{torch.get_num_threads()} threads")
     compare_one_step(Problem.standardise(x[:N_ROWS], y[:N_ROWS], "cpu"))
-    title = "Same error in the held-out year (target 20×, goal 50×)"
-    fast = SparseGP(N_PSEUDO, device="cpu")
-    compare_fits(title, fast, x, y, slice(N_ROWS, None), [train_sgpr, train_svgp], patience=70)
-    if is_converged_wanted:
-        converged = SparseGP(N_PSEUDO, tolerance=1e-2, device="cpu")
-        compare_fits(
-            "Same error in sample (target 10×)", converged, x, y, slice(N_ROWS), [train_sgpr], patience=12
-        )
+    compare_held_out(x, y)
+    for target in ("soil_moisture_10cm", "latent_heat"):
+        compare_converged(target)
 
 
 if __name__ == "__main__":

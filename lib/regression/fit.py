@@ -37,7 +37,7 @@ def _candidates(problem: Problem, count: int, seed: int) -> Tensor:
     return problem.x[np.random.default_rng([seed, 0]).permutation(len(problem.x))[:count]][None]
 
 
-def _start(problem: Problem, recipe: Recipe, seed: int) -> Parameters:
+def starting_point(problem: Problem, recipe: Recipe, seed: int) -> Parameters:
     n_inputs = problem.x.shape[1]
     one = problem.x.new_ones(1, 1, 1)
     return Parameters(
@@ -48,6 +48,12 @@ def _start(problem: Problem, recipe: Recipe, seed: int) -> Parameters:
         signal=one,
         noise=one * (recipe.noise_floor + recipe.initial_noise),
     )
+
+
+def add_pseudo_inputs(problem: Problem, parameters: Parameters, count: int, seed: int) -> Parameters:
+    """Fill the pseudo-inputs up to `count` with rows that no search of this `seed` has started from."""
+    more = _candidates(problem, count, seed)[:, parameters.pseudo_inputs.shape[1] :]
+    return parameters._replace(pseudo_inputs=torch.cat([parameters.pseudo_inputs, more], dim=1))
 
 
 def _rows_per_independent_row(problem: Problem, parameters: Parameters, batch_size: int) -> float:
@@ -66,11 +72,8 @@ def _rows_per_independent_row(problem: Problem, parameters: Parameters, batch_si
 
 def _widen(problem: Problem, found: Parameters, recipe: Recipe, seed: int) -> Parameters:
     """The parameters of the final solve."""
-    more = _candidates(problem, recipe.n_pseudo, seed)[:, found.pseudo_inputs.shape[1] :]
     repeats = _rows_per_independent_row(problem, found, recipe.batch_size) if recipe.autocorrelated else 1
-    return found._replace(
-        pseudo_inputs=torch.cat([found.pseudo_inputs, more], dim=1), noise=found.noise * repeats
-    )
+    return add_pseudo_inputs(problem, found._replace(noise=found.noise * repeats), recipe.n_pseudo, seed)
 
 
 def fit_parameters(problems: Sequence[Problem], recipe: Recipe, seed: int) -> list[Parameters]:
@@ -80,7 +83,7 @@ def fit_parameters(problems: Sequence[Problem], recipe: Recipe, seed: int) -> li
         alike[min(len(problem.x), recipe.batch_size), problem.x.shape[1]].append(problem)
     found: dict[Problem, Parameters] = {}
     for (batch_size, _), group in alike.items():
-        starts = [_start(problem, recipe, seed) for problem in group]
+        starts = [starting_point(problem, recipe, seed) for problem in group]
         search = Search(group, starts, batch_size=batch_size, noise_floor=recipe.noise_floor, seed=seed)
         found.update(zip(group, search.advance(recipe.n_steps, recipe.learning_rate), strict=True))
     return [_widen(problem, found[problem], recipe, seed) for problem in problems]

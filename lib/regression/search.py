@@ -61,8 +61,9 @@ class Search:
         noise_floor: float,
         seed: int,
         pseudo_pace: float = 1.0,
+        strictness: float = 1.0,
     ) -> None:
-        self._problems, self._noise_floor = problems, noise_floor
+        self._problems, self._noise_floor, self._strictness = problems, noise_floor, strictness
         self._n_inputs = problems[0].x.shape[1]
         self._batches = [_minibatches(len(problem.x), batch_size, seed) for problem in problems]
         self._free = torch.cat([_unconstrain(start, noise_floor) for start in starts])
@@ -71,7 +72,7 @@ class Search:
         self._pace[self._n_inputs + 2 :] = pseudo_pace
         self.n_steps = 0
 
-    def _next_rows(self) -> tuple[Tensor, Tensor]:
+    def next_rows(self) -> tuple[Tensor, Tensor]:
         picks = torch.from_numpy(np.stack([next(batches) for batches in self._batches])).to(self._free.device)
         x = self._free.new_empty(*picks.shape, self._n_inputs)
         y = self._free.new_empty(picks.shape)
@@ -84,8 +85,8 @@ class Search:
         """Take more steps, and return where each problem has arrived."""
         for _ in range(n_steps):
             parameters = _constrain(self._free, self._n_inputs, self._noise_floor)
-            gradient = Solution(parameters, *self._next_rows(), keep_chunks=True).gradient()
-            slopes = _free_gradient(self._free, gradient)
+            solution = Solution(parameters, *self.next_rows(), keep_chunks=True, strictness=self._strictness)
+            slopes = _free_gradient(self._free, solution.gradient())
             self.n_steps += 1
             self._mean.lerp_(slopes, 1 - _MOMENTUM)
             self._power.lerp_(slopes.square_(), 1 - _MEMORY)
