@@ -46,7 +46,7 @@ class Column:
 
 @cache
 def terms_of(formula: str) -> Terms:
-    pieces = re.split(r"\s+([-+])\s+|\s*(,)\s*", formula.strip())
+    pieces = re.split(r" ([-+]) | ?(,) ?", " ".join(formula.split()))
     signs = ["+", *pieces[1::3]]
     return [
         (-1 if (sign == "-") != name.startswith("-") else 1, name.removeprefix("-").strip())

@@ -16,8 +16,9 @@ MONTH = -1
 
 _UNITS = re.compile(
     r"(?P<unit>[a-z]+)\s+since\s+(?P<year>\d{1,4})-(?P<month>\d\d?)-(?P<day>\d\d?)"
-    r"(?:[t\s]+(?P<hour>\d\d?)(?::(?P<minute>\d\d?)(?::(?P<second>\d\d?(?:\.\d*)?))?)?)?"
-    r"\s*(?:z|utc|gmt)?\s*(?:(?P<sign>[-+]?)(?P<zone_hour>\d\d?)(?::?(?P<zone_minute>\d\d))?)?"
+    r"(?:[t\s]+(?P<hour>[01]?\d|2[0-4])"
+    r"(?:(?::|(?<=\d\d)(?=\d\d))(?P<minute>[0-5]?\d)(?::(?P<second>(?:[0-5]?\d|60)(?:\.\d*)?))?)?)?(?!\d)"
+    r"\s*(?:z|utc|gmt)?\s*(?:(?P<sign>[-+]?)(?P<zone_hour>1[0-4]|0?\d)(?::?(?P<zone_minute>[0-5]\d))?)?"
 )
 _SECONDS = {
     **dict.fromkeys(("nanosecond",), 1e-9),
@@ -168,6 +169,8 @@ def _origin(units: str, calendar: str) -> tuple[float, float]:
         raise InputError(f"the time unit {units[:60]!r} is not like 'hours since 2000-01-01 00:00:00'")
     if calendar not in _CALENDARS:
         raise InputError(f"dates in the calendar {calendar[:40]!r} cannot be matched to real days")
+    if match["zone_hour"] and not (match["sign"] or match["minute"]):
+        raise InputError(f"the time unit {units[:60]!r} names no time of day")
     part = {
         name: float(text or 0) for name, text in match.groupdict().items() if name not in ("unit", "sign")
     }

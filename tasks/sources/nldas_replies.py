@@ -115,7 +115,7 @@ def parse_reply(file: File, keys: Series) -> Reply:
     text = whole_text(file)
     header, heading = _header(text)
     if heading[1].lower() == "date&time":
-        rows = re.sub(r"(?m)^\s*MEAN\b.*$", "", text[heading.end() :])
+        rows = re.sub(r"(?m)^[ \t]*MEAN\b.*$", "", text[heading.end() :])
         table = "time,data\n" + re.sub(r"(?m)(?<=\S)[ \t]+(\S+)[ \t]*$", r",\1", rows)
     else:
         table = text[heading.start() :]
@@ -133,6 +133,8 @@ def parse_reply(file: File, keys: Series) -> Reply:
     comma = has_decimal_comma(values.to_frame())
     read = numbers(values, [fill.replace(",", "."), *keys.missing], decimal_comma=comma).to_numpy()
     seconds = _seconds(stamps, keys.time_format)
+    if len(np.unique(seconds)) < pl.DataFrame({"time": seconds, "value": read}).n_unique():
+        raise InputError("conflicting duplicates: it has two values for one time")
     return Reply(header, seconds, np.where(np.abs(read) > 1e19, np.nan, read), is_whole_line)
 
 
@@ -153,7 +155,9 @@ def _header(text: str) -> tuple[Header, re.Match[str]]:
     try:
         north, east = (float(entries[key].replace(",", ".").replace("−", "-")) for key in ("lat", "lon"))
     except (KeyError, ValueError):
-        raise InputError("its header gives no `lat` and `lon`") from None
+        north = east = np.nan
+    if not np.isfinite([north, east]).all():
+        raise InputError("its header gives no `lat` and `lon`")
     product = entries.get("prod_name", "NLDAS")
     if "NLDAS" not in product.upper():
         raise InputError(f"it is from {product[:40]}, not NLDAS-2")

@@ -14,7 +14,7 @@ from .clock import DAY
 from .files import decode
 from .limits import MOST_PARSED_BYTES
 from .scan_elements import CODES, INSTANTS, Element, deliver, site_of
-from .tabular import has_decimal_comma, numbers, read_cells, refuse_web_page, require, words
+from .tabular import has_decimal_comma, numbers, read_cells, refuse_web_page, require, require_distinct, words
 from .text_blocks import text_blocks
 from .times import read_times
 
@@ -225,7 +225,9 @@ def _csv_elements(
 
 
 def _read_metadata(cells: pl.DataFrame, context: Context) -> Delivery:
-    cells = cells.rename({name: name.lower().removesuffix("_ft") for name in cells.columns})
+    names = [name.lower().removesuffix("_ft") for name in cells.columns]
+    require_distinct(names)
+    cells = cells.rename(dict(zip(cells.columns, names, strict=True)))
     require(cells, "stationtriplet", "latitude", "longitude", "datatimezone")
     cells = cells.drop_nulls("stationtriplet")
     comma = has_decimal_comma(cells["latitude", "longitude"])

@@ -11,28 +11,46 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import chain, islice
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import polars as pl
 import pyarrow as pa
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import TableKeys
-from .cells import has_decimal_comma, numbers, words
+from .cells import RowError, has_decimal_comma, numbers, words
 from .files import File
-from .limits import MOST_COLUMNS, MOST_HELD_BYTES, MOST_HELD_CELLS, check_count, check_size
+from .headers import (
+    HEAD_BYTES,
+    MOST_TITLE_LINES,
+    check_complete,
+    find_header,
+    header_score,
+    locate_header,
+    plain_name,
+    refuse_web_page,
+)
+from .limits import MOST_HELD_BYTES, MOST_HELD_CELLS, check_count, check_size
 from .parquet_batches import parquet_batches
 from .text_blocks import text_blocks
 from .workbook_size import check_workbook
 
-__all__ = ["has_decimal_comma", "numbers", "read_cells", "read_numbers", "read_table", "require", "words"]
+__all__ = [
+    "has_decimal_comma",
+    "numbers",
+    "plain_name",
+    "read_cells",
+    "read_numbers",
+    "read_table",
+    "refuse_web_page",
+    "require",
+    "words",
+]
 
-_MOST_TITLE_LINES = 500
-_HEAD = 262_144
 _MOST_CELLS_PER_BYTE = 4
-_SEPARATORS = ",;\t|"
+_PARQUET, _WORKBOOKS = ("*.parquet", "*.pq"), ("*.xlsx", "*.xlsm")
+_EMPTY_LAST_CELL = re.compile(rb'[,;\t|"]$', re.MULTILINE)
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
-_LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 _Part = tuple[list[str], pl.DataFrame]
 """A table's headings, and some of its rows."""
@@ -98,9 +116,9 @@ class Batches:
         renames = {plain_name(theirs): ours for ours, theirs in keys.columns.items()}
         names = {plain_name(name): name for name in self.expected} | renames
         try:
-            if file.matches(["*.parquet", "*.pq"]):
+            if file.matches(_PARQUET):
                 parts = parquet_batches(file)
-            elif file.matches(["*.xlsx", "*.xlsm"]):
+            elif file.matches(_WORKBOOKS):
                 parts = iter([_read_workbook(file.read(), names, keys.sheet, self.is_header_required)])
             else:
                 parts = _read_text(file, names, self.is_header_required)
@@ -129,9 +147,7 @@ def _named(
             columns.append((column.cast(pl.String) if is_coded else column).alias(name))
         elif column.count() and (filled := words(column).drop_nulls()).len():
             raise InputError(f"column {position + 1} has no heading, but holds {filled[0][:40]!r}")
-    for name, count in Counter(column.name for column in columns).items():
-        if count > 1:
-            raise InputError(f"{count} columns are named {name!r}")
+    require_distinct(column.name for column in columns)
     for column in columns:
         if column.dtype.is_nested():
             raise InputError(f"column {column.name!r} holds lists or records; list it in `ignore`")
@@ -164,29 +180,33 @@ def read_numbers(
     check_size(file.known_size, MOST_HELD_BYTES)
     content = file.path or file.read()
     with content.open("rb") if isinstance(content, Path) else io.BytesIO(content) as stream:
-        head = stream.read(_HEAD).decode("latin-1")
-        stream.seek(max((size := stream.seek(0, io.SEEK_END)) - _HEAD, 0))
+        head = stream.read(HEAD_BYTES).decode("latin-1")
+        stream.seek(max((size := stream.seek(0, io.SEEK_END)) - HEAD_BYTES, 0))
         ending = stream.read().decode("latin-1")
     try:
-        header = _locate_header(head, [plain_name(name) for name in expected], is_required=True)
-        _check_complete(ending, header)
+        header = locate_header(head, [plain_name(name) for name in expected], is_required=True)
+        check_complete(ending, header)
         names, most_rows = wanted(header.cells), size // len(header.cells)
+        # The last column and a spare one show a row that has lost or gained a cell.
+        last, spare = str(len(header.cells) - 1), str(len(header.cells))
         frame = pl.read_csv(
             content,
             skip_lines=head.count("\n", 0, header.end),
             has_header=False,
             separator=header.separator,
-            schema={str(i): pl.Float64 for i in range(len(header.cells))},
-            columns=list(names),
+            schema={str(i): pl.Float64 for i in range(len(header.cells) + 1)},
+            columns=sorted({*names, int(last), int(spare)}),
             n_rows=most_rows,
+            missing_columns="insert",
             glob=False,
         )
-        frame = frame.rename({str(i): name for i, name in names.items()})
+        if len(frame) in (0, most_rows) or frame[last].has_nulls() or frame[spare].count():
+            raise InputError("its rows are uneven")
+        frame = frame.select(pl.col(str(i)).alias(name) for i, name in names.items())
         preamble, comma = head[: header.end], False
-        if len(frame) in (0, most_rows) or frame.to_series().has_nulls():
-            raise InputError("it has blank rows")
     except (InputError, pl.exceptions.PolarsError, csv.Error):
         cells = read_cells(file, expected, TableKeys(sheet=keys.sheet))
+        _check_even(file, cells)
         frame = pl.DataFrame([cells[:, i].alias(name) for i, name in wanted(cells.columns).items()])
         preamble, comma = head[:1000].replace("\0", ""), has_decimal_comma(frame)
     return preamble, pl.DataFrame(
@@ -194,9 +214,12 @@ def read_numbers(
     )
 
 
-def plain_name(heading: str) -> str:
-    """A heading without its case, spaces and hyphens."""
-    return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+def _check_even(file: File, cells: pl.DataFrame) -> None:
+    """Where no cell is ever left empty, a short row has lost one, and its values have moved."""
+    *others, n_short = cells.null_count().row(0)
+    is_suspect = n_short and not any(others) and not file.matches([*_PARQUET, *_WORKBOOKS])
+    if is_suspect and not any(_EMPTY_LAST_CELL.search(block) for block in text_blocks(file)):
+        raise RowError("a cell is missing", cells[:, -1].is_null().arg_true()[0], "")
 
 
 def split_unit(heading: str) -> tuple[str, str | None]:
@@ -212,70 +235,24 @@ def require(frame: pl.DataFrame, *names: str) -> None:
             raise InputError(f"it has no column {name!r}, only {found}. Name the right one in `columns`")
 
 
-def refuse_web_page(text: str) -> None:
-    if text[:1000].lstrip().lower().startswith(("<!doctype", "<html")):
-        raise InputError("it is a web page, not data; the download may have needed a login")
-
-
-def _header_score(cells: Iterable[str | None], names: Collection[str]) -> int:
-    return sum(plain_name(cell) in names for cell in cells if cell)
-
-
-def _find_header(rows: Sequence[Sequence[str | None]], names: Collection[str], is_required: bool) -> int:
-    """The first of the rows that name most expected columns, or else the first of the fullest."""
-    widths = [sum(bool(cell and cell.strip()) for cell in row) for row in rows]
-    if not any(widths):
-        raise InputError("it is empty")
-    scores = [(_header_score(row, names), width) for row, width in zip(rows, widths, strict=True)]
-    best = max(scores)
-    if is_required and not best[0]:
-        first = next(cell for row in rows for cell in row if cell and cell.strip())
-        wanted = ", ".join(map(repr, list(names)[:3]))
-        raise InputError(f"no heading line was found: none names any of {wanted}. It begins {first[:60]!r}")
-    return scores.index(best)
-
-
-class _Header(NamedTuple):
-    end: int
-    """Where the rows begin in the text."""
-    cells: list[str]
-    separator: str
-
-
-def _locate_header(text: str, names: Collection[str], is_required: bool) -> _Header:
-    refuse_web_page(text)
-    first_lines = islice(_LINE.finditer(text, 0, _HEAD), _MOST_TITLE_LINES)
-    lines = [line for line in first_lines if not line[0].startswith(("#", "sep="))]
-    # Splitting a line in every possible way is slow, and few lines can be the header.
-    starts = {name.partition("_")[0] for name in names}
-    likely = [line for line in lines if any(start in line[0].lower() for start in starts)]
-    options = [
-        _Header(line.end(), next(csv.reader([line[0]], delimiter=mark, skipinitialspace=True), []), mark)
-        for line in (likely if likely and is_required else lines)
-        for mark in [mark for mark in _SEPARATORS if mark in line[0]] or ","
-    ]
-    header = options[_find_header([option.cells for option in options], names, is_required)]
-    check_count(len(header.cells), MOST_COLUMNS, "columns")
-    return header
-
-
-def _check_complete(ending: str, header: _Header) -> None:
-    """Refuse a download that stopped in the middle of a row."""
-    last = ending.rpartition("\n")[2]
-    if last.strip() and not last.startswith("#") and last.count(header.separator) < len(header.cells) - 1:
-        raise InputError(f"it is cut short: its last line, {last[:60]!r}, has fewer cells than the header")
+def require_distinct(names: Iterable[str]) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise InputError(f"{count} columns are named {name!r}")
 
 
 def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterator[_Part]:
     blocks = text_blocks(file)
     first = next(blocks)
-    head = first[:_HEAD].decode(errors="ignore")
-    header = _locate_header(head, names, is_required)
+    head = first[:HEAD_BYTES].decode(errors="ignore")
+    header = locate_header(head, names, is_required)
     # Two spare columns catch a row with more cells than the header, and a blank first row fixes the width.
     cells = [*header.cells, "", ""]
     blank = (header.separator * (len(cells) - 1) + "\n").encode()
+    # Any other quote is a mere character, as in 5" probe.
+    opening_quote = re.compile(rb'[\n%b]"' % header.separator.encode())
     for block in chain([first[len(head[: header.end].encode()) :]], blocks):
-        _check_complete(block[block.rfind(b"\n") + 1 :].decode(), header)
+        check_complete(block[-HEAD_BYTES:].decode(errors="ignore"), header)
         if block.count(b"\n") * len(cells) > _MOST_CELLS_PER_BYTE * len(block) + 10**6:
             raise InputError("nearly all of its rows are empty, or have far fewer cells than the header")
         frame = pl.read_csv(
@@ -283,6 +260,7 @@ def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterato
             has_header=False,
             separator=header.separator,
             infer_schema=False,
+            quote_char='"' if b'"' in block and opening_quote.search(blank + block) else None,
             comment_prefix="#",
             truncate_ragged_lines=True,
         )
@@ -301,8 +279,8 @@ def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is
         if sheet is not None and sheet not in book.sheet_names:
             raise InputError(f"it has no sheet {sheet!r}; {suggest(sheet, book.sheet_names)}")
         candidates = [sheet] if sheet else book.sheet_names
-        tops = {name: load(name, "string", _MOST_TITLE_LINES).rows() for name in candidates}
-        fitting = [name for name, rows in tops.items() if any(_header_score(row, names) for row in rows)]
+        tops = {name: load(name, "string", MOST_TITLE_LINES).rows() for name in candidates}
+        fitting = [name for name, rows in tops.items() if any(header_score(row, names) for row in rows)]
         if len(fitting) > 1:
             raise InputError(
                 f"the sheets {', '.join(map(repr, fitting))} each hold a table; name one in `sheet`"
@@ -316,5 +294,5 @@ def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is
         text.zip_with((text.cast(pl.Float64, strict=False) == exact).fill_null(True), exact.cast(pl.String))
         for text, exact in zip(texts.iter_columns(), floats.iter_columns(), strict=True)
     )
-    row = _find_header(tops[chosen], names, is_required)
+    row = find_header(tops[chosen], names, is_required)
     return [cell or "" for cell in tops[chosen][row]], pl.DataFrame(list(columns)).slice(row + 1)

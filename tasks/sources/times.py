@@ -20,7 +20,7 @@ _FORMATS = (
     "%Y%m%d%H%M%S",
     "%Y%m%d %H%M%S",
 )
-_ZONE = r"(?i)(?::\d\d|\.\d+|\dT\d{4,6})\s*(Z|UTC|GMT|[-+]\d\d(?::?\d\d)?)$"
+_ZONE = r"(?i)(?::\d\d|\.\d+|\dT\d{4,6})\s*(Z|UTC|GMT|(?:[-+](?:0[0-9]|1[0-2])|\+1[34])(?::?[0-5][0-9])?)$"
 _YEARS = (1700, 2300)
 _DAY_OR_MONTH_FIRST = r"^\d\d?[-/]\d"
 _PAST_THE_TWELFTH = r"^(\d\d?[-/])?(1[3-9]|2\d|3[01])[-/]\d"
@@ -92,6 +92,8 @@ def _parse(cells: pl.Series, time_format: str | None) -> pl.DataFrame:
         return pl.DataFrame({"clock": _all_or_refuse(cells, _with_format(text, pattern)), "offset": offsets})
     text = text.str.replace(r"(\d)[Tt](\d)", "$1 $2").str.replace_all(r"\s+", " ")
     is_day_end = text.str.contains(r" 24:00(:00)?$")
+    # Without separators only the length tells the fields apart: 2020111 may well be a day of the year.
+    text = text.set(text.str.contains(r"^(\d{5,7}|\d{9,11}|\d{13})\b"), "")
     clock = _guess(cells, text.str.replace(r" 24:00(:00)?$", " 00:00$1"))
     return pl.DataFrame({"clock": clock + is_day_end.cast(int) * 86_400_000_000, "offset": offsets}).cast(
         {"clock": pl.Datetime("us")}

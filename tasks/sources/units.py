@@ -1,5 +1,6 @@
 """Convert from a file's unit to the registry's."""
 
+import math
 import re
 from functools import cache
 from typing import Any, TypeVar
@@ -69,12 +70,31 @@ def _conversion(unit: str, variable: str) -> tuple[float, float, str | None]:
     wanted = VARIABLES[variable].unit
     if _SPELLINGS.get(unit.lower(), unit) == wanted:
         return 1, 0, None
+    if variable == "specific_humidity" and "mol" in unit:
+        raise InputError(f"{unit[:40]!r} is a share of molecules, but {variable} is one of mass")
+    if variable.startswith("soil_moisture") and len(re.findall(r"\bk?g\b", unit)) > 1:
+        raise InputError(f"{unit[:40]!r} is a share of mass, but {variable} is one of volume")
+    from pint import PintError
+
+    try:
+        scale, shift, needs = _worked_out(unit, variable)
+    except (PintError, ArithmeticError):
+        scale = math.nan
+    if not 0 < scale < math.inf:
+        raise InputError(f"the unit {unit[:40]!r} cannot be converted to {wanted}, as {variable} needs")
+    return scale, shift, needs
+
+
+def _worked_out(unit: str, variable: str) -> tuple[float, float, str | None]:
+    """As `_conversion`, with a scale of NaN where none will do."""
+    wanted = VARIABLES[variable].unit
     given, target, quantity = _parse(unit), _parse(wanted), _registry().Quantity
     if given is None:
         raise InputError(f"unknown unit {unit[:40]!r} for {variable}; landaudit stores it in {wanted}")
     if given.is_compatible_with(target):
-        zero, one = (quantity(x, given).to(target).magnitude for x in (0.0, 1.0))
-        return float(f"{one - zero:.12g}"), 0 if variable.endswith("_range") else round(zero, 10), None
+        zero, one, two = (quantity(x, given).to(target).magnitude for x in (0.0, 1.0, 2.0))
+        scale = float(f"{one - zero:.12g}") if math.isclose(two - one, one - zero) else math.nan
+        return scale, 0 if variable.endswith("_range") else round(zero, 10), None
     water, latent = quantity(1000, "kg/m**3"), quantity(LATENT_HEAT_J_PER_KG, "J/kg")
     second, metre = quantity(1, "s"), quantity(1, "m")
     bridges: list[tuple[Any, str | None]] = []
@@ -90,7 +110,7 @@ def _conversion(unit: str, variable: str) -> tuple[float, float, str | None]:
     for bridge, needs in bridges:
         if (given * bridge.units).is_compatible_with(target):
             return float(f"{(quantity(1, given) * bridge).to(target).magnitude:.12g}"), 0, needs
-    raise InputError(f"the unit {unit!r} cannot be converted to {wanted}, as {variable} needs")
+    return math.nan, 0, None
 
 
 def _parse(unit: str) -> Any:

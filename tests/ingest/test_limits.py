@@ -1,4 +1,4 @@
-"""Synthetic input past each limit of docs/limits.md, read in a child process under caps on memory and time."""
+"""Synthetic input past each limit of docs/limits.md, read in a child process with memory and time capped."""
 
 import gzip
 import io

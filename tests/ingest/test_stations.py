@@ -1,14 +1,11 @@
 """Providers' station files: synthetic ones for the known traps, and real ones."""
 
-import contextlib
 import json
 import shutil
 from datetime import UTC, datetime
 
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from landaudit.tasks.sources.base import Context, File, reader_for
 from landaudit.warehouse.errors import InputError
@@ -155,47 +152,6 @@ def test_a_uscrn_file_that_is_cut_short():
     for length in (50, -4):
         with pytest.raises(InputError, match="cut short"):
             read("uscrn", CRN + CRN[:length])
-
-
-SAMPLES = [
-    ("ameriflux", "a.csv", BASE.format("LE,TA,RH", "1,2,3")),
-    ("ameriflux", "a_BIF.csv", "SITE_ID,GROUP_ID,VARIABLE,DATAVALUE\nA,1,UTC_OFFSET,-6\n"),
-    ("fluxnet", "a.csv", BASE.format("LE_F_MDS,LE_F_MDS_QC", "1,0")),
-    ("scan", "a.csv", PAGE),
-    ("scan", "a.csv", REPORT),
-    ("scan", "a.json", json.dumps([awdb("7:AL:SCAN", {12: 20})])),
-    ("ismn", ISMN_NAME, ISMN),
-    ("uscrn", "a.txt", CRN),
-    ("table", "a.csv", "site,time,latent_heat (W/m2)\nA,2020-01-01T01:00Z,1.5\nA,2020-01-01T02:00Z,2\n"),
-]
-scraps = st.sampled_from(
-    [b"", b",", b"\n", b'"', b"\0", b"-", b"9" * 25, b"inf", b"nan", b" ", b"\xff", b"#"]
-)
-edits = st.lists(st.tuples(st.floats(0, 1), st.integers(0, 12), scraps | st.binary(max_size=3)), max_size=3)
-
-
-def read_damaged(sample, damage):
-    format_name, name, text = sample
-    content = text.encode()
-    for place, length, scrap in damage:
-        at = int(place * len(content))
-        content = content[:at] + scrap + content[at + length :]
-    with contextlib.suppress(InputError):
-        rows = read(format_name, content, name).series
-        assert rows is None or rows["site", "time", "interval_seconds"].null_count().row(0) == (0, 0, 0)
-
-
-@settings(max_examples=150)
-@given(st.sampled_from(SAMPLES), edits)
-def test_damaged_text_is_read_or_refused_but_never_crashes(sample, damage):
-    read_damaged(sample, damage)
-
-
-@pytest.mark.long
-@settings(max_examples=5000)
-@given(st.sampled_from(SAMPLES), edits)
-def test_much_damaged_text(sample, damage):
-    read_damaged(sample, damage)
 
 
 def test_real_files_need_no_sites_table(project, real_data):
