@@ -23,7 +23,8 @@ from ..terminal import HERE, ProjectOption, say
 _STOP_SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP")
 _START_SECONDS = 300
 _STOP_SECONDS = 15
-_KEEPER = f"exec >/dev/null 2>&1; read _; kill -s TERM -- -$0; sleep {_STOP_SECONDS}; kill -s KILL -- -$0"
+_KEEPER = f"""exec >/dev/null 2>&1; read _
+    kill -s TERM -- -$0; command -p sleep {_STOP_SECONDS}; kill -s KILL -- -$0"""
 """Stops a process group when its own input closes, which happens only if `serve` is killed outright."""
 
 
@@ -113,18 +114,20 @@ def _child(command: list[str], is_quiet: bool = False) -> Iterator[subprocess.Po
     """Run a Python module in its own process group, so that whatever it starts is stopped with it."""
     output = subprocess.DEVNULL if is_quiet else None
     arguments = [sys.executable, "-P", "-m", *command]
-    child = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True)
-    keeper = subprocess.Popen(
-        ["sh", "-c", _KEEPER, str(child.pid)], stdin=subprocess.PIPE, start_new_session=True
-    )
-    try:
+    with ExitStack() as stack:
+        child = subprocess.Popen(arguments, stdin=subprocess.DEVNULL, stdout=output, start_new_session=True)
+        stack.callback(_stop, child)
+        keeping = ["/bin/sh", "-c", _KEEPER, str(child.pid)]
+        keeper = subprocess.Popen(keeping, stdin=subprocess.PIPE, start_new_session=True)
+        stack.enter_context(keeper)
+        stack.callback(keeper.kill)
         yield child
-    finally:
-        child.terminate()
-        with suppress(subprocess.TimeoutExpired):
-            child.wait(_STOP_SECONDS)
-        with suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.wait()
-        keeper.kill()
-        keeper.communicate()
+
+
+def _stop(child: subprocess.Popen[bytes]) -> None:
+    child.terminate()
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(_STOP_SECONDS)
+    with suppress(ProcessLookupError):
+        os.killpg(child.pid, signal.SIGKILL)
+    child.wait()

@@ -126,7 +126,7 @@ def _tiles(store: Store, run: Row) -> Markup:
     return markup.tiles(
         [
             ("Versions", str(store.held_out["model"].n_unique()), baseline),
-            ("Stations", f"{n_sites:,}", f"{scored:,} scored, {_STEPS[step]}"),
+            ("Stations", f"{n_sites:,}", f"{scored!s} scored, {_STEPS[step]}"),
             ("Newest observation", words.day(newest), words.age(newest) if newest else ""),
             ("Last run", words.day(run["started"]), f"run {run['run_id']}, {status}"),
         ]
