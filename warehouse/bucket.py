@@ -20,7 +20,7 @@ from pyarrow.fs import S3FileSystem
 
 from .errors import LandauditError
 from .lease import Lease
-from .root import Lock, Root
+from .root import Root
 from .schema import Table
 from .views import name_of, partition_of
 
@@ -93,8 +93,10 @@ class Bucket(Root):
             return any(store.list(f"{table.name}/_delta_log", chunk_size=1))
 
     def delete(self, names: Iterable[str]) -> None:
-        with self._store() as store:
-            store.delete(list(names))
+        if listed := list(names):
+            self.confirm_lock()  # it was ours while they were listed, so none is a later writer's
+            with self._store() as store:
+                store.delete(listed)
 
     def delete_folder(self, name: str) -> None:
         with self._store() as store:
@@ -115,10 +117,12 @@ class Bucket(Root):
         return _Dataset(fragments, plain, ds.ParquetFileFormat(), _filesystem(access))
 
     @contextmanager
-    def lock(self, wait_seconds: float) -> Iterator[Lock]:
+    def lock(self, wait_seconds: float) -> Iterator[bool]:
         """Hold the writer's lock, which lapses if the process dies."""
-        with Lease(self.location, self._store).held(wait_seconds) as lock:
-            yield lock
+        lease = Lease(self.location, self._store)
+        with lease.held(wait_seconds) as is_taken_over:
+            self.confirm_lock = lease.confirm
+            yield is_taken_over
 
     def _path(self, name: str) -> str:
         return (self / name).removeprefix("s3://")

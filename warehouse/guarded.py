@@ -15,7 +15,7 @@ from threading import BoundedSemaphore
 import polars as pl
 
 from .errors import LandauditError
-from .reader import Snapshot
+from .reader import DUCKDB_SETTINGS, Snapshot
 from .schema import Table
 from .views import Source, view_sources
 
@@ -60,7 +60,7 @@ def guarded_sql(snapshot: Snapshot, text: str, limits: Limits | None = None) -> 
         return source
 
     views = view_sources(text, stored)
-    request = {"text": text, "views": views, "files": readable, **asdict(limits)}
+    request = {"text": text, "views": views, "files": readable, "settings": DUCKDB_SETTINGS, **asdict(limits)}
     is_remote = not all(isinstance(source, str) for source in views.values())
     if not _TURNS.acquire(timeout=limits.seconds):
         raise QueryRefused("Other queries are running. Try again in a moment.")

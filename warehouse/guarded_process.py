@@ -45,9 +45,7 @@ def main() -> None:
 def _connect(request: dict[str, Any]) -> duckdb.DuckDBPyConnection:
     connection = duckdb.connect(
         config={
-            "autoinstall_known_extensions": False,
-            "autoload_known_extensions": False,
-            "python_enable_replacements": False,
+            **request["settings"],
             "memory_limit": f"{request['memory_mb']}MB",
             "temp_directory": "",
             "threads": 2,

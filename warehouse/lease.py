@@ -16,7 +16,7 @@ from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import S3Store
 
 from .errors import LandauditError
-from .root import Busy, Lock
+from .root import Busy
 
 LEASE_SECONDS = 60
 _POLL_SECONDS = 2
@@ -39,12 +39,12 @@ class Lease:
         self._location, self._store, self._id = location, store, uuid4().hex
 
     @contextmanager
-    def held(self, wait_seconds: float) -> Iterator[Lock]:
+    def held(self, wait_seconds: float) -> Iterator[bool]:
         is_taken_over, done = self._acquire(wait_seconds), Event()
         renewer = Thread(target=self._keep, args=[done], daemon=True)
         renewer.start()
         try:
-            yield Lock(self._confirm, is_taken_over)
+            yield is_taken_over
         finally:
             done.set()
             renewer.join()
@@ -75,7 +75,7 @@ class Lease:
             if (state := self._read()).holder == self._id:
                 self._put(holder, state)
 
-    def _confirm(self) -> None:
+    def confirm(self) -> None:
         if not self._is_ours():
             raise LostLock(
                 f"This run was silent for over {LEASE_SECONDS} seconds, and another has taken over "

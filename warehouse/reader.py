@@ -19,10 +19,12 @@ from .views import Source, view_sources
 
 Bindings = Sequence[Any] | Mapping[str, Any] | None
 
-_DUCKDB_SETTINGS: dict[str, Any] = {
+DUCKDB_SETTINGS: dict[str, Any] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,
+    # It holds the whole input of a `count(distinct ...)` in memory if another aggregate stands beside it.
+    "disabled_optimizers": "distinct_aggregate_rewrite",
 }
 
 
@@ -50,7 +52,7 @@ class Snapshot:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Another process gets the state's name, and opens the files for itself. It never gets a writer."""
-        return Snapshot, (self.root.location, Manifest(self.number, dict(self.versions)))
+        return Snapshot, (self.root, Manifest(self.number, dict(self.versions)))
 
     def files(self, table: Table) -> list[str]:
         """The Parquet files that hold `table`."""
@@ -87,7 +89,7 @@ class Snapshot:
     @cached_property
     def _database(self) -> duckdb.DuckDBPyConnection:
         # Starting DuckDB costs more than most of our queries do.
-        return duckdb.connect(config=_DUCKDB_SETTINGS)
+        return duckdb.connect(config=DUCKDB_SETTINGS)
 
     def sql(self, text: str, parameters: Bindings = None) -> pl.DataFrame:
         """Run a query. `parameters` fill its `?` or `$name` places."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 from deltalake import DeltaTable
@@ -22,15 +22,6 @@ class Busy(LandauditError):
     """Another run holds the writer's lock."""
 
 
-class Lock(NamedTuple):
-    """The writer's lock, while it is held."""
-
-    confirm: Callable[[], None] = lambda: None
-    """Raises if the lock has passed to another writer."""
-    is_taken_over: bool = False
-    """The last holder never let go, and may yet wake up."""
-
-
 class Root:
     """The folder of a warehouse. Names are relative to it, with `/` between their parts."""
 
@@ -38,6 +29,11 @@ class Root:
         if set("[]|") & set(location):
             raise UsageError(f"{location}: Delta Lake cannot work under a folder with [, ] or | in its name.")
         self.location = location
+        self.confirm_lock: Callable[[], None] = lambda: None
+        """Raises if the writer's lock, taken through this object, has passed to another writer."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return root_at, (self.location,)
 
     def __str__(self) -> str:
         return self.location
@@ -104,8 +100,11 @@ class Root:
         return " union all ".join(scans)
 
     @contextmanager
-    def lock(self, wait_seconds: float) -> Iterator[Lock]:
-        """Hold the writer's lock, which the system releases if the process dies."""
+    def lock(self, wait_seconds: float) -> Iterator[bool]:
+        """Hold the writer's lock, which the system releases if the process dies.
+
+        Yields whether it was taken from a holder that never let go, and may yet wake up.
+        """
         from filelock import FileLock, Timeout
 
         Path(self.location).mkdir(parents=True, exist_ok=True)
@@ -115,13 +114,15 @@ class Root:
         except Timeout:
             raise Busy(f"Another run is writing to {self}. Try again when it has finished.") from None
         try:
-            yield Lock()
+            yield False
         finally:
             lock.release()
 
 
 def root_at(location: str | Path | Root) -> Root:
     """The root for a folder, or for `s3://bucket/prefix`."""
+    if isinstance(location, Root):
+        return location
     if str(location).startswith("s3://"):
         from .bucket import Bucket
 

@@ -16,7 +16,7 @@ from .manifest import MANIFEST, Manifest, read_manifest
 from .project import Project
 from .reader import Snapshot
 from .results import Result, Subject, fingerprint, to_json
-from .root import Lock, Root, root_at
+from .root import Root, root_at
 from .schema import Table
 from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
 from .views import partition_of, quote
@@ -46,9 +46,8 @@ def _parquet(table: Table) -> WriterProperties:
 class Writer(Snapshot):
     """Writes that its own `sql` sees at once, and that readers see together on `commit`."""
 
-    def __init__(self, root: Root | Path, retention_days: int, lock: Lock = Lock()) -> None:  # noqa: B008
+    def __init__(self, root: Root | Path, retention_days: int) -> None:
         super().__init__(root, read_manifest(root_at(root)))
-        self._confirm_lock = lock.confirm
         self.run_id: int = self.sql("select coalesce(max(run_id), 0) + 1 from runs").item()
         self._retention_days = retention_days
         self._written: set[Table] = set()
@@ -131,7 +130,7 @@ class Writer(Snapshot):
 
     def commit(self) -> None:
         """Show readers everything written so far."""
-        self._confirm_lock()
+        self.root.confirm_lock()
         with self._writing(MANIFEST):
             is_first = self.number < 0
             write_deltalake(
@@ -165,7 +164,6 @@ class Writer(Snapshot):
             delta = self.root.delta(table, version)
             hours = 24 * self._retention_days
             expired = delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
-            self._confirm_lock()  # it was ours throughout, so no later writer's file is in the list
             delta.cleanup_metadata()
             self.root.delete(f"{table.name}/{name}" for name in expired)
 
@@ -209,7 +207,7 @@ class Writer(Snapshot):
         """
         with self._writing(table):
             for _ in range(_ATTEMPTS):
-                self._confirm_lock()
+                self.root.confirm_lock()
                 with suppress(CommitFailedError):
                     delta = self._open(table)
                     version = delta.version() + operation(delta)
@@ -242,7 +240,7 @@ class Writer(Snapshot):
         try:
             yield
         except DeltaError as error:
-            self._confirm_lock()  # its loss would be the better explanation
+            self.root.confirm_lock()  # its loss would be the better explanation
             kind = Overtaken if isinstance(error, CommitFailedError) else LandauditError
             raise kind(f"{self.root / table.name} cannot be written: {error}") from error
 
@@ -257,9 +255,9 @@ def open_writer(project: Project, wait_seconds: float = 0) -> Iterator[Writer]:
     """Hold the warehouse's lock."""
     root = root_at(project.warehouse_location)
     read_manifest(root)  # refuse a newer format before anything is touched
-    with root.lock(wait_seconds) as lock:
-        if lock.is_taken_over:
+    with root.lock(wait_seconds) as is_taken_over:
+        if is_taken_over:
             # The last holder may be on the point of one more commit. Use up its number, unless it just has.
             with suppress(Overtaken):
-                Writer(root, project.retention_days, lock).commit()
-        yield Writer(root, project.retention_days, lock)
+                Writer(root, project.retention_days).commit()
+        yield Writer(root, project.retention_days)

@@ -50,11 +50,12 @@ ACTS = {
 
 def test_a_writer_that_lost_its_lease_is_stopped(project, rivals):
     old, new = rivals
-    for act in ACTS.values():
+    new.root.put(".scratch/x", b"1")
+    for act in (*ACTS.values(), lambda writer: writer.root.delete_folder(".scratch")):
         with pytest.raises(lease.LostLock, match="another has taken over"):
             act(old)
     new.commit()
-    assert stored(project) == ["before"]
+    assert (stored(project), new.root.get(".scratch/x")) == (["before"], b"1")
 
 
 @pytest.mark.parametrize("act", ACTS.values(), ids=ACTS)
@@ -63,7 +64,7 @@ def test_a_last_act_in_the_midst_of_the_new_holders_work_does_no_harm(
     project, rivals, monkeypatch, act, step
 ):
     old, new = rivals
-    old._confirm_lock = lambda: None  # it was frozen just after it had looked
+    old.root.confirm_lock = lambda: None  # it was frozen just after it had looked
     monkeypatch.setattr(writer_module, "_FILES_PER_PARTITION", 1)
 
     def open_and_be_overtaken(table):
