@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote as percent_encode
@@ -58,7 +58,7 @@ def write_files(snapshot: Snapshot, table: Table, rows: pl.DataFrame) -> list[St
             snapshot.root,
             table,
             dict(zip(keys, values, strict=True)),
-            part.to_arrow(),
+            [part.to_arrow()],
             _ranges(part.select(ranged)),
             **options,
         )
@@ -70,19 +70,25 @@ def write_file(
     root: Root,
     table: Table,
     partition: dict[str, str],
-    rows: pa.Table,
+    parts: Sequence[pa.Table],
     ranges: Mapping[str, Any] | None = None,
     **options: Any,
 ) -> StoredFile:
-    """Write `rows`, which lack the partition's columns, with these options of PyArrow's Parquet writer."""
+    """Write rows without the partition's columns, with these options of PyArrow's Parquet writer.
+
+    No row group spans two of `parts`.
+    """
     folders = [f"{name}={percent_encode(value, safe='')}" for name, value in partition.items()]
     name = "/".join([*folders, f"part-{uuid4()}.parquet"])
     sink = pa.BufferOutputStream()
-    defaults = {"compression": "zstd", "row_group_size": ROW_GROUP_ROWS, "write_batch_size": 65_536}
-    pq.write_table(rows, sink, store_schema=False, **defaults | options)
+    defaults = {"compression": "zstd", "write_batch_size": 65_536, "store_schema": False}
+    with pq.ParquetWriter(sink, parts[0].schema, **defaults | options) as parquet:
+        for part in parts:
+            parquet.write_table(part, ROW_GROUP_ROWS)
     data = sink.getvalue()
     root.put(f"{table.name}/{name}", memoryview(data))
-    statistics = json.dumps({"numRecords": len(rows), **(ranges or {})}, default=lambda day: day.isoformat())
+    counted = {"numRecords": sum(map(len, parts)), **(ranges or {})}
+    statistics = json.dumps(counted, default=lambda day: day.isoformat())
     return StoredFile(name, len(data), partition, statistics)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from functools import partial
-from itertools import chain
+from itertools import chain, pairwise
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,8 @@ LABELS = ("site", "sensor", "flag", "source")
 
 _ROW_GROUPS_AT_ONCE = 16
 _RECENT = 100 * 86_400 * 10**6
+_REMEMBERED = _RECENT + 730 * 86_400 * 10**6  # the weather that the inputs of recent steps look back on
+_FEWEST_ROWS_TO_SPLIT = 20_000
 _PARQUET: dict[str, Any] = {
     "compression_level": -1,
     "use_dictionary": ["site", "sensor", "depth_m", "flag", "source"],
@@ -87,9 +89,9 @@ def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[t
 
 
 def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Track]) -> StoredFile:
-    keys = sorted(tracks, key=lambda key: (key.site, key.sensor or ""))
-    rows = concatenate([tracks[key] for key in keys])
-    sizes = [tracks[key].size for key in keys]
+    eras = _by_era(tracks)
+    keys, pieces = [key for era in eras for key in era], [track for era in eras for track in era.values()]
+    rows, sizes = concatenate(pieces), [track.size for track in pieces]
     depths = pa.array([key.depth_m for key in keys], pa.float64())
     table = pa.table(
         {
@@ -105,7 +107,22 @@ def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Trac
             "source": _decoded(rows.source),
         }
     )
-    return write_file(root, SERIES, partition, table, **_PARQUET)
+    bounds = np.cumsum([0, *(sum(track.size for track in era.values()) for era in eras)])
+    return write_file(root, SERIES, partition, [table[a:b] for a, b in pairwise(bounds)], **_PARQUET)
+
+
+def _by_era(tracks: Mapping[Key, Track]) -> list[Tracks]:
+    """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first."""
+    latest = max(track.time[-1] for track in tracks.values())
+    is_long = max(track.size for track in tracks.values()) > _FEWEST_ROWS_TO_SPLIT
+    starts = [latest - _REMEMBERED, latest - _RECENT] if is_long else []
+    eras: list[Tracks] = [{} for _ in range(len(starts) + 1)]
+    for key in sorted(tracks, key=lambda key: (key.site, key.sensor or "")):
+        cuts = [0, *np.searchsorted(tracks[key].time, starts), tracks[key].size]
+        for era, (start, stop) in zip(eras, pairwise(cuts), strict=True):
+            if start < stop:
+                era[key] = tracks[key].take(slice(start, stop))
+    return [era for era in eras if era]
 
 
 def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:

@@ -115,7 +115,9 @@ class Histograms:
 
 
 def _edges_below(edges: np.ndarray, values: np.ndarray) -> np.ndarray:
-    """`np.searchsorted` for up to 255 edges. Vector comparisons with all of them are five times as fast."""
+    """`np.searchsorted` for up to 255 edges. On many values, comparing with each is five times as fast."""
+    if len(values) < 8000:
+        return np.searchsorted(edges, values)
     count = np.zeros(len(values), np.uint8)
     for edge in edges:
         count += (values > edge).view(np.uint8)
