@@ -27,7 +27,12 @@ WALKTHROUGH = ROOT / "docs" / "walkthrough.md"
 
 # A block finds only these programs, so one that the manual begins to use must be put in either list.
 RUN = ["cat", "cp", "head", "mkdir", "mv"]
-NOT_RUN = {"make": "runs these tests", "pip": "needs the internet", "dask": "starts a cluster"}
+NOT_RUN = {
+    "make": "runs these tests",
+    "pip": "needs the internet",
+    "aws": "needs the internet",
+    "dask": "starts a cluster",
+}
 IN_THE_DEMO = {
     "noah-2.8": "baseline",
     "noah-mp": "improved",
