@@ -6,7 +6,6 @@ by a hash of its training data, and trained only if that is new.
 
 from collections import ChainMap
 from collections.abc import Iterable
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from ..tasks.benchmark.drift import Drift
@@ -87,17 +86,16 @@ def _update(
     keys = {}
     for model in models:
         section = run.project.models[model]
+        if section.assimilates:
+            keys[model] = Keys({}, {}, {})
+            continue
         try:
-            kinds = (
-                [[], [], []]
-                if section.assimilates
-                else [at_sites, controls, plan.across_sites(section.parameters)]
-            )
+            pooled = plan.across_sites(section.parameters)
         except InputError as error:
             run.fail(f"paper: {error}")
-            continue
-        keys[model] = Keys(*map(keys_by_site, kinds))
-        jobs += chain(*kinds)
+        else:
+            keys[model] = Keys(*map(keys_by_site, (at_sites, controls, pooled)))
+            jobs += at_sites + controls + pooled
     _store(run, study, jobs + rain)
 
     results = []
@@ -123,7 +121,7 @@ def _store(run: Run, study: "Study", jobs: Iterable["Job"]) -> None:
     # The pooled regressions take longest, so they start first.
     calls = [(study, job) for job in sorted(new.values(), key=lambda job: -len(job.keys))]
     run.regressions_trained += sum(run.map(train, calls, f"The paper's regressions for {study.target}"))
-    keys_to_add = list(chain(*new))
+    keys_to_add = [key for keys in new for key in keys]
     for start in range(0, len(keys_to_add), _FITS_PER_FILE):
         rows = waiting_rows(writer.root, keys_to_add[start : start + _FITS_PER_FILE], writer.run_id)
         writer.append(PAPER_REGRESSIONS, rows)

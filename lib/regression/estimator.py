@@ -55,7 +55,7 @@ class SparseGP(RegressorMixin, BaseEstimator):
     kernel_, likelihood_, pseudo_inputs_ : GPyTorch modules and a tensor, for standardised data.
     length_scales_ : Per input, in its standard deviations; infinite for a constant input.
     objective_ : The negative log marginal likelihood of the standardised target, in nats a row.
-    n_iter_ : Gradient steps taken, not counting the warm start when there is a `tolerance`.
+    n_iter_ : Gradient steps taken, not counting the lead-up when there is a `tolerance`.
     """
 
     def __init__(

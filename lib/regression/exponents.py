@@ -79,7 +79,7 @@ def fill_exponents(
             extended[row, n_inputs + 1] = 0.5 * norm
         tiles = out[start : start + TILE_ROWS]
         for column in range(0, out.shape[1], TILE_COLUMNS):
-            _multiply_tile(extended, table, tiles, column)
+            _multiply_tile(extended, table, tiles, column)  # type: ignore[call-arg]
         exponents = tiles.reshape(-1)
         for k in range(len(exponents)):
             exponents[k] = lowest if exponents[k] < lowest else exponents[k]  # NaN stays

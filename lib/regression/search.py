@@ -50,6 +50,7 @@ class Search:
 
     Adam is written out because torch.optim's bookkeeping would outweigh the step of a small fit.
     `pseudo_pace` is the pseudo-inputs' learning rate as a fraction of that of the other parameters.
+    `strictness` is that of `Solution`.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Search:
         self.n_steps = 0
 
     def next_rows(self) -> tuple[Tensor, Tensor]:
+        """The next minibatch of every problem."""
         picks = torch.from_numpy(np.stack([next(batches) for batches in self._batches])).to(self._free.device)
         x = self._free.new_empty(*picks.shape, self._n_inputs)
         y = self._free.new_empty(picks.shape)
