@@ -1,7 +1,6 @@
 """Bring one dataset up to date from its files or its service."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -170,27 +169,43 @@ class Intake:
         entry.delivery = order
         if previous and previous.delivery == order:
             entry.sites, entry.spans = previous.sites, previous.spans
-        with _refusing(entry), reading.on_trial():
+        described = dict(self.book.described)
+        try:
             before = path.stat()
             entry.checksum = None if reading.is_gridded else checksum(path)
             entry.bytes, entry.modified_ns = before.st_size, before.st_mtime_ns
             delivery, sites = reading.read(path)
             if (path.stat().st_size, path.stat().st_mtime_ns) != (before.st_size, before.st_mtime_ns):
                 raise OSError("it was still being written")
+        except LandauditError as error:
+            entry.refuse(error)
+        except Exception as error:
+            # No file may stop the others. The cause may lie outside this one, so the next run tries it again.
+            entry.refuse(
+                error.strerror or error if isinstance(error, OSError) else f"it cannot be read: {error!r}"
+            )
+            entry.bytes = None
+        else:
+            frames = delivery.frames() if reading.is_gridded else replacing(delivery.frames(), entry, sites)
+            if delivery.pieces:
+                _note(entry, delivery)
+                self._store_large(entry, frames, sites)
+            else:
+                (series,) = list(frames) or [None]
+                self._add(entry, replace(delivery, series=series), sites)
         if entry.status == "refused":
-            return entry
-        frames = delivery.frames() if reading.is_gridded else replacing(delivery.frames(), entry, sites)
-        if delivery.pieces is None:
-            (series,) = list(frames) or [None]
-            self._add(entry, replace(delivery, series=series), sites)
-            return entry
-        self._flush()
-        _note(entry, delivery)
-        with _refusing(entry):
-            counted = (_counted(entry, rows) for rows in ahead(frames))
-            self.changes.append(store_pieces(self.writer, self.name, counted, entry.path, self.review))
-            self.book.in_use.update(sites)
+            reading.restore(described)
         return entry
+
+    def _store_large(self, entry: Entry, frames: Iterator[pl.DataFrame], sites: list[str]) -> None:
+        self._flush()
+        counted = (_counted(entry, rows) for rows in ahead(frames))
+        try:
+            self.changes.append(store_pieces(self.writer, self.name, counted, entry.path, self.review))
+        except InputError as error:
+            entry.refuse(error)
+        else:
+            self.book.in_use.update(sites)
 
     def _fetch(self, name: str) -> None:
         retire(self.entries, {name})
@@ -276,21 +291,6 @@ class Intake:
             self.writer.replace(
                 PARAMETERS, rows.with_columns(dataset=pl.lit(self.name)), matching(dataset=self.name)
             )
-
-
-@contextmanager
-def _refusing(entry: Entry) -> Iterator[None]:
-    """No file may stop the others."""
-    try:
-        yield
-    except LandauditError as error:
-        entry.refuse(error)
-    except Exception as error:
-        entry.refuse(
-            error.strerror or error if isinstance(error, OSError) else f"it cannot be read: {error!r}"
-        )
-        # The cause may lie outside the file, so the next run tries it again.
-        entry.bytes = None
 
 
 def _note(entry: Entry, delivery: Delivery) -> None:

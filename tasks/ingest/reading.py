@@ -1,7 +1,6 @@
 """Read one file or zip, and make what it holds ready to store."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
@@ -14,7 +13,7 @@ from ...warehouse.tracks import as_delivered
 from ..sources.base import Context, Delivery, File, Pieces, gathered
 from ..sources.files import is_zip, unpacked
 from .ledger import Entry
-from .sites import SiteBook
+from .sites import Row, SiteBook
 
 
 class Reading:
@@ -47,17 +46,11 @@ class Reading:
         self.book.require(sites)
         return replace(delivery, pieces=Pieces(sites, self._configured(frames))), sites
 
-    @contextmanager
-    def on_trial(self) -> Iterator[None]:
-        """A refused file describes no site."""
-        described = dict(self.book.described)
-        try:
-            yield
-        except BaseException:
-            if described != self.book.described:
-                self.book.described = described
-                self.refresh()
-            raise
+    def restore(self, described: dict[str, Row]) -> None:
+        """Go back to what was known of the sites, since a refused file describes none."""
+        if described != self.book.described:
+            self.book.described = described
+            self.refresh()
 
     def take_sites(self, delivery: Delivery) -> Delivery:
         if delivery.sites is not None:

@@ -80,13 +80,18 @@ class Spill:
         site, size = self._sizes.most_common(1)[0]
         check_count(size, MOST_AT_A_SITE, f"values at site {site[:60]!r}; split it by time")
         if self._file is None:
-            self._file = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
             weakref.finalize(self, self._file.close)
         self._schema = rows.schema
         self._runs.append(_Run(self._file.tell(), sites, np.cumsum([0, *counts])))
         table = rows.select(c.name for c in rows.iter_columns() if c.null_count() < len(c)).to_arrow()
-        with pa.ipc.new_stream(self._file, table.schema) as stream:
-            stream.write_table(table)
+        try:
+            with pa.ipc.new_stream(self._file, table.schema) as stream:
+                stream.write_table(table)
+            self._file.flush()
+        except OSError as error:
+            cause = f"it is sorted in {tempfile.gettempdir()}: {error.strerror}. TMPDIR names another folder"
+            raise OSError(error.errno, cause) from None
 
     def _read(self, first: str, last: str, columns: Sequence[str] | None) -> pl.DataFrame:
         assert self._file is not None

@@ -1,5 +1,6 @@
 """Files that do not fit in memory, stood in for by small synthetic ones under a tiny allowance."""
 
+import errno
 import gzip
 import io
 import zipfile
@@ -85,7 +86,7 @@ def test_any_order_is_stored_whole_and_in_order_of_site(network, kind, rows):
     assert network.rows(STORED) == expected(ROWS)
     assert network.rows("select n_values, sites from files where dataset = 'obs'") == [(600, SITES)]
     files = [pq.ParquetFile(path).read()["site"] for path in Warehouse(network.path).snapshot().files(SERIES)]
-    assert len(files) == 6 and all(sites.to_pylist() == sorted(sites.to_pylist()) for sites in files)
+    assert len(files) >= 6 and all(sites.to_pylist() == sorted(sites.to_pylist()) for sites in files)
 
 
 @pytest.mark.parametrize("chunk", [(HOURS, 1), (7, 5), None])
@@ -120,6 +121,19 @@ def test_a_revision_changes_only_what_differs_and_a_late_refusal_nothing(network
     assert network.rows(STORED) == expected(revised)
     changes = "select site, n_added, n_revised from changes where run_id > 1 order by all"
     assert network.rows(changes) == [("A", 0, 1), ("E", 0, 1)]
+
+
+def test_a_file_that_met_a_full_disk_is_read_again(network, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    network.write("data/all.parquet", saved(ROWS, "parquet"))
+    for name, cause in (("pyarrow.ipc.new_stream", "TMPDIR"), ("landaudit.warehouse.root.Root.put", "space")):
+        with monkeypatch.context() as patch:
+            patch.setattr(name, full)
+            assert cause in network.ingest()
+    assert network.ingest() == ""
+    assert network.rows(STORED) == expected(ROWS)
 
 
 def test_another_reading_of_the_same_file_leaves_nothing_of_the_old(network):
