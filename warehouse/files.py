@@ -19,7 +19,7 @@ from .schema import Table
 from .views import name_in, partition_of
 
 ROW_GROUP_ROWS = 262_144
-ENCODINGS = {"real": "BYTE_STREAM_SPLIT", "timestamptz": "DELTA_BINARY_PACKED"}
+ENCODINGS: dict[str, Any] = {"real": "BYTE_STREAM_SPLIT", "timestamptz": "DELTA_BINARY_PACKED"}
 """By type. The default, a dictionary for everything, makes row scores three times as slow to write."""
 
 _RANGED_TYPES = ("date", "timestamptz", "integer", "bigint")
@@ -94,7 +94,8 @@ def write_file(
 
 def removal(table: Table, file: str) -> RemoveAction:
     """What takes a file out of its table. The file itself stays for as long as earlier states do."""
-    return RemoveAction(name_in(table, file), True, int(time.time() * 1000), None, partition_of(table, file))
+    now = int(time.time() * 1000)
+    return RemoveAction(name_in(table, file), True, now, None, {**partition_of(table, file)})
 
 
 def _ranges(rows: pl.DataFrame) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import polars as pl
 from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
 from deltalake.exceptions import CommitFailedError, DeltaError
+from deltalake.transaction import AddAction, RemoveAction
 
 from .errors import LandauditError
 from .files import ENCODINGS, ROW_GROUP_ROWS, StoredFile, removal
@@ -65,7 +66,8 @@ class Writer(Snapshot):
 
     def add_files(self, table: Table, files: Iterable[StoredFile], instead_of: Iterable[str] = ()) -> None:
         """Add files from `write_files`, and take out some of `self.files(table)`, in one Delta commit."""
-        actions = [*(file.as_action() for file in files), *(removal(table, file) for file in instead_of)]
+        actions: list[AddAction | RemoveAction] = [file.as_action() for file in files]
+        actions += [removal(table, file) for file in instead_of]
 
         def add(delta: DeltaTable) -> bool:
             keys = list(table.partition_by)

@@ -18,7 +18,7 @@ from ...warehouse.reader import as_frame
 from ..terminal import HERE, ProjectOption, complain, say, show_table
 
 TABLE_ROWS = 200
-_DAYS = [(day - date(1970, 1, 1)).days for day in (date.min, date.max)]
+_DAYS = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
 _SILENT = (duckdb.StatementType.CREATE, duckdb.StatementType.DROP, duckdb.StatementType.SET)
 
 
