@@ -8,6 +8,7 @@ method `paper`: one station's regression, with wet and dry steps together.
 import math
 import os
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from time import perf_counter
 
@@ -21,7 +22,7 @@ from torch import Tensor
 from landaudit.lib import SparseGP
 from landaudit.lib.benchmark.lags import lag_matrix
 from landaudit.lib.regression.converge import lead_up
-from landaudit.lib.regression.objective import Parameters
+from landaudit.lib.regression.objective import Parameters, Solution
 from landaudit.lib.regression.problem import Problem
 from landaudit.lib.regression.products import product
 
@@ -59,6 +60,12 @@ def random_rows(x: Tensor) -> Tensor:
     return x[torch.randperm(len(x))[:N_PSEUDO]]
 
 
+def predictive_mean(rows: tuple[Tensor, Tensor], found: Parameters, strictness: float, x: Tensor) -> Tensor:
+    solution = Solution(found, rows[0][None], rows[1][None], strictness=strictness)
+    scaled = ((points / found.length_scales[0]).double() for points in (x, found.pseudo_inputs[0]))
+    return found.signal[0, 0] * torch.cdist(*scaled).square().div(-2).exp() @ solution.weights()[0]
+
+
 class SGPR(gpytorch.models.ExactGP):
     def __init__(self, x: Tensor, y: Tensor) -> None:
         kernel, likelihood = peer_modules()
@@ -74,8 +81,13 @@ class SGPR(gpytorch.models.ExactGP):
         (-bound(self(*self.train_inputs), self.train_targets)).backward()
 
     def mean(self, x: Tensor) -> Tensor:
-        with gpytorch.settings.skip_posterior_variances(), gpytorch.settings.debug(False):
-            return self.eval()(x).mean
+        """Titsias' own. GPyTorch's has a larger error, unless `x` is the training rows: then it sees y."""
+        kernel = self.kernel.base_kernel
+        variances = (variance.view(1, 1, 1) for variance in (kernel.outputscale, self.likelihood.noise))
+        found = Parameters(
+            self.kernel.inducing_points[None], kernel.base_kernel.lengthscale[None], *variances
+        )
+        return predictive_mean((*self.train_inputs, self.train_targets), found, 0, x)
 
 
 class SVGP(gpytorch.models.ApproximateGP):
@@ -92,7 +104,7 @@ class SVGP(gpytorch.models.ApproximateGP):
             return torch.cat([self.eval()(rows).mean for rows in x.split(1024)])
 
 
-def train_sgpr(x: Tensor, y: Tensor, rate: float = 0.5, pseudo_rate: float = 0.1) -> Training:
+def train_sgpr(x: Tensor, y: Tensor, rate: float = 0.5, pseudo_rate: float = 0.05) -> Training:
     """A rate of their own for the pseudo-inputs makes it about three times as quick."""
     model = SGPR(x, y)
     others = [parameter for parameter in model.parameters() if parameter is not model.kernel.inducing_points]
@@ -121,13 +133,7 @@ def train_svgp(x: Tensor, y: Tensor, rate: float = 0.1, batch_size: int = 1024) 
 def train_lead_up(problem: Problem, seed: int) -> Training:
     """The stages with which our converged fit begins."""
     for parameters in lead_up(problem, N_PSEUDO, seed):
-
-        def mean(x: Tensor, found: Parameters = parameters) -> Tensor:
-            posterior = problem.posterior(found, problem.solve(found))
-            predicted = posterior.predict(x.numpy() * problem.input_spread + problem.input_mean)
-            return torch.from_numpy((predicted - problem.target_mean) / problem.target_spread)
-
-        yield mean
+        yield partial(predictive_mean, (problem.x, problem.y), parameters, 1)
 
 
 class Race:
@@ -179,7 +185,7 @@ def compare_one_step(problem: Problem) -> None:
         solution = problem.solve(start, keep_chunks=True)
         return solution.objective(), solution.gradient()
 
-    ours, peer = fastest(step, 7), fastest(SGPR(problem.x, problem.y).backward, 5)
+    ours, peer = fastest(step, 7), fastest(SGPR(problem.x, problem.y).backward, 4)
     print(f"One objective and gradient (target 4×, goal 6×): ours {ours:.2f} s")
     print(f"  SGPR {peer:.2f} s: {peer / ours:.1f}×")
     square = torch.randn(1, 2048, 2048)
@@ -215,7 +221,7 @@ def compare_converged(target: str) -> None:
         f"Converged on {target}, one station, to {race.goal:.3g} in sample (target 10×): "
         f"ours {ours:.1f} s, {model.objective_:.3f} nats a row"
     )
-    peer = race.run(train_sgpr(race.problem.x, race.problem.y), budget=4 * ours)
+    peer = race.run(train_sgpr(race.problem.x, race.problem.y), budget=10 * ours)
     report("Against the whole fit, SGPR", ours, *peer)
     seed = np.random.RandomState(model.random_state).randint(2**31 - 1)
     first, is_reached = race.run(train_lead_up(race.problem, seed), budget=ours)
