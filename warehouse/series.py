@@ -10,6 +10,7 @@ import polars as pl
 
 from .errors import InputError
 from .inventory import Inventory
+from .memory import release_memory
 from .series_files import Span, as_time, write_tracks
 from .stored_series import StoredSeries
 from .tables.inputs import CHANGES
@@ -202,6 +203,7 @@ class _Update:
             if fresh or gone:
                 write_tracks(self.writer, self.dataset, fresh, gone, stored.files_with(gone))
                 self.has_written = True
+            release_memory()
 
     def _merged(self, stored: Tracks, delivered: Tracks) -> tuple[Tracks, Counter[Key]]:
         """A site's delivered values after the replacement, and how many an overlapping delivery overruled."""

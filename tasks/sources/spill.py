@@ -12,6 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
+from ...warehouse.memory import release_memory
 from .cells import runs_of
 from .limits import MOST_AT_A_SITE, check_count
 
@@ -51,6 +52,7 @@ class Spill:
     def add(self, rows: pl.DataFrame, values_per_row: int = 1) -> None:
         if self._n_waiting and self._n_waiting + len(rows) * values_per_row > self._at_once:
             self._write()
+            release_memory()
         self._waiting.append(rows)
         self._n_waiting += len(rows) * values_per_row
         self._values_per_row = values_per_row
