@@ -191,8 +191,8 @@ class Intake:
                 _note(entry, delivery)
                 self._store_large(entry, frames, sites)
             else:
-                (series,) = list(frames) or [None]
-                self._add(entry, replace(delivery, series=series), sites)
+                whole = list(frames)
+                self._add(entry, replace(delivery, series=whole[0] if whole else None), sites)
         if entry.status == "refused":
             reading.restore(described)
         return entry

@@ -113,7 +113,8 @@ def replacing(frames: Iterable[pl.DataFrame], entry: Entry, sites: list[str]) ->
         {"site": (entry.sites or []) * 2 if entry.spans else [], "time": entry.spans or []},
         {"site": pl.String, "time": pl.Float64},
     )
-    time, spans, coming = pl.col("time").to_physical(), {}, set(sites)
+    spans: dict[str, tuple[float, float]] = {}
+    time, coming = pl.col("time").to_physical(), set(sites)
     ends = {"first": time.min(), "last": time.max()}
     for rows in frames:
         found = (
