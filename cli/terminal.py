@@ -16,6 +16,7 @@ HERE = Path()
 
 Key = TypeVar("Key", bound=Hashable)
 
+_UNLIMITED = 100_000
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -32,15 +33,34 @@ def show_table(headings: Sequence[str], rows: Iterable[Sequence[Any]], title: st
     """Print a table at its natural width, so that no number is cut or folded."""
     if title:
         say(title, "bold")
-    rows = list(rows)
+    _console(width=_UNLIMITED).print(_table(headings, list(rows)))
+    say()
+
+
+def show_rows(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+    """Print a table, or where a terminal is too narrow for it, each row as a list of its columns."""
+    screen = _console()
+    if (
+        not screen.is_terminal
+        or _console(width=_UNLIMITED).measure(_table(headings, rows)).maximum <= screen.width
+    ):
+        show_table(headings, rows)
+        return
+    for number, row in enumerate(rows, 1):
+        screen.print(_table((f"row {number}", ""), list(zip(headings, map(_cell, row), strict=True))))
+        say()
+    if not rows:
+        say(f"No rows. The columns are {', '.join(headings)}.")
+
+
+def _table(headings: Sequence[str], rows: Sequence[Sequence[Any]]) -> Table:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for index, heading in enumerate(headings):
         is_numeric = any(isinstance(row[index], int | float) for row in rows)
         table.add_column(_plain(heading), justify="right" if is_numeric else "left")
     for row in rows:
         table.add_row(*map(_cell, row))
-    _console(width=100_000).print(table)
-    say()
+    return table
 
 
 def grouped(pairs: Iterable[tuple[Key, str]]) -> dict[Key, str]:

@@ -15,7 +15,7 @@ from ...warehouse import Snapshot, Warehouse
 from ...warehouse.errors import LandauditError
 from ...warehouse.export import to_csv, to_json_rows
 from ...warehouse.reader import as_frame
-from ..terminal import HERE, ProjectOption, complain, say, show_table
+from ..terminal import HERE, ProjectOption, complain, say, show_rows
 
 TABLE_ROWS = 200
 _DAYS = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
@@ -66,7 +66,7 @@ def _show(relation: duckdb.DuckDBPyRelation, output: Format) -> None:
     elif output == Format.json:
         print(to_json_rows(frame))
     else:
-        show_table(relation.columns, frame.head(TABLE_ROWS).rows())
+        show_rows(relation.columns, frame.head(TABLE_ROWS).rows())
         if len(frame) > TABLE_ROWS:
             say(f"Only the first {TABLE_ROWS} rows are shown; --format csv gives all.")
 
