@@ -15,6 +15,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
 from ..warehouse.errors import LandauditError
+from ..warehouse.memory import release_memory
 from ..warehouse.project import Project
 from ..warehouse.tables.bookkeeping import RUNS, STAGES
 from ..warehouse.writer import Writer, open_writer
@@ -73,6 +74,7 @@ class Run:
                 self.say(f"{description} ({len(calls)})")
             with threadpool_limits(1):
                 yield from progress.track(results, len(calls), description=escape(description))
+        release_memory()
 
 
 Stage = Callable[[Run], None]
