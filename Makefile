@@ -19,10 +19,10 @@ test: install
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 test-long: install
-	$(BIN)/pytest -m long
+	$(BIN)/pytest --numprocesses 2 -m long
 
 bench: install
-	set -e; for name in study sparse_gp ingest granules verdicts attribution sensitivity mixtures dashboard; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in study sparse_gp ingest ingest_scale granules verdicts attribution sensitivity mixtures dashboard; do $(BIN)/python benchmarks/$$name.py; done
 
 docs: install
 	$(BIN)/python -P -m landaudit.warehouse.dictionary > docs/data-dictionary.md

@@ -39,19 +39,20 @@ def stage_named(name: str) -> Stage:
 @flow(name="landaudit", flow_run_name="{command}")
 def pipeline(folder: str, command: str, stages: list[str], retrain: bool = False) -> None:
     """Run `stages` on the project in `folder`, now."""
-    _conclude(execute(load_project(folder), command, [*map(stage_named, stages)], retrain=retrain))
+    conclude(execute(load_project(folder), command, [*map(stage_named, stages)], retrain=retrain))
 
 
 @flow(name="landaudit-schedule", flow_run_name="{schedule}")
 def scheduled(folder: str, schedule: Literal["daily", "retrain", "sensitivity", "conditionals"]) -> None:
     """Do a schedule's work on the project in `folder`, once any other run has finished."""
     stages, is_monthly = [*map(stage_named, SCHEDULED[schedule])], schedule != "daily"
-    _conclude(
+    conclude(
         execute(load_project(folder), schedule, stages, retrain=is_monthly, wait_seconds=_PATIENCE_SECONDS)
     )
 
 
-def _conclude(run: Run) -> None:
+def conclude(run: Run) -> None:
+    """Let the flow fail if any of the run did."""
     for problem in run.problems:
         prefect.get_run_logger().error("%s", problem)
     if run.problems:

@@ -29,7 +29,7 @@ from ..warehouse.results import DataVersions, Result, StoredResult, current_resu
 from ..warehouse.tables.sensitivity import EXPERIMENTS, SELECTION, SOBOL
 from ..warehouse.variables import WEATHER
 from .ingest import ingest
-from .pipeline import RunFailed
+from .pipeline import conclude
 from .run import Run, execute
 from .simulate import model_provenance
 
@@ -60,9 +60,7 @@ def sensitivity(run: Run, only: str | None = None) -> None:
 def analyze_experiment(folder: str, name: str) -> None:
     """Take in new observations, then compute one experiment."""
     stage = update_wrapper(partial(sensitivity, only=name), sensitivity)
-    run = execute(load_project(folder), "sensitivity analyze", [ingest, stage])
-    if run.problems:
-        raise RunFailed(f"Run {run.warehouse.run_id} failed in part; the rest of its work is stored.")
+    conclude(execute(load_project(folder), "sensitivity analyze", [ingest, stage]))
 
 
 def _provenance(run: Run, plan: Plan) -> dict[str, Any]:
@@ -118,7 +116,8 @@ def _compute(run: Run, plan: Plan, is_first: bool, is_asked_for: bool) -> dict[s
         from ..tasks.sensitivity.emulator import screen_emulator
 
         targets = [t for t in plan.keys.targets or SCREENED_TARGETS if t in versions.variables(plan.model)]
-        return _call(run, screen_emulator, f"Emulating {plan.model}", run.warehouse, plan, targets)
+        (by_target,) = run.map(screen_emulator, [(run.warehouse, plan, targets)], f"Emulating {plan.model}")
+        return by_target
     if plan.kind == "built-in":
         from ..tasks.sensitivity.builtin import BuiltInOutputs
 
@@ -244,11 +243,6 @@ def _scratch(plan: Plan) -> Iterator[Path]:
         yield folder
     finally:
         shutil.rmtree(folder)
-
-
-def _call(run: Run, task: Any, description: str, *arguments: Any) -> Any:
-    (outcome,) = run.map(task, [arguments], description)
-    return outcome
 
 
 def _result(plan: Plan, provenance: dict[str, Any], by_target: dict[str, Rows]) -> Result:

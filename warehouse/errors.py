@@ -20,7 +20,7 @@ class UsageError(LandauditError):
     exit_code = 2
 
 
-def listed(names: Sequence[str], most: int = 5) -> str:
+def listed(names: Sequence[str], most: int = 12) -> str:
     """The first few of `names`, for a message."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 

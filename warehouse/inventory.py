@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from .reader import Snapshot
+from .row_groups import Span
 from .schema import Table
-from .series_files import Span
 from .tables.inputs import SENSORS
 from .tracks import DERIVED, Key, Track, code_of, label_of
 from .views import name_of

@@ -107,17 +107,18 @@ def observation_sources(snapshot: Snapshot, project: Project, target: str) -> di
 
 def read_observations(
     snapshot: Snapshot,
-    project: Project,
-    target: str,
-    *,
+    sources: Mapping[str, Collection[str]],
+    variable: str,
+    step_seconds: int,
+    sites: Collection[str],
     since: datetime | None = None,
 ) -> dict[str, Steps]:
-    """A target at the benchmark's step, each site's from its one source."""
+    """A variable at those of `sites` that have it, each from its dataset among `observation_sources`."""
     observed: dict[str, Steps] = {}
-    for dataset, sites in observation_sources(snapshot, project, target).items():
-        step = project.benchmark.step_seconds
-        observed |= read_steps(snapshot, dataset, [target], step, sites=sites, since=since)
-    return dict(sorted(observed.items()))
+    for dataset, supplied in sources.items():
+        if wanted := set(sites).intersection(supplied):
+            observed |= read_steps(snapshot, dataset, [variable], step_seconds, sites=wanted, since=since)
+    return observed
 
 
 def to_step(

@@ -11,8 +11,9 @@ import polars as pl
 from .errors import InputError
 from .inventory import Inventory
 from .memory import release_memory
-from .series_files import Span, as_time, write_tracks
-from .stored_series import StoredSeries
+from .row_groups import Span
+from .series_files import as_time, write_tracks
+from .stored_series import read_stored
 from .tables.inputs import CHANGES
 from .tracks import (
     DERIVED,
@@ -134,7 +135,7 @@ class _Update:
         self, writer: Writer, dataset: str, review: Review | None, sources: Sequence[tuple[str, bool]] = ()
     ) -> None:
         self.writer, self.dataset, self.review = writer, dataset, review
-        self.inventory, self.stored = Inventory(writer, dataset), StoredSeries(writer, dataset)
+        self.inventory = Inventory(writer, dataset)
         self.sources = np.array([code_of(source) for source, _ in sources], np.int32)
         self.is_partial = np.array([is_partial for _, is_partial in sources], bool)
         self.changes: list[tuple[str, str, int, int, int, int]] = []
@@ -186,7 +187,7 @@ class _Update:
         for group in _groups({site: counts.total() for site, counts in held.items()}):
             windows = {site: needed[site] for site in group if held[site]}
             variables = {variable for site in group for variable in held[site]}
-            stored = self.stored.read(windows, variables)
+            stored = read_stored(self.writer, self.dataset, windows, variables)
             by_site = _by_site(stored.tracks)
             fresh: Tracks = {}
             gone: Tracks = {}

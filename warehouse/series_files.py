@@ -14,19 +14,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from .files import StoredFile, write_file
 from .root import Root
+from .row_groups import open_series_file
 from .tables.inputs import SERIES
 from .tracks import EMPTY, Key, Track, Tracks, as_delivered, concatenate, in_order, label_of, split_tracks
-from .views import name_of, partition_of
+from .views import partition_of
 from .writer import Writer
-
-Span = tuple[int, int]
-"""First and last time, in microseconds since 1970."""
-
-LABELS = ("site", "sensor", "flag", "source")
 
 _ROW_GROUPS_AT_ONCE = 16
 _RECENT = 100 * 86_400 * 10**6
@@ -74,8 +69,7 @@ def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[t
     The near ones of all files go into one, which is all that tomorrow's revision will have to write again.
     """
     latest = max(track.time[-1] for track in gone.values())
-    with root.open(name_of(SERIES, file)) as source:
-        parquet = pq.ParquetFile(source, read_dictionary=LABELS)
+    with open_series_file(root, file) as parquet:
         for start in range(0, parquet.num_row_groups, _ROW_GROUPS_AT_ONCE):
             batch = parquet.read_row_groups(range(parquet.num_row_groups)[start:][:_ROW_GROUPS_AT_ONCE])
             parts: tuple[Tracks, Tracks] = {}, {}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
-from ..physics.evaporation import saturation_pressure
+from ..physics.evaporation import saturation_pressure, vapour_pressure
 from .climatology import fit_cycle, harmonics
 from .intervals import Estimate
 from .panel import Panel, time_folds
@@ -105,7 +105,7 @@ def _drivers(station: Station) -> np.ndarray:
     shortwave, kelvin, humidity, pressure = (
         station.weather.get(name, np.full(len(station.observed), np.nan)) for name in (*_DRIVERS, "pressure")
     )
-    vapour_kpa = humidity * np.nan_to_num(pressure, nan=_SEA_LEVEL_PA) / 1000 / (0.622 + 0.378 * humidity)
+    vapour_kpa = vapour_pressure(humidity, np.nan_to_num(pressure, nan=_SEA_LEVEL_PA) / 1000)
     relative = np.minimum(vapour_kpa / saturation_pressure(kelvin - 273.15), 1)
     return np.column_stack([shortwave, kelvin, relative]).astype(np.float64)
 

@@ -11,7 +11,7 @@ from ...lib.benchmark.inputs import MEMORY_DAYS
 from ...lib.benchmark.pooled import Parameters
 from ...lib.benchmark.station import Station
 from ...warehouse import Snapshot
-from ...warehouse.pairing import Steps, observation_sources, read_steps
+from ...warehouse.pairing import Steps, observation_sources, read_observations, read_steps
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.results import DataVersions
@@ -57,10 +57,7 @@ class Study:
     def read(self, sites: Collection[str], memory_days: int = MEMORY_DAYS) -> "Slice":
         """Those of `sites` that have a step with both an observation and forcing."""
         snapshot, target, step = self.snapshot, self.target, self.step_seconds
-        observed: dict[str, Steps] = {}
-        for dataset, supplied in self.sources.items():
-            wanted = set(sites).intersection(supplied)
-            observed |= read_steps(snapshot, dataset, [target], step, sites=wanted, since=self.since)
+        observed = read_observations(snapshot, self.sources, target, step, sites, self.since)
         since = self._weather_since(memory_days)
         grids = read_steps(
             snapshot, self.forcing, self.variables, step, sites=observed, since=since, dtype=np.float32

@@ -11,7 +11,7 @@ from ...warehouse.pairing import DAY
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
-from ..sources.tabular import plain_name
+from ..sources.headers import plain_name
 from .overpasses import Record, nearest
 
 VEGETATION = "vegetation_fraction"

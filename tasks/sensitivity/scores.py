@@ -10,7 +10,7 @@ from ...lib.physics.evaporation import LATENT_HEAT
 from ...lib.sensitivity.metrics import classify
 from ...lib.sensitivity.scoring import calibration_scores, decision_scores
 from ...warehouse.errors import InputError
-from ...warehouse.pairing import DAY, Steps, observation_sources, read_steps
+from ...warehouse.pairing import DAY, Steps, observation_sources, read_observations
 from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.reader import Snapshot
 from ..batches import site_batches
@@ -88,11 +88,9 @@ def _read_gauges(snapshot: Snapshot, plan: Plan, variable: str, sites: list[str]
     # An emulator stands in for the model's own output, so it is never held against observations.
     if plan.kind == "emulator":
         return {}
-    records: dict[str, Steps] = {}
-    for dataset, supplied in observation_sources(snapshot, plan.project, variable).items():
-        if gauged := set(sites).intersection(supplied).difference(plan.keys.ungauged):
-            records |= read_steps(snapshot, dataset, [variable], plan.step_seconds, sites=gauged)
-    return records
+    sources = observation_sources(snapshot, plan.project, variable)
+    gauged = set(sites).difference(plan.keys.ungauged)
+    return read_observations(snapshot, sources, variable, plan.step_seconds, gauged)
 
 
 class _Scorer:

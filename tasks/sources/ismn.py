@@ -6,8 +6,8 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File, series_rows
+from .cells import numbers
 from .clock import to_utc
-from .tabular import numbers
 from .text_blocks import whole_text
 from .times import read_times
 from .units import convert

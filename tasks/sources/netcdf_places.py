@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from ...warehouse.errors import InputError
+from ...warehouse.errors import InputError, listed
 from .base import Context
 from .netcdf_file import Cells, NetCDF
 
@@ -67,10 +67,6 @@ class Stations:
         row, is_in_rows = _cell_along(rows[1], self.latitudes, width)
         column, is_in_columns = _cell_along(columns[1], self.longitudes, width)
         return self.found({rows[0]: row, columns[0]: column}, is_in_rows & is_in_columns)
-
-
-def listed(sites: list[str]) -> str:
-    return ", ".join(sites[:20]) + (f" and {len(sites) - 20} more" if len(sites) > 20 else "")
 
 
 def locate(nc: NetCDF, context: Context, cell_degrees: float | None = None) -> Places:

@@ -9,13 +9,13 @@ from itertools import compress, starmap
 import numpy as np
 import polars as pl
 
-from ...warehouse.errors import InputError, suggest
+from ...warehouse.errors import InputError, listed, suggest
 from ...warehouse.variables import VARIABLES, WEATHER
 from . import spill
 from .base import Context, Delivery, gathered
 from .formulas import Column, Formulas, Terms, as_rows, choose, evaluate, layer_in_name, terms_of
 from .netcdf_file import Field, NetCDF
-from .netcdf_places import Places, listed
+from .netcdf_places import Places
 from .netcdf_time import Times
 
 NETCDF_PATTERNS = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5")

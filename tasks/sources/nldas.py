@@ -9,6 +9,7 @@ from ...warehouse.errors import InputError
 from .base import Context, Delivery, File
 from .clock import DAY
 from .formulas import evaluate
+from .headers import refuse_web_page
 from .netcdf_file import is_netcdf, open_netcdf
 from .netcdf_places import locate
 from .netcdf_series import NETCDF_PATTERNS, Reading, deliver, for_role, plan_for
@@ -16,7 +17,6 @@ from .netcdf_time import MONTH, Times, read_times
 from .nldas_maps import read_maps
 from .nldas_names import CELL_DEGREES, HOUR, formulas_for, speller, stamp_of
 from .nldas_replies import read_saved_reply
-from .tabular import refuse_web_page
 
 PATTERNS = (*NETCDF_PATTERNS, "*.grb", "*.grb2", "*.grib", "*.grib2", "*.grb2f??", "*.csv", "*.txt", "*.asc2")
 IS_GRIDDED = True

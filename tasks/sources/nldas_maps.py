@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from ...lib.physics.classes import expand_classes
-from ...warehouse.errors import InputError
+from ...warehouse.errors import InputError, listed
 from .base import Context, Delivery
 from .netcdf_file import open_netcdf
-from .netcdf_places import listed, locate
+from .netcdf_places import locate
 from .nldas_names import CELL_DEGREES
 from .units import convert
 

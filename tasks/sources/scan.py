@@ -10,11 +10,13 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File, joined
+from .cells import has_decimal_comma, numbers, words
 from .clock import DAY
 from .files import decode
+from .headers import refuse_web_page
 from .limits import MOST_PARSED_BYTES
 from .scan_elements import CODES, INSTANTS, Element, deliver, site_of
-from .tabular import has_decimal_comma, numbers, read_cells, refuse_web_page, require, require_distinct, words
+from .tabular import read_cells, require, require_distinct
 from .text_blocks import text_blocks
 from .times import read_times
 

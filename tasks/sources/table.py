@@ -11,9 +11,10 @@ from ...warehouse.tables.inputs import SITES
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File, series_rows, with_series
 from .cells import RowError, check_filled, has_commas, has_decimal_comma, numbers, runs_of, words
+from .headers import plain_name
 from .spill import Spill, ahead
 from .table_times import Stamps
-from .tabular import Batches, plain_name, read_cells, require, split_unit
+from .tabular import Batches, read_cells, require, split_unit
 from .units import convert
 
 PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.parquet", "*.pq", "*.xlsx")

@@ -28,24 +28,11 @@ from .headers import (
     header_score,
     locate_header,
     plain_name,
-    refuse_web_page,
 )
 from .limits import MOST_HELD_BYTES, MOST_HELD_CELLS, check_count, check_size
 from .parquet_batches import parquet_batches
 from .text_blocks import text_blocks
 from .workbook_size import check_workbook
-
-__all__ = [
-    "has_decimal_comma",
-    "numbers",
-    "plain_name",
-    "read_cells",
-    "read_numbers",
-    "read_table",
-    "refuse_web_page",
-    "require",
-    "words",
-]
 
 _MOST_CELLS_PER_BYTE = 4
 _PARQUET, _WORKBOOKS = ("*.parquet", "*.pq"), ("*.xlsx", "*.xlsm")

@@ -11,9 +11,10 @@ import polars as pl
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File, series_rows
+from .cells import numbers, words
 from .clock import DAY, to_utc
 from .humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
-from .tabular import numbers, read_cells, read_numbers, require, words
+from .tabular import read_cells, read_numbers, require
 from .units import convert
 
 NAMES = {

@@ -7,9 +7,10 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from .base import Context, Delivery, File, series_rows
+from .cells import numbers
 from .clock import to_utc
+from .headers import refuse_web_page
 from .humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
-from .tabular import numbers, refuse_web_page
 from .text_blocks import whole_text
 from .times import read_times
 from .units import convert

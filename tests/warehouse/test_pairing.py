@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landaudit.warehouse.errors import InputError
-from landaudit.warehouse.pairing import as_times, read_observations, read_steps, to_step
+from landaudit.warehouse.pairing import as_times, observation_sources, read_observations, read_steps, to_step
 from landaudit.warehouse.project import load_project
 from landaudit.warehouse.series import store_series
 from landaudit.warehouse.series_slices import read_usable
@@ -58,7 +58,8 @@ def stored(tmp_path):
 
 
 def test_a_day_is_the_local_one_and_the_first_dataset_wins(stored):
-    observed = read_observations(*stored, "latent_heat")
+    sources = observation_sources(*stored, "latent_heat")
+    observed = read_observations(stored[0], sources, "latent_heat", DAY, ["west", "utc"])
     assert observed["west"].values["latent_heat"] == pytest.approx([np.nan, 18.5, np.nan], nan_ok=True)
     assert as_times(observed["west"].end_seconds)[1] == datetime(2020, 1, 2, 6, tzinfo=UTC)
     assert observed["utc"].values["latent_heat"] == pytest.approx([100, 100])
