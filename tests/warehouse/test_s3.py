@@ -124,7 +124,7 @@ def test_the_sql_box_reads_it_and_stays_guarded(project):
 
 @on_s3
 def test_a_few_sites_cost_only_their_row_groups(project, monkeypatch):
-    hours, names = 65_536, [f"S{number:02}" for number in range(48)]  # four sites to a row group
+    hours, names = 65_536, [f"S{number:02}" for number in range(48)]
     values = np.random.default_rng(0).random((len(names), hours))
     rows = pl.DataFrame([as_times(np.tile(np.arange(1, hours + 1) * 3600, len(names)))]).with_columns(
         site=pl.Series(names).gather(np.arange(values.size) // hours),
@@ -151,11 +151,12 @@ def test_a_few_sites_cost_only_their_row_groups(project, monkeypatch):
         snapshot, two = Warehouse(project.folder).snapshot(), ["S01", "S41"]
         query = "select sum(value) from series where dataset = 'wanted' and site in ?"
         assert snapshot.sql(query, [two]).item() == pytest.approx(values[[1, 41]].sum())
-        assert 0 < sum(fetched) < 2.2 / 12 * values.nbytes
+        # Of twelve row groups, each site has an old one and a later one, and both share the recent rows.
+        assert 0 < sum(fetched) < 4.6 / 12 * values.nbytes
         fetched.clear()
         steps = read_steps(snapshot, "wanted", ["latent_heat"], 3600, sites=two)
         np.testing.assert_array_equal(steps["S41"].values["latent_heat"], values[41])
-        assert 0 < sum(fetched) < 2.2 / 12 * values.nbytes
+        assert 0 < sum(fetched) < 4.6 / 12 * values.nbytes
 
 
 def refusal(project):
