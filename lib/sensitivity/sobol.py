@@ -20,6 +20,8 @@ def sobol_runs(space: ParameterSpace, groups: Sequence[int], samples: int, seed:
     members = [member for group in groups for member in space.groups[group]]
     problem = _problem([f"g{group}" for group in groups for _ in space.groups[group]])
     varied = sample(problem, samples, calc_second_order=False, seed=seed)
+    if len(groups) == 1:  # SALib then moves the members one by one; moved together, they turn A into B
+        varied = varied.reshape(samples, -1, len(members))[:, [0, -1, -1]].reshape(-1, len(members))
     unit = np.full((len(varied), len(space.names)), 0.5)
     unit[:, members] = varied
     return np.array([repair_point(space, point) for point in unit])

@@ -179,3 +179,11 @@ def test_sobol_indices_match_ishigami_s_despite_failed_runs():
     indices, samples = sobol_indices(output, 3)
     assert samples == 2047
     np.testing.assert_allclose(indices[:, [0, 2]], [[0.314, 0.558], [0.442, 0.442], [0, 0.244]], atol=0.03)
+
+
+@pytest.mark.parametrize("members", ["ab", "abcd"])
+def test_a_constrained_set_that_is_selected_alone_has_all_the_variance(members):
+    space = ParameterSpace(dict.fromkeys([*members, "fixed"], (0.1, 0.7)), simplexes=[list(members)])
+    indices, samples = sobol_indices(sobol_runs(space, [0], 512)[:, 0], 1)
+    assert samples == 512
+    np.testing.assert_allclose(indices[0, [0, 2]], 1, atol=0.03)
