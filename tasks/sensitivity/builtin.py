@@ -32,7 +32,8 @@ class BuiltInOutputs:
             return
         grid, weather = found[site]
         steps = grid.first + np.arange(len(grid))
-        scored = np.flatnonzero(self._plan.is_scored(steps) & weather.steps["is_trusted"][0])
+        trusted = np.flatnonzero(weather.steps["is_trusted"][0])
+        scored = trusted[self._plan.is_scored(steps[trusted])]
         if not len(scored):
             return
         weather = weather.until(max(scored[-1] + 1, weather.first[0] + weather.steps_per_year))

@@ -94,10 +94,11 @@ class Plan:
     def is_scored(self, steps: np.ndarray) -> np.ndarray:
         """Which of a site's steps lie after its spin-up and from `start` to `end`."""
         days = steps * self.step_seconds / DAY
-        first = max(
-            days[0] + int(365.25 * self.keys.spin_up_years), ((self.keys.start or date.min) - _EPOCH).days
+        first, last = (
+            (day - _EPOCH).days for day in (self.keys.start or date.min, self.keys.end or date.max)
         )
-        return (days >= first) & (days < ((self.keys.end or date.max) - _EPOCH).days + 1)
+        is_spun_up = days >= days[:1] + int(365.25 * self.keys.spin_up_years)
+        return is_spun_up & (days >= first) & (days < last + 1)
 
     def chosen_sites(self, available: list[str]) -> list[str]:
         """The sites to score, the outlet first. Raises `UsageError` for a named site that has no output."""

@@ -313,6 +313,21 @@ def test_the_built_in_model_is_screened_until_its_inputs_stop_changing(tmp_path)
     assert warehouse.sql("select distinct run_id from sensitivities_history").rows() == [(1,)]
 
 
+def test_spin_up_counts_from_the_day_on_which_the_model_starts(tmp_path):
+    section = 'model = "sac"\ntrajectories = 2\nsobol_samples = 0\nparameters = ["pxadj"]\n'
+    sections = f"""[models.sac]\nrun = "sac-sma"\nforcing = "weather"
+        [sensitivity.spun]\n{section}spin_up_years = 0.2
+        [sensitivity.dated]\n{section}start = 2001-06-23"""  # 73 days after the first with rain
+    table = stations(tmp_path, sections, 250)
+    late = pl.when(pl.col("date") >= pl.date(2001, 4, 11)).then("precipitation")
+    table.with_columns(late).write_csv(tmp_path / "forcing.csv")
+    assert run_stages(tmp_path, "ingest", "sensitivity").problems == []
+    query = "select target, location, metric, mu_star from sensitivities where experiment = '{}' order by all"
+    spun, dated = (Warehouse(tmp_path).sql(query.format(name)) for name in ("spun", "dated"))
+    assert spun["mu_star"].max() > 0
+    assert_frame_equal(spun, dated)
+
+
 @pytest.mark.long
 def test_analyze_runs_the_command_and_prints_the_selection(tmp_path):
     command = [sys.executable, "-S", "model.py", "{run}", "{gain}", "{parameters}", "{output}"]
