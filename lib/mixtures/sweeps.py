@@ -9,24 +9,19 @@ import math
 import numpy as np
 from numba import njit
 
+from ..vector_math import vector_exp
+
 _compiled = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 _EXPONENT_LIMIT = 600.0
 _SAFE_RANGE = 1e150
-_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
 
 
 @_compiled
 def _exponentiate(values: np.ndarray, levels: np.ndarray) -> None:
-    """Replace values by exp(values − levels). The C library's exp would stop the loop from vectorising."""
+    """Replace values by exp(values − levels)."""
     for i in range(values.size):
-        x = min(max(values[i] - levels[i], -_EXPONENT_LIMIT), _EXPONENT_LIMIT)
-        twos = np.floor(x * 1.4426950408889634 + 0.5)
-        rest = x - twos * 0.6931471805599453
-        series = 0.0
-        for coefficient in _SERIES:
-            series = series * rest + coefficient
-        values[i] = series * np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
+        values[i] = vector_exp(values[i] - levels[i], _EXPONENT_LIMIT)
 
 
 @_compiled

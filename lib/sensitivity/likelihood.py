@@ -10,6 +10,8 @@ import math
 import numpy as np
 from numba import njit
 
+from ..vector_math import vector_exp, vector_log
+
 LOWER = np.array([-0.99, 0.01, 1e-6, 0.0, 0.0, 0.0])
 UPPER = np.array([7.0, 5.0, 1.0, 1.0, 1.0, 1.0])
 SCRATCH_ROWS = 9
@@ -17,9 +19,6 @@ SCRATCH_ROWS = 9
 Problem = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]  # observed, simulated, gaps, scratch
 
 _FAST = {"reassoc", "contract", "arcp", "nsz"}
-_LN2 = math.log(2)
-_EXP_SERIES = tuple(1 / math.factorial(power) for power in range(12, -1, -1))
-_LOG_SERIES = tuple(2 / power for power in range(19, 0, -2))
 
 
 def sep_density(a: np.ndarray, beta: float, xi: float) -> np.ndarray:
@@ -58,7 +57,7 @@ def evaluate(theta: np.ndarray, rounding: float, problem: Problem) -> float:
     residuals, sigmas, distances, logs = scratch[0], scratch[1], scratch[2], scratch[3]
     expected, memory, terms = scratch[6], scratch[7], scratch[8]
     for t in range(len(observed)):
-        expected[t] = simulated[t] * _exp(mu_h * simulated[t]) if mu_h > 0 else simulated[t]
+        expected[t] = simulated[t] * vector_exp(mu_h * simulated[t]) if mu_h > 0 else simulated[t]
     log_phi, skipped, impossible = math.log(max(phi, 1e-300)), 0, 0
     for t in range(len(gaps)):
         sigmas[t] = sigma0 + sigma1 * expected[t + 1]
@@ -67,7 +66,7 @@ def evaluate(theta: np.ndarray, rounding: float, problem: Problem) -> float:
     if impossible:
         return -np.inf
     for t in range(len(gaps)):
-        memory[t] = _exp(log_phi * (gaps[t] - 1)) if skipped else 1.0  # φ^(gap − 1)
+        memory[t] = vector_exp(log_phi * (gaps[t] - 1)) if skipped else 1.0  # φ^(gap − 1)
     for t in range(len(gaps)):
         innovation = observed[t + 1] - expected[t + 1] - phi * memory[t] * (observed[t] - expected[t])
         residuals[t] = innovation / sigmas[t]
@@ -76,11 +75,11 @@ def evaluate(theta: np.ndarray, rounding: float, problem: Problem) -> float:
         distances[t] = z * (above if z > 0 else below)
     floor = rounding * rounding + 1e-300
     for t in range(len(gaps)):
-        logs[t] = 0.5 * _log(distances[t] * distances[t] + floor)
+        logs[t] = 0.5 * vector_log(distances[t] * distances[t] + floor)
     total = 0.0
     for t in range(len(gaps)):
-        terms[t] = _exp(power * logs[t])
-        total += log_height - _log(sigmas[t]) - terms[t] / power
+        terms[t] = vector_exp(power * logs[t])
+        total += log_height - vector_log(sigmas[t]) - terms[t] / power
     return total if total > -1e100 else -np.inf
 
 
@@ -140,25 +139,3 @@ def _shape(beta: float, xi: float) -> tuple[float, float, float, float, float]:
     log_height = math.log(2 * stretch / (xi + 1 / xi) / (1 + beta)) + log_a / 2 - 1.5 * log_b
     log_scale = (log_a - log_b) / 2 + math.log(power) / power
     return log_height, power, log_scale, mean_size * (xi - 1 / xi), stretch
-
-
-# A call to the C library would stop a loop from vectorising; these agree with it to about 1e-14.
-@njit(cache=True, inline="always")
-def _exp(x: float) -> float:
-    x = min(max(x, -300.0), 300.0)
-    twos = np.floor(x / _LN2 + 0.5)
-    rest, series = x - twos * _LN2, 0.0
-    for coefficient in _EXP_SERIES:
-        series = series * rest + coefficient
-    return series * np.int64((np.int64(np.int32(twos)) + 1023) << 52).view(np.float64)
-
-
-@njit(cache=True, inline="always", error_model="numpy")
-def _log(x: float) -> float:
-    bits = np.float64(x).view(np.int64)
-    twos = (bits - 0x3FE6A09E667F3BCD) >> 52  # leaves a mantissa between √½ and √2
-    mantissa = np.int64(bits - (twos << 52)).view(np.float64)
-    ratio, series = (mantissa - 1) / (mantissa + 1), 0.0
-    for coefficient in _LOG_SERIES:
-        series = series * (ratio * ratio) + coefficient
-    return series * ratio + np.int32(twos) * _LN2
