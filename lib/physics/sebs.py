@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .evaporation import vapour_pressure
 from .sebs_surface_layer import GRAVITY, VON_KARMAN, heat_profile, roughness, turbulence
 
 STEFAN_BOLTZMANN = 5.67e-8
@@ -132,7 +133,7 @@ def _balance(
 ) -> Fluxes:
     ground = net_radiation * (0.05 + (1 - vegetation_fraction) * (0.315 - 0.05))
     available = net_radiation - ground
-    vapour = specific_humidity * pressure / (0.622 + 0.378 * specific_humidity)
+    vapour = vapour_pressure(specific_humidity, pressure)
     density = (pressure - 0.378 * vapour) / (287.04 * air_temperature)
     capacity = density * (1005 * (1 - specific_humidity) + 1846 * specific_humidity)
     to_potential = (101325 / pressure) ** 0.286

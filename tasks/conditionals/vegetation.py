@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ...warehouse.pairing import DAY
+from ...lib.benchmark.station import DAY, YEAR
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
@@ -17,7 +17,6 @@ from .overpasses import Record, nearest
 VEGETATION = "vegetation_fraction"
 _PARAMETER_NAMES = (VEGETATION, "greenness")
 _REACH = 16 * DAY
-_YEAR = round(365.2425 * DAY)
 
 
 def fixed_fractions(snapshot: Snapshot, project: Project) -> dict[str, list[float]]:
@@ -50,8 +49,8 @@ class Vegetation:
 
     def at(self, site: str, seconds: np.ndarray) -> np.ndarray:
         fixed = self.fixed.get(site, [np.nan])
-        middles = (np.arange(-1, len(fixed) + 1) + 0.5) * _YEAR / len(fixed)
-        usual = np.interp(seconds % _YEAR, middles, np.pad(fixed, 1, "wrap"))
+        middles = (np.arange(len(fixed)) + 0.5) * YEAR / len(fixed)
+        usual = np.interp(seconds, middles, fixed, period=YEAR)
         if site not in self.measured:
             return usual
         measured = nearest(self.measured[site], seconds, _REACH)
