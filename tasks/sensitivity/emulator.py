@@ -15,7 +15,6 @@ from ...lib.sensitivity.emulator import (
     unseen_site_skill,
     weather_memory,
 )
-from ...warehouse.errors import InputError
 from ...warehouse.pairing import DAY, Steps, read_steps
 from ...warehouse.parameters import read_parameters
 from ...warehouse.reader import Snapshot
@@ -58,29 +57,36 @@ class _EmulatedOutputs:
 @task
 def screen_emulator(snapshot: Snapshot, plan: Plan, targets: list[str]) -> dict[str, Rows]:
     """By target: the emulator's sensitivities, or only the reason why they are withheld."""
-    names, sites = _read_sites(snapshot, plan, targets)
+    dataset = plan.project.models[plan.model].parameters
+    table = read_parameters(snapshot, dataset) if dataset else {}
+    try:
+        parameters = {site: expand_classes(own) for site, own in table.items()}  # a class number has no range
+    except ValueError as error:
+        return {target: _withheld(f"parameters {dataset!r}: {error}") for target in targets}
+    names, sites = _read_sites(snapshot, plan, targets, parameters)
     return {target: _screen_target(snapshot, plan, target, names, sites) for target in targets}
+
+
+def _withheld(reason: str, **about: Any) -> Rows:
+    return {
+        EXPERIMENTS: pl.DataFrame([{"kind": "emulator", "status": "withheld", "reason": reason, **about}])
+    }
 
 
 def _screen_target(
     snapshot: Snapshot, plan: Plan, target: str, names: list[str], sites: Mapping[str, _Site]
 ) -> Rows:
-    def withheld(reason: str, **about: Any) -> Rows:
-        return {
-            EXPERIMENTS: pl.DataFrame([{"kind": "emulator", "status": "withheld", "reason": reason, **about}])
-        }
-
     known = {name: np.flatnonzero(np.isfinite(site.outputs[target])) for name, site in sites.items()}
     sites = {name: site for name, site in sites.items() if len(known[name]) >= _FEWEST_DAYS}
     if len(sites) < FEWEST_SITES:
-        return withheld(
+        return _withheld(
             f"an emulator needs {FEWEST_SITES} sites with parameters and {_FEWEST_DAYS} days of forcing and "
             f"output; there are {len(sites)}"
         )
     values = np.array([site.parameters for site in sites.values()])
     varying = np.flatnonzero(np.ptp(values, axis=0) > 0)
     if not len(varying):
-        return withheld("no parameter differs between the sites")
+        return _withheld("no parameter differs between the sites")
 
     days = {name: known[name][_spread(len(known[name]), _TRAINING_ROWS // len(sites))] for name in sites}
     number = np.repeat(np.arange(len(sites)), [len(chosen) for chosen in days.values()])
@@ -90,17 +96,17 @@ def _screen_target(
     skill, blind = (unseen_site_skill(given, output, number, seed) for given in (inputs, weather))
     skills = {"emulator_skill": skill, "forcing_only_skill": blind}
     if not skill >= plan.keys.least_skill:
-        return withheld(
+        return _withheld(
             f"the emulator's R² at unseen sites is {skill:.2f}, under {plan.keys.least_skill:g}", **skills
         )
     if 1 - skill > (1 - _LEAST_GAIN) * (1 - blind):
-        return withheld(
+        return _withheld(
             f"the emulator has not learnt the parameters: its R² at unseen sites is {skill:.2f} with them "
             f"and {blind:.2f} without",
             **skills,
         )
     if len(sites) <= len(varying):
-        return withheld(f"{len(sites)} sites cannot tell {len(varying)} parameters apart", **skills)
+        return _withheld(f"{len(sites)} sites cannot tell {len(varying)} parameters apart", **skills)
     design = plan.design(
         {names[index]: (values[:, index].min(), values[:, index].max()) for index in varying}
     )
@@ -109,13 +115,10 @@ def _screen_target(
     return analyse(plan, design, scores, **skills)
 
 
-def _read_sites(snapshot: Snapshot, plan: Plan, targets: list[str]) -> tuple[list[str], dict[str, _Site]]:
+def _read_sites(
+    snapshot: Snapshot, plan: Plan, targets: list[str], parameters: Mapping[str, Mapping[str, np.ndarray]]
+) -> tuple[list[str], dict[str, _Site]]:
     model = plan.project.models[plan.model]
-    table = read_parameters(snapshot, model.parameters) if model.parameters else {}
-    try:
-        parameters = {site: expand_classes(own) for site, own in table.items()}  # a class number has no range
-    except ValueError as error:
-        raise InputError(f"parameters {model.parameters!r}: {error}") from None
     held = set(snapshot.sql("select distinct site from changes where dataset = ?", [plan.model])["site"])
     chosen = [site for site in parameters if site in held]
     chosen = [*(chosen[index] for index in _spread(len(chosen), _MOST_SITES)), *(plan.keys.sites or ())]

@@ -381,3 +381,13 @@ def test_a_version_held_as_output_is_emulated_unless_that_fails_at_unseen_sites(
     run_stages(tmp_path, "ingest", "sensitivity")
     run_stages(tmp_path, "sensitivity", retrain=True)
     assert warehouse.sql("select distinct run_id from sensitivity_trend order by all").rows() == [(1,), (3,)]
+
+
+def test_classes_of_another_scheme_withhold_the_emulator_and_fail_no_run(tmp_path):
+    table = stations(tmp_path, EMULATED)
+    table.select("site", "date", soil_moisture_10cm=0.2).write_csv(tmp_path / "held.csv")
+    (tmp_path / "parameters.csv").write_text("site,vegetation_class\nS0,10\nS1,19\n")
+    assert run_stages(tmp_path, "ingest", "sensitivity").problems == []
+    status, reason = Warehouse(tmp_path).sql("select status, reason from sensitivity_experiments").row(0)
+    assert status == "withheld"
+    assert "vegetation_class 19 is not a land class" in reason
