@@ -127,6 +127,11 @@ def to_step(
     """Sum or average values that end at `ends` (seconds). Returns the first step's number and the grid."""
     if (intervals == step).all() and (np.diff(ends) == step).all():
         return int(ends[0] - step // 2 - 1) // step, values
+    if is_sum and (intervals != intervals[0]).any():
+        # A day's total already holds the hours that were delivered beside it.
+        starts = ends - np.maximum(intervals, 1)
+        is_kept = np.append(starts[:-1] < np.minimum.accumulate(starts[:0:-1])[::-1], True)
+        ends, intervals, values = ends[is_kept], intervals[is_kept], values[is_kept]
     number = (ends - intervals // 2 - 1) // step
     first = int(number.min())
     index = number - first

@@ -36,6 +36,13 @@ def test_an_instant_belongs_to_the_step_that_it_ends():
     assert onto(3 * HOUR, ends, 0, range(7)) == pytest.approx([1, 4, np.nan], nan_ok=True)
 
 
+def test_rain_that_came_by_the_hour_and_by_the_day_counts_once():
+    ends, intervals = HOUR * np.arange(1, 49), np.full(48, HOUR)
+    intervals[23] = DAY
+    rain = np.where(intervals == DAY, 12, 0.5)
+    assert to_step(ends, intervals, rain, DAY, is_sum=True)[1] == pytest.approx([12, 12])
+
+
 @given(st.lists(st.floats(0, 100), min_size=48, max_size=48), st.sampled_from([HOUR, 3 * HOUR, DAY]))
 def test_sums_keep_their_total(values, step):
     assert onto(step, 1800 * np.arange(1, 49), 1800, values, is_sum=True).sum() == pytest.approx(sum(values))
