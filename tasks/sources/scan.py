@@ -18,7 +18,7 @@ from .limits import MOST_PARSED_BYTES
 from .scan_elements import CODES, INSTANTS, Element, deliver, site_of
 from .tabular import read_cells, require, require_distinct
 from .text_blocks import text_blocks
-from .times import read_times
+from .times import date_and_time, read_times
 
 PATTERNS = ("*.csv", "*.json", "*.txt", "*.xlsx")
 SITE_PATTERNS = ("*metadata*", "*stations*")
@@ -187,7 +187,7 @@ def _csv_elements(
     """Each column that landaudit can use, and its station's number if its heading has one."""
     stamps = words(cells["date"])
     if "time" in cells.columns:
-        stamps = (stamps + " " + words(cells["time"])).fill_null(stamps).alias("date")
+        stamps = date_and_time(cells).fill_null(stamps)
     local, _ = read_times(stamps, context.keys.time_format)
     # The row at 23:59 only closes the water year's precipitation total.
     is_regular = local.dt.minute() != 59

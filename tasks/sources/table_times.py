@@ -10,7 +10,7 @@ from ...warehouse.errors import InputError
 from .base import Context
 from .cells import runs_of, words
 from .clock import DAY, to_utc, usual_interval
-from .times import TimeColumn
+from .times import TimeColumn, date_and_time
 
 _ENOUGH_TIMES = 24
 
@@ -78,7 +78,7 @@ def _stamps(cells: pl.DataFrame) -> pl.Series:
             raise InputError("it has no column 'time' or 'date'. Name the right one in `columns`")
         return cells["date"]
     if "date" in cells.columns and words(cells["time"]).str.contains(r"^\d\d?:\d\d").all():
-        return (words(cells["date"]).str.strip_suffix(" 00:00:00") + " " + words(cells["time"])).alias("time")
+        return date_and_time(cells).alias("time")
     return cells["time"]
 
 

@@ -36,6 +36,7 @@ from .workbook_size import check_workbook
 
 _MOST_CELLS_PER_BYTE = 4
 _PARQUET, _WORKBOOKS = ("*.parquet", "*.pq"), ("*.xlsx", "*.xlsm")
+_DAY_ZERO = "1899-12-31 "
 _EMPTY_LAST_CELL = re.compile(rb'[,;\t|"]$', re.MULTILINE)
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
 
@@ -282,4 +283,12 @@ def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is
         for text, exact in zip(texts.iter_columns(), floats.iter_columns(), strict=True)
     )
     row = find_header(tops[chosen], names, is_required)
-    return [cell or "" for cell in tops[chosen][row]], pl.DataFrame(list(columns)).slice(row + 1)
+    cells = pl.DataFrame([_as_time_of_day(column) for column in columns])
+    return [cell or "" for cell in tops[chosen][row]], cells.slice(row + 1)
+
+
+def _as_time_of_day(cells: pl.Series) -> pl.Series:
+    """A workbook keeps a time of day as a moment of its day zero."""
+    if not cells.str.starts_with(_DAY_ZERO).any():
+        return cells
+    return cells.str.strip_prefix(_DAY_ZERO).replace("1900-01-01 00:00:00", "24:00:00")

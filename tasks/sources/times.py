@@ -32,6 +32,11 @@ def read_times(column: pl.Series, time_format: str | None = None) -> tuple[pl.Se
     return TimeColumn(time_format, lambda: [column]).read(column)
 
 
+def date_and_time(cells: pl.DataFrame) -> pl.Series:
+    """The columns `date` and `time` as one text."""
+    return words(cells["date"]).str.strip_suffix(" 00:00:00") + " " + words(cells["time"])
+
+
 class TimeColumn:
     """Reads a column that comes in batches. `whole` is searched if the order of day and month is open."""
 

@@ -2,7 +2,7 @@
 
 import gzip
 import io
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time
 
 import polars as pl
 import pytest
@@ -72,6 +72,17 @@ def test_workbooks_and_parquet_give_the_clean_result():
     frame.write_excel(book := io.BytesIO(), position="B3")
     frame.write_parquet(parquet := io.BytesIO())
     assert read(book.getvalue(), "a.xlsx") == read(parquet.getvalue(), "a.parquet") == EXPECTED
+
+
+def test_a_workbook_may_hold_the_date_and_the_time_of_day_apart():
+    cells = {"site": "007", "date": date(2020, 1, 13), "time": [time(0), time(1), time(2)], "latent_heat": 5}
+    pl.DataFrame(cells).write_excel(book := io.BytesIO())
+    assert read(book.getvalue(), "a.xlsx", clock="utc") == [
+        ("007", datetime(2020, 1, 13, hour, tzinfo=UTC), 3600, 5) for hour in range(3)
+    ]
+    cells["time"] = [22 / 24, 23 / 24, 1.0]
+    pl.DataFrame(cells).write_excel(book := io.BytesIO(), column_formats={"time": "hh:mm"})
+    assert read(book.getvalue(), "a.xlsx", clock="utc")[-1][1] == datetime(2020, 1, 14, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
