@@ -78,6 +78,8 @@ def layer_in_name(name: str) -> np.ndarray | None:
 
 def evaluate(plan: Mapping[str, Terms], columns: Mapping[str, Column], keys: Series) -> list[Column]:
     """Columns named and converted as the registry asks. Only probes keep their levels."""
+    if causes := lacking_keys(plan, columns, keys):
+        raise InputError("; ".join(causes))
     results = []
     for variable, terms in plan.items():
         parts = [columns[name] for _, name in terms]
@@ -107,10 +109,23 @@ def evaluate(plan: Mapping[str, Terms], columns: Mapping[str, Column], keys: Ser
     return results
 
 
+def lacking_keys(plan: Mapping[str, Terms], columns: Mapping[str, Column], keys: Series) -> list[str]:
+    """The depths and units that neither the file nor its section gives."""
+    causes = []
+    for variable, terms in plan.items():
+        parts = [columns[name] for _, name in terms]
+        if variable == "soil_moisture" and not keys.layer_bottoms_cm and any(p.layers is None for p in parts):
+            causes.append(
+                f"the depths of {parts[0].name} are not in the file. Give each layer's lower edge, as in "
+                "layer_bottoms_cm = [10, 40, 100, 200]"
+            )
+        if bare := [part.name for part in parts if not keys.units.get(variable, part.unit)]:
+            causes.append(f'{bare[0]} has no unit. Give it, as in units = {{ {variable} = "..." }}')
+    return causes
+
+
 def _converted(column: Column, variable: str, keys: Series, thickness_m: object = None) -> np.ndarray:
     unit = keys.units.get(variable, column.unit)
-    if not unit:
-        raise InputError(f'{column.name} has no unit. Give it, as in units = {{ {variable} = "..." }}')
     seconds = column.intervals[:, None] if column.intervals.all() else None
     return convert(column.values, unit, variable, interval_seconds=seconds, thickness_m=thickness_m)
 
@@ -118,16 +133,10 @@ def _converted(column: Column, variable: str, keys: Series, thickness_m: object 
 def _soil_moisture(result: Column, parts: list[Column], keys: Series) -> list[Column]:
     """The means from the surface down that a model's layers give, or else each probe's own values."""
     counts = [len(part.values) for part in parts]
-    known = [part.layers for part in parts if part.layers is not None]
     if bottoms := keys.layer_bottoms_cm:
         layers = np.array([(0, *bottoms[:-1]), bottoms]).T / 100
-    elif len(known) == len(parts):
-        layers = np.concatenate(known)
     else:
-        raise InputError(
-            f"the depths of {parts[0].name} are not in the file. Give each layer's lower edge, as in "
-            "layer_bottoms_cm = [10, 40, 100, 200]"
-        )
+        layers = np.concatenate([part.layers for part in parts if part.layers is not None])
     if len(layers) != sum(counts):
         raise InputError(f"{parts[0].name} has {sum(counts)} layers, but {len(layers)} depths are given")
     thickness = np.split((layers[:, 1] - layers[:, 0])[:, None, None], np.cumsum(counts)[:-1])

@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from ...warehouse.errors import InputError
 from ...warehouse.variables import VARIABLES
 from .base import Context, Delivery, File
 from .clock import DAY
-from .formulas import Column, Formulas, Terms, provider_flags
+from .formulas import Column, Formulas, Terms, lacking_keys, provider_flags
 from .netcdf_file import Field, NetCDF, open_netcdf
 from .netcdf_mappings import CONVENTIONS, PLAIN, STANDARD_NAMES, Convention
 from .netcdf_places import locate
@@ -35,13 +36,25 @@ def read(file: File, context: Context) -> Delivery:
 
 
 def _columns(plan: Mapping[str, Terms], convention: Convention, tile: Reading) -> dict[str, Column]:
-    columns = tile.columns(plan, partial(_timing, tile.times, convention, tile.context))
+    causes: dict[str, None] = {}
+
+    def timing(field: Field, variable: str) -> tuple[np.ndarray, np.ndarray]:
+        """A refusal waits, so that it can name the other keys that are needed."""
+        try:
+            return _timing(tile.times, convention, tile.context, field, variable)
+        except InputError as error:
+            causes[str(error)] = None
+            return tile.times.intervals("instant", None)
+
+    columns = tile.columns(plan, timing)
     flag = tile.context.keys.columns.get("flag")
     flags = provider_flags(tile.values(flag)[0]) if flag else None
     layers = _declared_layers(tile.nc, convention)
     for name, column in columns.items():
         is_profile = column.layers is None and layers is not None and len(column.values) == len(layers)
         columns[name] = replace(column, flags=flags, layers=layers if is_profile else column.layers)
+    if causes:
+        raise InputError("; ".join([*causes, *lacking_keys(plan, columns, tile.context.keys)]))
     return columns
 
 

@@ -29,7 +29,13 @@ _SECONDS = {
     **dict.fromkeys(("hour", "hr", "h"), 3600),
     **dict.fromkeys(("day", "d"), DAY),
 }
-_CALENDARS = ("standard", "gregorian", "proleptic_gregorian", "noleap", "365_day")
+_NO_LEAP = ("noleap", "365_day")
+_CALENDARS = ("standard", "gregorian", "proleptic_gregorian", *_NO_LEAP)
+_NO_STAMP = (
+    'the file does not say what its times mean. Set stamp = "end", "start" or "middle" of each interval, '
+    'or "instant"'
+)
+_NO_STEP = 'the length of its intervals cannot be told from its times. Set it, as in step = "1h"'
 _EARLIEST, _LATEST = np.array(["1700", "2300"], "datetime64[s]").astype(np.int64)
 
 
@@ -42,6 +48,7 @@ class Times:
     dimension: str | None = None
     increment: int | None = None
     """The step that the file declares, in seconds."""
+    has_leap_days: bool = True
 
     @cached_property
     def step(self) -> int | None:
@@ -55,27 +62,29 @@ class Times:
         """Each interval's end and length. `stamp` says where in it the time lies; None follows the bounds."""
         if stamp == "instant":
             return self.stamps, np.zeros_like(self.stamps)
-        if stamp is None:
-            if self.bounds is None:
-                raise InputError(
-                    'the file does not say what its times mean. Set stamp = "end", "start" or "middle" of '
-                    'each interval, or "instant"'
-                )
-            return self.bounds[:, 1], self.bounds[:, 1] - self.bounds[:, 0]
+        if stamp is None and self.bounds is not None:
+            ends = self._as_ends(self.bounds[:, 1])
+            return ends, ends - self.bounds[:, 0]
         step = step or self.step
         if not step and self.bounds is not None:
             step = int(self.bounds[0, 1] - self.bounds[0, 0])
-        if not step:
-            raise InputError(
-                'the length of its intervals cannot be told from its times. Set it, as in step = "1h"'
-            )
+        if not (stamp and step):
+            raise InputError("; ".join([_NO_STAMP] * (not stamp) + [_NO_STEP] * (not step)))
         if step == MONTH:
             months = (self.stamps - (stamp == "end")).astype("datetime64[s]").astype("datetime64[M]")
             starts, ends = (m.astype("datetime64[s]").astype(np.int64) for m in (months, months + 1))
             return ends, ends - starts
-        return self.stamps + {"start": step, "middle": step // 2, "end": 0}[stamp], np.full_like(
-            self.stamps, step
-        )
+        rest = {"start": step, "middle": step // 2, "end": 0}[stamp]
+        return self.stamps + rest if rest else self._as_ends(self.stamps), np.full_like(self.stamps, step)
+
+    def _as_ends(self, moments: np.ndarray) -> np.ndarray:
+        """Without leap days, what ends as March begins has ended with 28 February."""
+        if self.has_leap_days:
+            return moments
+        days = (moments // DAY).astype("datetime64[D]")
+        months = days.astype("datetime64[M]")
+        is_after_29_days = days - (months - 1) == np.timedelta64(29, "D")
+        return moments - DAY * ((moments % DAY == 0) & (days == months) & is_after_29_days)
 
 
 def read_times(nc: NetCDF, name: str | None = None) -> Times:
@@ -99,6 +108,7 @@ def read_times(nc: NetCDF, name: str | None = None) -> Times:
         _bounds(nc, field, len(stamps)),
         field.dimensions[0] if field.dimensions else None,
         increment if increment and DAY % increment == 0 else None,
+        field.text("calendar").lower() not in _NO_LEAP,
     )
 
 
@@ -146,7 +156,7 @@ def _decode(nc: NetCDF, name: str, described_by: Field) -> np.ndarray:
     if nc.field(name).dtype == np.float32 and np.abs(elapsed).max(initial=0) > 2**22:
         elapsed = np.round(elapsed / 60) * 60  # single precision has lost the seconds
     seconds = _whole_seconds(origin + elapsed, described_by)
-    if calendar in ("noleap", "365_day"):
+    if calendar in _NO_LEAP:
         years, days = np.divmod(seconds // DAY, 365)
         starts = years.astype("datetime64[Y]")
         is_leap = (starts + 1).astype("datetime64[D]") - starts == np.timedelta64(366, "D")
