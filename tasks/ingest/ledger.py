@@ -95,7 +95,8 @@ def find_files(folder: Path, location: str, patterns: tuple[str, ...], skipped: 
     if fitting or (found and not path.is_dir()):
         return fitting or found
     if path.is_dir():
-        raise InputError(f"the folder has no file named like {', '.join(patterns)}")
+        hint = f", but has {Path(min(found)).name!r}. Other kinds need `format`" if found else ""
+        raise InputError(f"the folder has no file named like {', '.join(patterns)}{hint}")
     raise InputError("no such file")
 
 

@@ -77,14 +77,11 @@ class Reading:
         return replace(delivery, series=None, parameters=_checked_parameters(rows)), sorted(sites)
 
     def _read(self, path: Path) -> Delivery:
-        with unpacked(path) as files:
+        with unpacked(path, [*self.reader.PATTERNS, *self.site_patterns]) as files:
             if not is_zip(path):
                 return self.take_sites(self.reader.read(files[0], self.context))
-            own = [file for file in files if file.matches([*self.reader.PATTERNS, *self.site_patterns])]
-            if not own:
-                raise InputError(f"the zip has no file named like {', '.join(self.reader.PATTERNS)}")
-            own.sort(key=lambda file: not file.matches(self.site_patterns))
-            return gathered(self._members(own))
+            files.sort(key=lambda file: not file.matches(self.site_patterns))
+            return gathered(self._members(files))
 
     def _members(self, files: list[File]) -> Iterator[Delivery]:
         for file in files:

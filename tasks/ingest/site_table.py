@@ -5,12 +5,12 @@ import polars as pl
 from ...warehouse.errors import InputError
 from ...warehouse.project import Project
 from ...warehouse.results import fingerprint
-from ..sources.files import File
+from ..sources.files import unpacked
 from ..sources.table import PATTERNS, read_sites
 from .ledger import Entry, checksum, find_files, retire
 from .sites import SiteBook
 
-_READING_VERSION = 2
+_READING_VERSION = 3
 
 
 def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], run_id: int) -> None:
@@ -33,9 +33,11 @@ def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], r
             and old.status != "archived"
         ):
             return
-        sites = pl.concat(read_sites(File.at(path), keys) for path in files.values()).unique(
-            maintain_order=True
-        )
+        tables = []
+        for path in files.values():
+            with unpacked(path, PATTERNS) as members:
+                tables += [read_sites(member, keys) for member in members]
+        sites = pl.concat(tables).unique(maintain_order=True)
         if (twice := sites["site"].filter(sites["site"].is_duplicated())).len():
             raise InputError(f"site {twice[0]!r} is listed twice, with different details")
         book.set_listed(sites)

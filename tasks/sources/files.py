@@ -5,7 +5,7 @@ import io
 import unicodedata
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -73,8 +73,8 @@ def is_litter(name: str) -> bool:
 
 
 @contextmanager
-def unpacked(path: Path) -> Iterator[list[File]]:
-    """The files in a zip, at any depth, or else the one file at `path`."""
+def unpacked(path: Path, patterns: Collection[str]) -> Iterator[list[File]]:
+    """The files in a zip that match `patterns`, at any depth, or else the one file at `path`."""
     if not is_zip(path):
         yield [File.at(path)]
         return
@@ -85,11 +85,14 @@ def unpacked(path: Path) -> Iterator[list[File]]:
     with archive:
         check_packing(archive, path.stat().st_size)
         named = ((PurePosixPath(e.filename.replace("\\", "/")).name, e) for e in archive.infolist())
-        yield [
+        files = [
             File(name.removesuffix(".gz"), partial(_open_member, archive, entry))
             for name, entry in named
             if not (entry.is_dir() or is_litter(name))
         ]
+        if not (files := [file for file in files if file.matches(patterns)]):
+            raise InputError(f"the zip has no file named like {', '.join(patterns)}")
+        yield files
 
 
 def is_zip(path: Path) -> bool:
