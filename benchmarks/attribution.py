@@ -1,11 +1,11 @@
 """Add-one and drop-one information of each parameter at SCAN stations, beside a scikit-learn loop."""
 
 import os
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from costs import measure, show
 from sklearn.linear_model import Ridge
 from sklearn.metrics import mutual_info_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
@@ -42,25 +42,19 @@ def peer(panel, values):
         mutual_info_score((panel.observed // 0.01).astype(int), (predicted // 0.01).astype(int))
 
 
-def seconds_of(function, *arguments):
-    began = time.perf_counter()
-    function(*arguments)
-    return time.perf_counter() - began
-
-
-def main():
-    stations = read_stations()
+def time_attribution(stations, n_rows):
     n_usable = sum(len(station.usable) for station in stations)
-    excerpts = [Excerpt.of(station, sampled_rows(station, 16_000, n_usable)) for station in stations]
+    excerpts = [Excerpt.of(station, sampled_rows(station, n_rows, n_usable)) for station in stations]
     panel = Panel(excerpts, {station.name: station.name for station in stations}, 0.01)
     table = pl.read_csv(STUDY / "parameters-noah.csv").sort("site").drop("site", r"^greenness_\d+$")
     values = table.to_numpy().astype(np.float32)[panel.site]
     arguments = panel, table.columns, values, [[name] for name in table.columns]
     parameter_contributions(*arguments)  # loads the compiled code
-    ours, theirs = seconds_of(parameter_contributions, *arguments), seconds_of(peer, panel, values)
-    print(f"{table.width} parameters, {len(stations)} stations, {len(values):,} rows")
-    print(f"scikit-learn {theirs:.2f} s, landaudit {ours:.2f} s: {theirs / ours:.1f} times as fast")
+    ours, theirs = measure(parameter_contributions, *arguments)[0], measure(peer, panel, values)[0]
+    work = f"attribution, {table.width} parameters, {len(values):,} rows"
+    show("Python", work, ours, "scikit-learn", theirs)
 
 
 if __name__ == "__main__":
-    main()
+    for size in (16_000, 160_000):
+        time_attribution(read_stations(), size)

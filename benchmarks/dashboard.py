@@ -11,12 +11,12 @@ import argparse
 import statistics
 import sys
 import tempfile
-import time
 from datetime import timedelta
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from costs import Cost, dashboard_server, show, watching
 
 from landaudit.flows.pipeline import EVERYTHING
 from landaudit.tasks.demo import write_demo
@@ -96,18 +96,17 @@ def _hourly(days, seed):
 
 
 def visit_all(page):
-    """Seconds to draw each view. Another page always comes before it, so nothing on screen is reused."""
-    seconds = {}
+    """The cost of drawing each view. Another page always comes before it, so nothing on screen is reused."""
+    costs, server = {}, dashboard_server()
     for title, query in VIEWS:
         if page.locator(".page-heading h1").inner_text() == title:
             page.evaluate(_FOLLOW, "./operations")
             await_page(page, "Operations")
-        began = time.perf_counter()
-        page.evaluate(_FOLLOW, f"./{title.lower()}?{query}")
-        await_page(page, title)
-        seconds[title, query] = time.perf_counter() - began
+        with watching(server) as costs[title, query]:
+            page.evaluate(_FOLLOW, f"./{title.lower()}?{query}")
+            await_page(page, title)
         assert page.get_by_test_id("stException").count() == 0, (title, query)
-    return seconds
+    return costs
 
 
 def measure(folder):
@@ -125,11 +124,11 @@ def measure(folder):
                 writer.commit()  # a new state, of which the server remembers nothing
             first.append(visit_all(page))
             again.append(visit_all(page))
-    print(f"Median seconds of {ROUNDS}, on a warm server; the target is under 1")
-    print(f"{'after a run':>12}{'again':>8}  view")
+    print(f"Medians of {ROUNDS} first visits after a run, on a warm server")
     for view in VIEWS:
-        medians = (statistics.median(seconds[view] for seconds in rounds) for rounds in (first, again))
-        print("{:12.2f}{:8.2f}  {} {}".format(*medians, *view))
+        seconds, later = (statistics.median(its[view].seconds for its in rounds) for rounds in (first, again))
+        cost = Cost(seconds, max(its[view].peak for its in first))
+        show("dashboard", " ".join(view)[:50], cost, note=f"then {later:.2f} s")
 
 
 def main():

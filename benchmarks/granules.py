@@ -6,16 +6,14 @@ The granules are synthetic, with the grid, variables, storage and size of NLDAS-
     python benchmarks/granules.py [HOURS]
 """
 
-import resource
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import netCDF4
 import numpy as np
+from costs import LANDAUDIT, measure, run_program, show
 from scipy.ndimage import gaussian_filter
 
 from landaudit.flows.ingest import ingest
@@ -101,12 +99,6 @@ def theirs(paths: list[Path], places: np.ndarray) -> np.ndarray:
         return granules[USED].sel(lat=north, lon=east, method="nearest").load()["Tair"].to_numpy()
 
 
-def timed(function, *arguments):
-    began, cpu = time.perf_counter(), time.process_time()
-    result = function(*arguments)
-    return time.perf_counter() - began, time.process_time() - cpu, result
-
-
 def speed(root: Path, hours: int) -> None:
     places = make_project(root / "warm", 2)
     ours(root / "warm")  # imports and unit definitions load once, on both sides
@@ -114,20 +106,18 @@ def speed(root: Path, hours: int) -> None:
     folder = root / "month"
     make_project(folder, hours)
     paths = sorted((folder / "granules").iterdir())
-    print(f"{hours} granules of {paths[0].stat().st_size / 1e6:.1f} MB, 100 stations")
-    first, first_cpu, _ = timed(ours, folder)
-    again, _, _ = timed(ours, folder)
-    peer, peer_cpu, selected = timed(theirs, paths, places)
+    first, _ = measure(ours, folder)
+    again, _ = measure(ours, folder)
+    peer, selected = measure(theirs, paths, places)
     query = "select value from series where variable = 'air_temperature' order by time, site"
     np.testing.assert_array_equal(Warehouse(folder).sql(query)["value"], selected[~np.isnan(selected)])
-    print(f"  xarray open_mfdataset and sel  {peer:6.2f} s  ({peer_cpu:.2f} s of CPU)")
-    print(f"  landaudit, into the warehouse  {first:6.2f} s  ({first_cpu:.2f} s of CPU)")
-    print(f"  {peer / first:.1f} times as fast (target: 5); {peer_cpu / first_cpu:.1f} by CPU time")
-    print(f"  a second run, with nothing new {again:6.2f} s")
+    show(
+        "Python", f"ingest, {hours} granules of {paths[0].stat().st_size / 1e6:.1f} MB", first, "xarray", peer
+    )
+    show("Python", "  nothing new", again)
 
 
 def memory(root: Path, hours: int) -> None:
-    print("Peak memory of a process that ingests granules cut down to 40 by 40 cells")
     folder = root / "small"
     make_project(folder, 8 * hours, 40, 40)
     paths = sorted((folder / "granules").iterdir())
@@ -135,17 +125,15 @@ def memory(root: Path, hours: int) -> None:
         for path in paths[count:]:
             path.unlink(missing_ok=True)
         shutil.rmtree(folder / "warehouse", ignore_errors=True)
-        peak = subprocess.check_output([sys.executable, __file__, "--peak", folder], text=True)
-        print(f"  {count:6,} files  {peak.strip()} MB")
+        show(
+            "command",
+            f"ingest, {count:,} granules of 40 × 40 cells",
+            run_program(folder, LANDAUDIT, "ingest"),
+        )
 
 
 if __name__ == "__main__":
-    if sys.argv[1:2] == ["--peak"]:
-        ours(Path(sys.argv[2]))
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024)
-    else:
-        with tempfile.TemporaryDirectory() as scratch:
-            n_hours = int(sys.argv[1]) if len(sys.argv) > 1 else 744
-            # Memory first: a child's peak starts from its parent's, and xarray raises that.
-            memory(Path(scratch), n_hours)
-            speed(Path(scratch), n_hours)
+    with tempfile.TemporaryDirectory() as scratch:
+        n_hours = int(sys.argv[1]) if len(sys.argv) > 1 else 744
+        speed(Path(scratch), n_hours)
+        memory(Path(scratch), n_hours)

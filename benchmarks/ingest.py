@@ -7,12 +7,12 @@ import gzip
 import os
 import shutil
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import polars as pl
+from costs import measure, show
 
 from landaudit.flows.ingest import ingest
 from landaudit.flows.run import Run, console
@@ -48,19 +48,8 @@ def take_in(folder):
     assert not run.problems, run.problems
 
 
-def timed(work, before=lambda: None, repeats=3):
-    """The best wall-clock time, and that run's CPU time."""
-    times = []
-    for _ in range(repeats):
-        before()
-        wall, cpu = time.perf_counter(), time.process_time()
-        work()
-        times.append((time.perf_counter() - wall, time.process_time() - cpu))
-    return min(times)
-
-
-def show(label, seconds):
-    print(f"{label:<42}{seconds[0]:7.2f} s ({seconds[1]:.2f} s of CPU)")
+def with_pandas(base):
+    pd.read_csv(base, skiprows=2, na_values=[-9999]).to_parquet(base.parents[1] / "peer.parquet")
 
 
 def main(folder):
@@ -72,17 +61,16 @@ def main(folder):
     (folder / "sites.csv").write_text("site,latitude,longitude,utc_offset_hours\nUS-Tw3,38.12,-121.65,-8\n")
     base = folder / "base/AMF_US-Tw3_BASE_HH_5-5.csv"
     write_base(base, "2000-01-01", 7305 * 48)
-    peer = timed(lambda: pd.read_csv(base, skiprows=2, na_values=[-9999]).to_parquet(folder / "peer.parquet"))
-    ours = timed(lambda: take_in(folder), empty(folder))
-    show("20-year BASE file, pandas to Parquet", peer)
-    show("20-year BASE file, into the warehouse", ours)
-    print(f"{peer[0] / ours[0]:.1f} times as fast (target: 2)")
-    show("Rerun with nothing new", timed(lambda: take_in(folder)))
+    peer, _ = measure(with_pandas, base, repeats=3)
+    ours, _ = measure(take_in, folder, before=empty(folder), repeats=3)
+    show("Python", "ingest, a 20-year BASE file", ours, "pandas", peer)
+    show("Python", "  nothing new", measure(take_in, folder, repeats=3)[0])
     write_base(folder / "base/latest.csv", "2020-01-01", 48)
-    show("One more day", timed(lambda: take_in(folder), repeats=1))
+    show("Python", "  one more day", measure(take_in, folder)[0])
     towers = Path(shutil.copytree(DATA / "studies/towers", folder / "towers", copy_function=shutil.copyfile))
     towers.chmod(0o700)
-    show("The towers study, 5 million values", timed(lambda: take_in(towers), empty(towers)))
+    ours, _ = measure(take_in, towers, before=empty(towers), repeats=3)
+    show("Python", "ingest, the towers study of 5 million values", ours)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,22 @@
 """Ingest's time and peak memory as one synthetic file grows: python benchmarks/ingest_scale.py
 
-Each site has 11 years of hours in two variables. Every step runs in a process of its own.
+Each site has 11 years of hours in two variables.
 """
 
 import argparse
 import gzip
-import os
 import shutil
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import netCDF4
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
+from costs import LANDAUDIT, run_program, show
 
 N_HOURS = 96_432
 FIRST = np.datetime64("2010-01-01T01", "us")
-INGEST = """import sys
-from landaudit.flows.ingest import ingest
-from landaudit.flows.run import console, execute
-from landaudit.warehouse.project import load_project
-console.quiet = True
-sys.exit("".join(execute(load_project(sys.argv[1]), "ingest", [ingest]).problems) or None)"""
 
 
 def rows(sites, hours, revised=False):
@@ -81,16 +72,7 @@ def write_netcdf(path, n_sites, order, revised):
 
 
 def ingest(folder, label, n_values):
-    began = time.perf_counter()
-    child = subprocess.Popen([sys.executable, "-c", INGEST, folder])
-    _, status, usage = os.wait4(child.pid, 0)
-    assert status == 0
-    seconds, cpu = time.perf_counter() - began, usage.ru_utime + usage.ru_stime
-    print(
-        f"{label:<38}{n_values / 1e6:6.0f} M values {seconds:6.1f} s ({cpu:5.1f} s of CPU) "
-        f"{usage.ru_maxrss * 1024 / 1e9:5.2f} GB",
-        flush=True,
-    )
+    show("command", f"{label}, {n_values:,} values", run_program(folder, LANDAUDIT, "ingest"))
 
 
 def measure(folder, n_sites, kind, order, is_continued):
@@ -103,14 +85,14 @@ def measure(folder, n_sites, kind, order, is_continued):
     )
     path, n_values = folder / f"data/all.{kind}", 2 * n_sites * N_HOURS
     write(path, n_sites, order)
-    ingest(folder, f"{n_sites} sites, {kind}, by {order}", n_values)
+    ingest(folder, f"ingest, {kind} by {order}", n_values)
     if is_continued:
         if kind != "nc":
             day = rows(*np.divmod(np.arange(24 * n_sites), 24) + np.array([[0], [N_HOURS]]))
             day.write_parquet(folder / "data/latest.parquet")
             ingest(folder, "  one more day", 2 * len(day))
         write(path, n_sites, order, revised=True)
-        ingest(folder, "  again, an hour revised everywhere", n_values)
+        ingest(folder, "  an hour revised everywhere", n_values)
 
 
 if __name__ == "__main__":

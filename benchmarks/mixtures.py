@@ -5,12 +5,12 @@ study, and are left out unless LANDAUDIT_TEST_DATA is set.
 """
 
 import os
-import time
 import warnings
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from costs import measure, show
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.mixture import GaussianMixture
 
@@ -42,15 +42,6 @@ def sweep_by_bic(points):
     return min(fits, key=lambda fit: fit.bic(points))
 
 
-def timed(function, *arguments, repeats=1):
-    seconds = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        result = function(*arguments)
-        seconds.append(time.perf_counter() - began)
-    return result, float(np.median(seconds))
-
-
 def main():
     rng = np.random.default_rng(0)
     cases = {"synthetic": synthetic_pairs(HELD_OUT + max(SIZES), rng)}
@@ -58,23 +49,18 @@ def main():
         cases["towers"] = tower_pairs(Path(folder), rng)
     GaussianMixtureMML().fit(cases["synthetic"][:100])  # loads or compiles the kernels
 
-    print("data        points | scikit-learn: s   k  log score | landaudit: s   k  log score | speed-up")
     for name, points in cases.items():
         held_out = points[:HELD_OUT]
         for size in SIZES:
             training, repeats = points[HELD_OUT : HELD_OUT + size], 3 if size < 10_000 else 1
-            peer, peer_seconds = timed(sweep_by_bic, training, repeats=repeats)
-            ours, seconds = timed(GaussianMixtureMML().fit, training, repeats=repeats)
-            print(
-                f"{name:10}{size:8} | {peer_seconds:15.3f}{peer.n_components:4}{peer.score(held_out):11.3f} |"
-                f"{seconds:13.3f}{ours.n_components_:4}{ours.score(held_out):11.3f} |"
-                f"{peer_seconds / seconds:8.1f}"
-            )
+            peer_cost, peer = measure(sweep_by_bic, training, repeats=repeats)
+            cost, ours = measure(GaussianMixtureMML().fit, training, repeats=repeats)
+            scores = f"log score {ours.score(held_out):.3f} against {peer.score(held_out):.3f}"
+            show("Python", f"mixture, {size:,} {name} points", cost, "scikit-learn", peer_cost, scores)
 
     pixels = rng.gamma(3, 60, 1_000_000)
     for label, levels in (("mean and spread", ()), ("with three quantiles", (0.05, 0.5, 0.95))):
-        _, seconds = timed(summarise, ours.mixture_, pixels, levels)
-        print(f"a million pixels, {ours.n_components_} components, {label}: {seconds:.2f} s")
+        show("Python", f"a million pixels, {label}", measure(summarise, ours.mixture_, pixels, levels)[0])
 
 
 if __name__ == "__main__":

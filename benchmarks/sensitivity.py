@@ -6,17 +6,15 @@ volume of synthetic output, which takes 4 GB of scratch disk and a few minutes.
 
 import math
 import os
-import subprocess
 import sys
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
+from costs import LANDAUDIT, measure, run_program, show
 from SALib.analyze import morris
 from scipy import optimize, stats
 
@@ -49,16 +47,16 @@ multipliers = {capacities = ["uztwm", "uzfwm", "lztwm", "lzfsm", "lzfpm"]}
 """
 
 
-def timed(work: Callable[[], object]) -> tuple[float, object]:
-    start = time.perf_counter()
-    outcome = work()
-    return time.perf_counter() - start, outcome
-
-
 def analysis() -> None:
-    design = morris_design(ParameterSpace(BOUNDS))
-    outputs = np.sin(design.runs @ np.random.default_rng(0).normal(0, 0.2, (271, 90)))
-    problem = {"num_vars": 271, "names": list(BOUNDS), "bounds": list(BOUNDS.values())}
+    for n_parameters, n_outputs in ((20, 6), (len(BOUNDS), 90)):
+        beside_salib(dict(list(BOUNDS.items())[:n_parameters]), n_outputs)
+
+
+def beside_salib(bounds: dict[str, list[int]], n_outputs: int) -> None:
+    """40 trajectories and 1,000 bootstraps."""
+    design = morris_design(ParameterSpace(bounds))
+    outputs = np.sin(design.runs @ np.random.default_rng(0).normal(0, 0.2, (len(bounds), n_outputs)))
+    problem = {"num_vars": len(bounds), "names": list(bounds), "bounds": list(bounds.values())}
 
     def ours() -> np.ndarray:
         summary = summarise_effects(elementary_effects(design, outputs), design.space.groups)
@@ -69,11 +67,9 @@ def analysis() -> None:
         found = [morris.analyze(problem, design.runs, y.copy(), 1000, num_levels=100) for y in outputs.T]
         return np.transpose([one["mu_star"] for one in found])
 
-    (own, mine), (peer, reference) = timed(ours), timed(theirs)
-    print(
-        f"271 parameters, 40 trajectories, 90 metric-locations, 1,000 bootstraps: {own:.2f} s, SALib "
-        f"{peer:.1f} s, {peer / own:.0f} times as fast; μ* differs by {np.abs(mine - reference).max():.0e}"
-    )
+    (own, mine), (peer, reference) = measure(ours, repeats=2), measure(theirs)
+    work = f"Morris, {len(bounds)} parameters, {n_outputs} metric-locations"
+    show("Python", work, own, "SALib", peer, f"μ* differs by {np.abs(mine - reference).max():.0e}")
 
 
 def camels_days(basin: str) -> dict[str, np.ndarray]:
@@ -124,13 +120,10 @@ def likelihood() -> None:
         flows = simulate(weather, parameter_sets(drawn))["streamflow"][:, 0, SPIN_UP_DAYS:]
         cases += [(days["OBS_RUN"][SPIN_UP_DAYS:], flow) for flow in flows]
     maximise_likelihood(cases[0][0], cases[0][1][None])  # compiles
-    own, mine = timed(lambda: np.array([maximise_likelihood(o, s[None])[0][0] for o, s in cases]))
-    peer, reference = timed(lambda: np.array([best_of_slsqp(o, s) for o, s in cases]))
-    print(
-        f"Likelihood's maximum over {SCORED_DAYS} days: {1000 * own / len(cases):.0f} ms a run, "
-        f"200 SLSQP starts {peer / len(cases):.1f} s, {peer / own:.0f} times as fast; "
-        f"higher by {np.round(mine - reference, 2)}"
-    )
+    own, mine = measure(lambda: np.array([maximise_likelihood(o, s[None])[0][0] for o, s in cases]))
+    peer, reference = measure(lambda: np.array([best_of_slsqp(o, s) for o, s in cases]))
+    work = f"likelihood's maximum, {len(cases)} runs of {SCORED_DAYS:,} days"
+    show("Python", work, own, "SLSQP × 200", peer, f"higher by {np.round(mine - reference, 2)}")
 
 
 def write_camels_project(folder: Path) -> None:
@@ -146,27 +139,14 @@ def write_camels_project(folder: Path) -> None:
     (folder / "landaudit.toml").write_text(CAMELS_PROJECT)
 
 
-def analyze(folder: Path, name: str) -> tuple[float, float]:
-    """Seconds and peak GB of the whole command."""
-    command = [
-        Path(sys.executable).with_name("landaudit"),
-        "sensitivity",
-        "analyze",
-        name,
-        "--project",
-        folder,
-    ]
-    start, process = time.perf_counter(), subprocess.Popen(command)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("the analysis failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+def analyze(folder: Path, name: str, work: str) -> None:
+    show("command", f"sensitivity, {work}", run_program(folder, LANDAUDIT, "sensitivity", "analyze", name))
 
 
 def camels() -> None:
     with TemporaryDirectory() as folder:
         write_camels_project(Path(folder))
-        print(f"The CAMELS study, from files to stored result: {analyze(Path(folder), 'minam')[0]:.0f} s")
+        analyze(Path(folder), "minam", "SAC-SMA on a CAMELS basin")
 
 
 def write_paper_sized_project(folder: Path, trajectories: int = 40) -> None:
@@ -197,8 +177,7 @@ def write_paper_sized_project(folder: Path, trajectories: int = 40) -> None:
 def memory() -> None:
     with TemporaryDirectory() as folder:
         write_paper_sized_project(Path(folder))
-        seconds, peak = analyze(Path(folder), "paper")
-    print(f"10,880 runs × 15 locations × 6 years in one Parquet file: {peak:.2f} GB at peak, {seconds:.0f} s")
+        analyze(Path(folder), "paper", "10,880 runs × 15 locations × 6 years")
 
 
 if __name__ == "__main__":

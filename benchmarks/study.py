@@ -3,26 +3,22 @@
     python benchmarks/study.py scan towers           # real, from LANDAUDIT_TEST_DATA
     python benchmarks/study.py small network         # synthetic and hourly: 12 sites × 3 years, 99 × 11
     python benchmarks/study.py network --sites 990
+    python benchmarks/study.py network --paper
 
 Times are wall-clock. A command's include Prefect's start-up, and a flow's are its stages' in the first run.
 Python, SQL and the dashboard are timed on a state that nothing has read yet, with their libraries loaded.
-Memory is the peak sum over a process and its children.
 """
 
 import argparse
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
-from functools import partial
 from pathlib import Path
 
 import pandas as pd
 import polars as pl
-import psutil
+from costs import LANDAUDIT, Cost, dashboard_server, measure, run_program, show, watching
 from network import write_network
 
 from landaudit.analysis.comparison import compare
@@ -31,7 +27,6 @@ from landaudit.warehouse import Warehouse
 sys.path.append(str(Path(__file__).parents[1] / "tests" / "dashboard"))
 from driver import PAGES, await_page, chromium, open_page, serving
 
-LANDAUDIT = Path(sys.executable).with_name("landaudit")
 QUERIES = {
     "coverage": "from coverage",
     "efficiencies": "from efficiencies",
@@ -41,48 +36,21 @@ QUERIES = {
     "sensitivities": "from sensitivities",
     "conditionals": "from conditionals",
     "one station's series": "from series where site = (select min(site) from sites) and dataset = '{model}'",
-    "pairs by month": "select month, avg(model_nats) from pairs where model = '{model}' group by all",
 }
-
-
-def show(interface: str, label: str, seconds: float, peak: float | None = None) -> None:
-    memory = f"{peak / 1e9:6.2f} GB" if peak else ""
-    print(f"  {interface:<10}{label:<30}{seconds:8.2f} s {memory}", flush=True)
-
-
-def watch(folder: Path, interface: str, label: str, *command: str | Path) -> dict[float, int]:
-    """Run and time a program. Returns its memory by the time of day."""
-    began, memory = time.perf_counter(), {}
-    with tempfile.TemporaryFile("w+") as log:
-        process = psutil.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=log)
-        while process.poll() is None:
-            with suppress(psutil.Error):
-                memory[time.time()] = sum(p.memory_info().rss for p in [process, *process.children(True)])
-            with suppress(psutil.TimeoutExpired):
-                process.wait(0.1)
-        if process.returncode not in (0, 3, 4):  # the last two are verdicts
-            log.seek(0)
-            sys.exit(log.read())
-    show(interface, label, time.perf_counter() - began, max(memory.values()))
-    return memory
+PAIRS_BY_MONTH = "select month, avg(model_nats) from pairs where model = ? group by all"
 
 
 def run(folder: Path, label: str) -> None:
-    memory = watch(folder, "command", label, LANDAUDIT, "run")
+    cost = run_program(folder, LANDAUDIT, "run")
+    show("command", label, cost)
     query = """select stage, seconds, epoch(started) from stages join runs using (run_id)
         where run_id = (select max(run_id) from runs)"""
     elapsed = 0.0
     for stage, seconds, started in Warehouse(folder).sql(query).iter_rows():
-        during = [size for at, size in memory.items() if 0 <= at - started - elapsed <= seconds]
+        during = [size for at, size in cost.samples.items() if 0 <= at - started - elapsed <= seconds]
         elapsed += seconds
         if seconds > 0.1:
-            show("flow", f"  {stage}", seconds, max(during, default=0))
-
-
-def timed(interface: str, label: str, work) -> None:
-    began = time.perf_counter()
-    work()
-    show(interface, label, time.perf_counter() - began)
+            show("flow", f"  {stage}", Cost(seconds, max(during, default=0)))
 
 
 def pairs_by_month_in_pandas(folder: Path, model: str) -> None:
@@ -101,16 +69,25 @@ def time_questions(folder: Path) -> None:
     commands += [["report", "--output", "report.html"]]
     commands += [condition] * bool(len(warehouse.sql("from conditionals where target = 'latent_heat'")))
     for arguments in commands:
-        watch(folder, "command", arguments[0], LANDAUDIT, *arguments)
-    timed("Python", "compare", lambda: compare(warehouse.snapshot(), warehouse.project, old, new))
+        show("command", arguments[0], run_program(folder, LANDAUDIT, *arguments))
+    show("Python", "compare", measure(compare, warehouse.snapshot(), warehouse.project, old, new)[0])
     for label, query in QUERIES.items():
-        timed("SQL", label, partial(warehouse.sql, query.format(model=old)))
-    timed("peer", "the last in pandas", partial(pairs_by_month_in_pandas, folder, old))
+        show("SQL", label, measure(warehouse.sql, query.format(model=old))[0])
+    ours, _ = measure(warehouse.sql, PAIRS_BY_MONTH, [old])
+    show("SQL", "pairs by month", ours, "pandas", measure(pairs_by_month_in_pandas, folder, old)[0])
+
+
+def time_pages(folder: Path) -> None:
     with serving(folder) as address, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1366, "height": 800})
-        timed("dashboard", "first visit", lambda: (page.goto(address), await_page(page, PAGES[0])))
-        for title in [*PAGES[1:], PAGES[0]]:
-            timed("dashboard", title, partial(open_page, page, title))
+        page, server = browser.new_page(viewport={"width": 1366, "height": 800}), dashboard_server()
+        with watching(server) as cost:
+            page.goto(address)
+            await_page(page, PAGES[0])
+        show("dashboard", PAGES[0], cost)
+        for title in PAGES[1:]:
+            with watching(server) as cost:
+                open_page(page, title)
+            show("dashboard", title, cost)
 
 
 def hold_back_last_day(folder: Path) -> dict[Path, pl.DataFrame]:
@@ -129,10 +106,10 @@ def hold_back_last_day(folder: Path) -> dict[Path, pl.DataFrame]:
     return later
 
 
-def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
+def time_study(name: str, folder: Path, options: argparse.Namespace) -> None:
     print(name, flush=True)
     if name == "demo":
-        watch(folder, "command", "demo", LANDAUDIT, "demo", ".")
+        show("command", "demo", run_program(folder, LANDAUDIT, "demo", "."))
         return
     if name in ("small", "network"):
         size = (12, 3) if name == "small" else (options.sites, options.years)
@@ -142,11 +119,18 @@ def measure(name: str, folder: Path, options: argparse.Namespace) -> None:
             shutil.copyfile(file, folder / file.name)
         later = hold_back_last_day(folder)
     run(folder, "first run")
+    if options.paper:
+        toml = folder / "landaudit.toml"
+        toml.write_text(
+            toml.read_text().replace("[benchmark]", '[benchmark]\nmethods = ["held-out", "paper"]')
+        )
+        run(folder, "with method paper added")
     run(folder, "nothing new")
     for path, rows in later.items():
         rows.write_parquet(path)
     run(folder, "one more day")
     time_questions(folder)
+    time_pages(folder)
 
 
 if __name__ == "__main__":
@@ -155,9 +139,10 @@ if __name__ == "__main__":
     parser.add_argument("--sites", type=int, default=99)
     parser.add_argument("--years", type=int, default=11)
     parser.add_argument("--seed", type=int, default=7, help="of the synthetic studies; tuning used 1")
+    parser.add_argument("--paper", action="store_true", help="add method `paper` after the first run")
     parser.add_argument("--keep", type=Path, help="a new folder in which to leave the projects")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         for study in options.studies:
             (folder := (options.keep or Path(scratch)) / study).mkdir(parents=True)
-            measure(study, folder, options)
+            time_study(study, folder, options)

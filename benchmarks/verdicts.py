@@ -1,18 +1,18 @@
-"""Time a comparison and a version's trends on synthetic scores: 5 million hourly rows a version.
+"""Time a comparison and a version's trends on synthetic scores at 50 hourly stations.
 
 No other tool gives such verdicts, so the yardstick is what a user would write: join the two versions' rows in
 pandas, take the metrics by station, and bootstrap them with SciPy.
 
-    python benchmarks/verdicts.py [STEPS_PER_STATION]
+    python benchmarks/verdicts.py [STEPS_PER_STATION ...]
 """
 
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from costs import measure, show
 from scipy import stats
 
 from landaudit.analysis.comparison import compare
@@ -24,8 +24,6 @@ from landaudit.warehouse.tables.inputs import SITES
 from landaudit.warehouse.writer import open_writer
 
 N_SITES = 50
-N_STEPS = int(sys.argv[1]) if len(sys.argv) > 1 else 100_000
-VERSIONS = {"old": (N_SITES, N_STEPS), "new": (N_SITES, N_STEPS - 48), "fewer-stations": (40, N_STEPS)}
 
 
 def station_rows(model, site, n_steps):
@@ -41,8 +39,9 @@ def station_rows(model, site, n_steps):
     return PAIRS.conform(pl.DataFrame(values).with_columns(**names, month=month, is_forward=False))
 
 
-def build(folder):
-    models = "".join(f'[models.{name}]\npath = "-"\nforcing = "weather"\n' for name in VERSIONS)
+def build(folder, n_steps):
+    versions = {"old": (N_SITES, n_steps), "new": (N_SITES, n_steps - 48), "fewer-stations": (40, n_steps)}
+    models = "".join(f'[models.{name}]\npath = "-"\nforcing = "weather"\n' for name in versions)
     (folder / "landaudit.toml").write_text(
         f'[benchmark]\nstep = "1h"\n[forcing.weather]\npath = "-"\n{models}'
     )
@@ -51,8 +50,8 @@ def build(folder):
         writer.append(
             SITES, pl.DataFrame({"site": [f"S{n:02}" for n in range(N_SITES)], "land_cover": "GRA"})
         )
-        for model, (n_sites, n_steps) in VERSIONS.items():
-            rows = pl.concat([station_rows(model, site, n_steps) for site in range(n_sites)])
+        for model, (n_sites, length) in versions.items():
+            rows = pl.concat([station_rows(model, site, length) for site in range(n_sites)])
             writer.append(PAIRS, rows)
             writer.append(MONTHLY_SCORES, by_month(rows))
         writer.commit()
@@ -70,25 +69,18 @@ def by_hand(warehouse):
     return [stats.bootstrap([change], np.mean, rng=0).confidence_interval for change in changes]
 
 
-def main():
-    with tempfile.TemporaryDirectory() as folder:
-        warehouse = build(Path(folder))
-        state = warehouse.snapshot(), warehouse.project
-        cases = {
-            "pandas and SciPy, four metrics": lambda: by_hand(warehouse),
-            "verdict": lambda: compare(*state, "old", "new", where=False),
-            "verdict and breakdown": lambda: compare(*state, "old", "new"),
-            "the same, scored again on 40 stations": lambda: compare(*state, "old", "fewer-stations"),
-            "trends and the search for a loss": lambda: follow_trends.fn(*state, "new", "latent_heat", False),
-        }
-        yardstick = None
-        for name, case in cases.items():
-            began, used = time.perf_counter(), time.process_time()
-            case()
-            seconds, cpu = time.perf_counter() - began, time.process_time() - used
-            yardstick = yardstick or seconds
-            print(f"{name:40} {seconds:6.2f} s {cpu:6.2f} CPU s {yardstick / seconds:6.1f} times as fast")
+def time_verdicts(folder, n_steps):
+    warehouse = build(folder, n_steps)
+    state, size = (warehouse.snapshot(), warehouse.project), f"{N_SITES * n_steps:,} steps"
+    peer, _ = measure(by_hand, warehouse)
+    ours, _ = measure(lambda: compare(*state, "old", "new", where=False))
+    show("Python", f"verdict, {size}", ours, "pandas, SciPy", peer)
+    show("Python", "  with its breakdown", measure(compare, *state, "old", "new")[0])
+    show("Python", "  scored again on 40 stations", measure(compare, *state, "old", "fewer-stations")[0])
+    show("Python", f"trends, {size}", measure(follow_trends.fn, *state, "new", "latent_heat", False)[0])
 
 
 if __name__ == "__main__":
-    main()
+    for steps in map(int, sys.argv[1:] or [100_000, 10_000]):
+        with tempfile.TemporaryDirectory() as scratch:
+            time_verdicts(Path(scratch), steps)
