@@ -55,7 +55,6 @@ class Cluster:
 
         for future in a_few_ahead(submit, calls, self.slots):
             yield self._result(future, task.name).open()
-        self._root.delete_folder(worker.SCRATCH)
 
     def close(self) -> None:
         self._stack.close()

@@ -84,7 +84,7 @@ def execute(
     project: Project, command: str, stages: Sequence[Stage], *, retrain: bool = False, wait_seconds: float = 0
 ) -> Run:
     """Carry out `stages`. One that raises leaves nothing behind, and the others still run."""
-    with open_writer(project, wait_seconds) as writer, open_workers(project, writer) as workers:
+    with open_writer(project, wait_seconds) as writer, open_workers(project, writer.root) as workers:
         run = Run(project, writer, retrain, workers)
         record = {"command": command, "started": datetime.now(UTC), "code_version": version("landaudit")}
         planned = [{"run_id": writer.run_id, "stage": s.__name__, "status": "planned"} for s in stages]

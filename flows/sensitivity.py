@@ -14,7 +14,7 @@ import numpy as np
 import polars as pl
 
 from ..lib.sensitivity.design import Design
-from ..tasks.runtime import flow
+from ..tasks.runtime import CORES, flow
 from ..tasks.sensitivity import design_files
 from ..tasks.sensitivity.analysis import Rows, analyse, sobol_rows
 from ..tasks.sensitivity.command import command_version, output_paths, run_command
@@ -187,12 +187,12 @@ def _score(run: Run, plan: Plan, outputs: Outputs, calibrate: bool) -> dict[str,
     scoring = Scoring(likelihood_sites(run.warehouse, plan, sites) if calibrate else None)
     description = f"Screening {plan.name}" if calibrate else f"Sobol indices of {plan.name}"
     by_target: dict[str, Scores] = defaultdict(Scores)
-    n_outlets = int(bool(plan.keys.outlet))
+    n_outlets, is_local = int(bool(plan.keys.outlet)), plan.kind == "outside"
     for group in (sites[:n_outlets], sites[n_outlets:]):
-        size = min(len(group) // run.slots, _SITES_PER_TASK) or 1
+        size = min(len(group) // (CORES if is_local else run.slots), _SITES_PER_TASK) or 1
         batches = [group[start : start + size] for start in range(0, len(group), size)]
         calls = [(run.warehouse, plan, outputs, batch, scoring) for batch in batches]
-        for found in run.map(score_outputs, calls, description, local=plan.kind == "outside"):
+        for found in run.map(score_outputs, calls, description, local=is_local):
             for target, scores in found.items():
                 by_target[target].extend(scores)
         scoring = replace(scoring, outlet_classes={t: its.outlet_classes for t, its in by_target.items()})

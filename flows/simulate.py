@@ -5,6 +5,8 @@ from typing import Any
 
 import polars as pl
 
+from ..tasks.batches import site_batches
+from ..tasks.runtime import CORES
 from ..warehouse.errors import InputError
 from ..warehouse.parameters import parameters_version
 from ..warehouse.reader import Snapshot
@@ -17,7 +19,6 @@ STAGE = "simulate"
 METHOD_VERSION = 1
 _SOURCE = "sac-sma"
 _STEPS_SECONDS = (3600, 10_800, 86_400)
-_SITES_PER_TASK = {3600: 8, 10_800: 24, 86_400: 128}
 _ROWS_PER_COMMIT = 1_000_000
 
 
@@ -73,8 +74,7 @@ def _simulate_version(run: Run, name: str, provenance: dict[str, Any], before: S
         changed_from = _forcing_changes(warehouse, model.forcing, before.provenance["forcing_version"])
         sites = [site for site in sites if site in changed_from]
 
-    at_once = _SITES_PER_TASK[step]
-    batches = [sites[start : start + at_once] for start in range(0, len(sites), at_once)]
+    batches = site_batches(warehouse, sites, [model.forcing], WEATHER, slots=CORES)
     calls = [
         (warehouse, model.forcing, step, {s: parameters[s] for s in batch if s in parameters}, changed_from)
         for batch in batches

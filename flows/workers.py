@@ -7,9 +7,9 @@ from typing import Any, Protocol
 
 from ..tasks import runtime
 from ..tasks.runtime import CORES, prefect
-from ..warehouse import Snapshot
 from ..warehouse.errors import UsageError
 from ..warehouse.project import Project
+from ..warehouse.root import Root
 
 Call = tuple[Any, ...]
 
@@ -21,14 +21,14 @@ class Workers(Protocol):
     def map(self, task: Any, calls: Sequence[Call]) -> Iterator[Any]: ...
 
 
-def open_workers(project: Project, snapshot: Snapshot) -> AbstractContextManager[Workers]:
+def open_workers(project: Project, root: Root) -> AbstractContextManager[Workers]:
     if project.dask is None:
         return nullcontext(Threads())
     try:
         from .cluster import Cluster
     except ModuleNotFoundError as error:
         raise UsageError(f"The key `dask` needs landaudit's extra `[dask]`: {error}.") from None
-    return closing(Cluster(project.dask, snapshot.root))
+    return closing(Cluster(project.dask, root))
 
 
 class Parcel:

@@ -1,5 +1,6 @@
 """The three kinds of experiment through the stage and the commands, on synthetic basins and stations."""
 
+import socket
 import sys
 
 import numpy as np
@@ -391,3 +392,14 @@ def test_classes_of_another_scheme_withhold_the_emulator_and_fail_no_run(tmp_pat
     status, reason = Warehouse(tmp_path).sql("select status, reason from sensitivity_experiments").row(0)
     assert status == "withheld"
     assert "vegetation_class 19 is not a land class" in reason
+
+
+def test_an_outside_model_is_screened_without_the_cluster(analysed, tmp_path):
+    design("basin", project=basin(tmp_path, 'outputs = "out.csv"\n'))
+    cluster(tmp_path).write_csv(tmp_path / "out.csv")
+    toml = tmp_path / "landaudit.toml"
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        toml.write_text(f'dask = "tcp://127.0.0.1:{silent.getsockname()[1]}"{toml.read_text()}')
+        assert run_stages(tmp_path, "ingest", "sensitivity").problems == []
+    assert_frame_equal(Warehouse(tmp_path).sql(RESULT), analysed.sql(RESULT))
