@@ -7,10 +7,9 @@ from ..lib.benchmark.intervals import independent_units, jackknife
 from ..lib.monitoring.verdict import sum_by
 from .shared_steps import SharedSteps, month_numbers, site_numbers
 
-DIMENSIONS = ("site", "land_cover", "season", "weather", "extremes")
-
+_DIMENSIONS = ("site", "land_cover", "season", "weather", "extremes")
 _SEASONS = ("winter", "spring", "summer", "autumn")
-_ORDER = (*_SEASONS, "wet", "dry", "lowest tenth", "middle", "highest tenth")
+PART_ORDER = (*_SEASONS, "wet", "dry", "lowest tenth", "middle", "highest tenth")
 _MEANS = ("nats", "anomaly_nats", "old_error", "new_error")
 _CHANGES = ("change_nats", "anomaly_change_nats", "rmse_change")
 
@@ -37,15 +36,17 @@ def break_down(shared: SharedSteps, sites: pl.DataFrame) -> pl.DataFrame:
         season=_season(),
         nats=pl.col("new_model_nats") - pl.col("old_model_nats"),
         anomaly_nats=pl.col("new_anomaly_nats") - pl.col("old_anomaly_nats"),
-        old_error=_squared_error("old"),
-        new_error=_squared_error("new"),
+        old_error=squared_error("old"),
+        new_error=squared_error("new"),
     )
     by_condition = shared.over_sample(_BY_CONDITION)
     rows = []
-    for dimension in DIMENSIONS:
+    for dimension in _DIMENSIONS:
         blocks = (by_block if dimension in by_block.columns else by_condition).drop_nulls(dimension)
         parts = {str(part): its for (part,), its in blocks.partition_by(dimension, as_dict=True).items()}
-        for part in sorted(parts, key=lambda name: (_ORDER.index(name) if name in _ORDER else -1, name)):
+        for part in sorted(
+            parts, key=lambda name: (PART_ORDER.index(name) if name in PART_ORDER else -1, name)
+        ):
             rows.append({"dimension": dimension, "part": part, **_changes(parts[part])})
     return pl.DataFrame(rows)
 
@@ -56,7 +57,8 @@ def _season() -> pl.Expr:
     return quarter.replace_strict(dict(enumerate(_SEASONS)), return_dtype=pl.String)
 
 
-def _squared_error(side: str) -> pl.Expr:
+def squared_error(side: str) -> pl.Expr:
+    """The mean squared error in each of `SharedSteps.blocks`, of the `old` or the `new` version."""
     squares = pl.col(f"{side}_observed_squared") + pl.col(f"{side}_simulated_squared")
     return (squares - 2 * pl.col(f"{side}_cross")).clip(0)
 

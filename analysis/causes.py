@@ -10,6 +10,7 @@ from typing import NamedTuple
 from ..warehouse import Snapshot
 from ..warehouse.parameters import parameters_version
 from ..warehouse.project import Project
+from .wording import listed
 
 FACTORS = ("forcing", "parameters", "structure")
 
@@ -60,7 +61,7 @@ class Lineage:
         if way[-1] != new:
             return Cause("not separable", self._what_would_settle(old, new, way[-1]))
         steps = tuple(Step(self.differences(a, b)[0], a, b) for a, b in pairwise(way))
-        note = f"They differ in {_listed(factors)}, which are separated through {_listed(way[1:-1])}."
+        note = f"They differ in {listed(factors)}, which are separated through {listed(way[1:-1])}."
         return Cause("several", note, steps)
 
     def _furthest(self, way: list[str], goal: str, scored: Collection[str]) -> list[str]:
@@ -83,11 +84,11 @@ class Lineage:
         if goal.parameters is None and "parameters" in inputs:
             names[-1] = f"the parameters of {new!r}"
         runs = [f"with {names[0]}", *(f"again with {name} as well" for name in names[1:])]
-        note = f"They differ in {_listed(self.differences(old, new))}."
+        note = f"They differ in {listed(self.differences(old, new))}."
         advice = f"To separate these, run the code of {reached!r} {', and '.join(runs)}"
         if not self._is_unlabelled(old, new):
             return f"{note} {advice}."
-        known = _listed(self.differences(old, new)[:-1])
+        known = listed(self.differences(old, new)[:-1])
         return (
             f"They differ in {known}, and without `structure` labels they may differ in code too. "
             f"If the code is the same, give both one label. {advice}, and label the two alike."
@@ -101,7 +102,3 @@ class Lineage:
         verb = "differ" if factor == "parameters" else "differs"
         is_named = before and after and before != after
         return f"{factor} {verb}: {after!r} in place of {before!r}" if is_named else f"{factor} can differ"
-
-
-def _listed(words: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(words[:-1]), words[-1]]))

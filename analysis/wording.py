@@ -14,6 +14,10 @@ METRIC_LABELS = {
 }
 
 
+def listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
 def unit_of(metric: str, target: str) -> str:
     if metric.endswith("information"):
         return "nats"

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
+from ..analysis.deciding import PART_COLUMNS, deciding_score
 from ..analysis.wording import METRIC_LABELS, unit_of
 from ..warehouse import Snapshot
 from .terminal import grouped, say, show_table
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
 Row = Mapping[str, Any]
 
 _STYLES = {"better": "bold green", "worse": "bold red", "mixed": "bold yellow"}
-_CHANGES = ("steps", "information", "anomaly information", "RMSE")
+_CHANGES = {"change_nats": "information", "anomaly_change_nats": "anomaly information", "rmse_change": "RMSE"}
 
 
 def show_verdicts(snapshot: Snapshot) -> None:
@@ -62,9 +63,10 @@ def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: i
             if row[name]:
                 say(f"Change in the information offered by {inputs}: {_estimate(row, name)} nats")
         say()
-        _show_metrics(comparison.metrics.filter(target=target), row)
+        metrics = comparison.metrics.filter(target=target)
+        _show_metrics(metrics, row)
         if len(parts := comparison.parts.filter(target=target)):
-            _show_stations(parts.filter(dimension="site"), sites, n_stations)
+            _show_stations(parts.filter(dimension="site"), sites, n_stations, deciding_score(metrics))
             _show_parts(parts.filter(pl.col("dimension") != "site"))
 
 
@@ -85,26 +87,26 @@ def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:
     show_table(["", "", *headings], cells)
 
 
-def _show_stations(parts: pl.DataFrame, sites: pl.DataFrame, n_stations: int) -> None:
-    placed = parts.join(sites, left_on="part", right_on="site", how="left")
-    rows = placed.sort("anomaly_change_nats", "part", nulls_last=True).to_dicts()
-    lost = sum((row["anomaly_change_nats"] or 0) < 0 for row in rows)
-    title = f"Anomaly information fell at {lost} of {len(rows)} stations"
+def _show_stations(parts: pl.DataFrame, sites: pl.DataFrame, n_stations: int, score: str) -> None:
+    placed, column = parts.join(sites, left_on="part", right_on="site", how="left"), PART_COLUMNS[score]
+    rows = placed.sort(column, "part", descending=[score == "rmse", False], nulls_last=True).to_dicts()
+    # Information moves even where the output did not, so the RMSE does the counting.
+    risen = (parts["rmse_change"] > 0).sum()
+    title = f"The RMSE rose at {risen} of {len(rows)} stations. The worst by {_CHANGES[column]} come first"
     if len(rows) > 2 * n_stations:
         title += "; these are the two ends (--stations N lists more)"
         rows = rows[:n_stations] + rows[-n_stations:]
     cells = [[row["part"], row["latitude"], row["longitude"], *_changes(row)] for row in rows]
-    show_table(["site", "latitude", "longitude", *_CHANGES], cells, title)
+    show_table(["site", "latitude", "longitude", "steps", *_CHANGES.values()], cells, title)
 
 
 def _show_parts(parts: pl.DataFrame) -> None:
     cells = [[row["dimension"].replace("_", " "), row["part"], *_changes(row)] for row in parts.to_dicts()]
-    show_table(["by", "", *_CHANGES], cells, "Where else: changes [95%, each by itself]")
+    show_table(["by", "", "steps", *_CHANGES.values()], cells, "Where else: changes [95%, each by itself]")
 
 
 def _changes(row: Row) -> list[Any]:
-    names = ("change_nats", "anomaly_change_nats", "rmse_change")
-    return [row["n"], *(_estimate(row, name) for name in names)]
+    return [row["n"], *(_estimate(row, name) for name in _CHANGES)]
 
 
 def _number(value: float | None, sign: str = "") -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
@@ -80,10 +80,6 @@ def title(variable: str) -> str:
 def in_prose(target: str) -> str:
     """A target's name within a sentence."""
     return title(target).lower().replace(", ", " at ")
-
-
-def listed(names: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
 
 
 def typeset(sentence: str) -> str:

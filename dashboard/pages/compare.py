@@ -4,7 +4,9 @@ from typing import Any
 
 import polars as pl
 
+from ...analysis.breakdown import PART_ORDER
 from ...analysis.comparison import Comparison
+from ...analysis.deciding import PART_COLUMNS, deciding_score
 from ...analysis.wording import METRIC_LABELS
 from .. import markup, words
 from ..canvas import Canvas, Page
@@ -14,7 +16,7 @@ from ..figures.maps import station_map
 from ..figures.style import GAIN, GREY, LOSS
 from ..store import Store, in_order, named, target_options
 from .hotspots import draw_hotspots
-from .overview import deciding_test, verdict_sentence
+from .overview import verdict_sentence
 
 Row = dict[str, Any]
 
@@ -24,18 +26,7 @@ _DIMENSIONS = {
     "season": ("By season", "Seasons follow each station's hemisphere."),
     "conditions": ("By conditions", "Wet and dry steps, and the station's extremes."),
 }
-_PART_COLUMNS = {"model_nats": "change_nats", "anomaly_nats": "anomaly_change_nats", "rmse": "rmse_change"}
-_FOLLOWS = {
-    "information": "model_nats",
-    "anomaly_information": "anomaly_nats",
-    "absolute_bias": "rmse",
-    "ubrmse": "rmse",
-    "anomaly_correlation": "anomaly_nats",
-}
-"""For each test, the nearest score that can be broken down."""
 _QUICKLY_READ = 1_000_000
-_SEASONS = ("winter", "spring", "summer", "autumn")
-_PART_ORDER = (*_SEASONS, "wet", "dry", "lowest tenth", "middle", "highest tenth")
 _CHANGE = "Change in information (nats)"
 
 
@@ -60,9 +51,9 @@ def draw(canvas: Canvas, store: Store) -> None:
 def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: str) -> None:
     row = comparison.verdicts.filter(target=target).row(0, named=True)
     metrics = in_order(comparison.metrics.filter(target=target), "metric", METRIC_LABELS)
-    parts = in_order(comparison.parts.filter(target=target).sort("part"), "part", _PART_ORDER)
-    deciding = _FOLLOWS.get((deciding_test(metrics) or {}).get("metric", ""))
-    score = canvas.choose("measure", "Break down by", words.quantity_options(*_PART_COLUMNS), deciding)
+    parts = in_order(comparison.parts.filter(target=target).sort("part"), "part", PART_ORDER)
+    deciding = deciding_score(metrics)
+    score = canvas.choose("measure", "Break down by", words.quantity_options(*PART_COLUMNS), deciding)
     reason = words.typeset(row["reason"] or "")
     canvas.html(markup.banner(_TONES.get(row["verdict"], "plain"), verdict_sentence(row), reason))
     if row["n"] and not row["is_identical"]:
@@ -132,7 +123,7 @@ def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame, s
         meaning = f"The stations that {'gain' if is_better else 'lose'} most, each with its month."
         with canvas.card("Where it lies", meaning):
             draw_hotspots(canvas, store, new, old, target, score, of_gains=is_better)
-        values = parts.select(site="part", value=_PART_COLUMNS[score])
+        values = parts.select(site="part", value=PART_COLUMNS[score])
         if parts.is_empty():
             with canvas.card("By station, land cover and season", "No run stores these for this pair."):
                 address = {"against": old, "version": new, "target": target, "parts": "yes"}
@@ -144,7 +135,7 @@ def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame, s
 
 
 def _changes(rows: pl.DataFrame, score: str = "model_nats") -> Estimates:
-    column, (rise, fall) = _PART_COLUMNS[score], (LOSS, GAIN) if score == "rmse" else (GAIN, LOSS)
+    column, (rise, fall) = PART_COLUMNS[score], (LOSS, GAIN) if score == "rmse" else (GAIN, LOSS)
     ends = rows[f"{column}_low", f"{column}_high"].fill_null(0).rows()
     return Estimates(
         "Change", rows, column, [rise if low > 0 else fall if high < 0 else GREY for low, high in ends]

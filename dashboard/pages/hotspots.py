@@ -4,14 +4,13 @@ from datetime import date
 
 import polars as pl
 
+from ...analysis.breakdown import squared_error
+from ...analysis.shared_steps import SIDES, SharedSteps
 from .. import markup, words
 from ..canvas import Canvas
 from ..store import Store
 
 _SHOWN = 6
-_MONTHLY = """select site, month, sum(n)::bigint as n, {} as score
-    from monthly_scores where model = ? and target = ? group by site, month having score is not null"""
-_RMSE = """sqrt(greatest(sum(n * (observed_squared + simulated_squared - 2 * "cross")) / sum(n), 0))"""
 
 
 def draw_hotspots(
@@ -26,17 +25,23 @@ def draw_hotspots(
     of_gains: bool = False,
 ) -> None:
     """List the stations that weigh most in a loss. `score` is `rmse`, or nats from `monthly_scores`."""
-    changes = _month_changes(store, model, old, target, score, since)
-    if changes.is_empty():
+    key = (model, old, target, score, since)
+    with canvas.working():
+        months = store.recall(("months", *key), lambda: _paired_months(store, *key))
+    if months.is_empty():
         canvas.note("No month can be compared like for like.")
         return
     sign = -1 if of_gains != (score == "rmse") else 1
-    weight = sign * pl.col("n") * pl.col("change")
-    stations = changes.group_by("site").agg(
-        weight=weight.sum(),
-        mean=(pl.col("n") * pl.col("change")).sum() / pl.col("n").sum(),
-        month=pl.col("month").get(weight.arg_min()),
-        peak=pl.col("change").get(weight.arg_min()),
+    n, before, after = pl.col("n"), pl.col("old"), pl.col("new")
+    power = 0.5 if score == "rmse" else 1  # from squared errors
+    change = after**power - before**power
+    mean = (n.dot(after) / n.sum()) ** power - (n.dot(before) / n.sum()) ** power
+    heaviest = (sign * n * change).arg_min()
+    stations = months.group_by("site").agg(
+        weight=sign * n.sum() * mean,
+        mean=mean,
+        month=pl.col("month").get(heaviest),
+        peak=change.get(heaviest),
     )
     shown = stations.sort("weight", "site").head(_SHOWN).sort(sign * pl.col("mean"), "site")
     names = dict(store.sql("select site, nullif(name, site) from sites").iter_rows())
@@ -57,17 +62,16 @@ def draw_hotspots(
     canvas.html(markup.table(headings, (cells(*row) for row in shown.drop("weight").rows())))
 
 
-def _month_changes(
+def _paired_months(
     store: Store, model: str, old: str | None, target: str, score: str, since: date
 ) -> pl.DataFrame:
-    """By station and month, the score less that of `old`, or less its own at that time of earlier years."""
-    query = _MONTHLY.format(_RMSE if score == "rmse" else f"sum(n * {score}) / sum(n)")
-    own = store.sql(query, model, target).with_columns(season=pl.col("month").dt.month())
+    """By station and month, the `new` score and the `old`: without that version, its own of earlier years."""
+    with store.snapshot.connect("pairs monthly_scores sites") as connection:
+        shared = SharedSteps(connection, old or model, model, target, store.project.benchmark.step_seconds)
+        scores = {side: squared_error(side) if score == "rmse" else f"{side}_{score}" for side in SIDES}
+        months = shared.blocks.select("site", "month", "n", **scores).drop_nulls()
     if old is None:
-        usual = own.filter(pl.col("month") < since).group_by("site", "season").agg(pl.mean("score"))
-        both = own.join(usual, on=["site", "season"])
-    else:
-        # Equal counts, so that a month is compared only where both versions cover it alike.
-        both = own.join(store.sql(query, old, target), on=["site", "month", "n"])
-    changes = both.with_columns(change=pl.col("score") - pl.col("score_right"))
-    return changes.filter(pl.col("month") >= since).sort("month")
+        months = months.with_columns(season=pl.col("month").dt.month())
+        usual = months.filter(pl.col("month") < since).group_by("site", "season").agg(pl.mean("old"))
+        months = months.drop("old").join(usual, on=["site", "season"], maintain_order="left")
+    return months.filter(pl.col("month") >= since)

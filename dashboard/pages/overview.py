@@ -6,10 +6,11 @@ from typing import Any
 import polars as pl
 from markupsafe import Markup
 
-from ...analysis.wording import METRIC_LABELS
+from ...analysis.deciding import deciding_test
+from ...analysis.wording import METRIC_LABELS, listed
 from .. import markup, words
 from ..canvas import Canvas, Page
-from ..store import Store, in_order, target_options
+from ..store import Store, target_options
 
 Row = dict[str, Any]
 
@@ -68,14 +69,6 @@ def verdict_sentence(row: Row) -> str:
     return (
         f"{row['model']} {_VERDICT_WORDS[row['verdict']]} {row['baseline']}. {_cause_sentence(row)}".strip()
     )
-
-
-def deciding_test(tests: pl.DataFrame) -> Row | None:
-    """The first of a verdict's tests that counts; a loss comes before a gain."""
-    counted = in_order(tests.drop_nulls("outcome"), "metric", METRIC_LABELS).sort(
-        "outcome", descending=True, maintain_order=True
-    )
-    return counted.row(0, named=True) if len(counted) else None
 
 
 def _cause_sentence(row: Row) -> str:
@@ -173,9 +166,7 @@ def _verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tupl
     for row in rows:
         targets.setdefault(row["verdict"], []).append(words.in_prose(row["target"]))
     model, baseline = rows[0]["model"], rows[0]["baseline"]
-    sentences = [
-        f"It {_VERDICT_WORDS[v]} {baseline} for {words.listed(names)}." for v, names in targets.items()
-    ]
+    sentences = [f"It {_VERDICT_WORDS[v]} {baseline} for {listed(names)}." for v, names in targets.items()]
     sentences += dict.fromkeys(map(_cause_sentence, rows))
     return (
         markup.join([markup.chip(model, store.look(model)), *map(markup.state, targets)]),

@@ -6,6 +6,7 @@ import plotly.graph_objects as go
 import polars as pl
 from markupsafe import Markup
 
+from ...analysis.wording import listed
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars
@@ -113,14 +114,12 @@ def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
                 )
     if names := [model for model, is_unresolved in zip(models, unresolved, strict=True) if is_unresolved]:
         canvas.note(
-            f"Structure is not resolved for {words.listed(names)}: no regression beats the model by more "
+            f"Structure is not resolved for {listed(names)}: no regression beats the model by more "
             "than its interval. The bound is too loose to tell, which does not make the structure perfect."
         )
     unbounded = rows.filter(pl.col("parameter_share").is_null()).drop_nulls("structure_share")
     if names := unbounded["model"].to_list():
-        canvas.note(
-            f"The parameters have no bound for {words.listed(names)}, so their share counts as structure."
-        )
+        canvas.note(f"The parameters have no bound for {listed(names)}, so their share counts as structure.")
 
 
 def _budget(store: Store, rows: pl.DataFrame) -> list[Estimates]:
