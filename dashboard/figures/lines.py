@@ -35,25 +35,30 @@ def curves(
             traces[-1]["error_y"] = whiskers(line.rows, line.column, line.look.colour)
         elif f"{line.column}_low" in line.rows.columns:
             bands.append(band(line, x))
+        traces += lone_points(line, x)
     return figure([*bands, *traces, *extra], x_title, y_title, **layout)
 
 
 def trace(line: Curve, x: str) -> Trace:
-    values = line.rows[line.column].cast(pl.Float64).to_numpy()
-    known = np.pad(np.isfinite(values), 1)
-    is_lone = known[1:-1] & ~known[:-2] & ~known[2:]  # a line cannot show these
-    sizes = 6 if len(values) <= _FEW else 4 * is_lone.astype(np.int8)
     return {
         "type": "scatter",
         "name": text(line.name),
         "legendgroup": text(line.name),
         "x": line.rows[x].to_list(),
-        "y": values,
-        "mode": "lines+markers" if np.any(sizes) else "lines",
-        "marker": {"size": sizes, "line": {"width": 0}, "opacity": 1},
+        "y": line.rows[line.column].cast(pl.Float64).to_numpy(),
+        "mode": "lines+markers" if len(line.rows) <= _FEW else "lines",
         "line": {"color": line.look.colour, "dash": line.look.dash, "width": line.width},
         "yhoverformat": ".3~r",
     }
+
+
+def lone_points(line: Curve, x: str) -> list[Trace]:
+    """Dots for the values that a line cannot show. On its own trace, every value would get one to draw."""
+    known = pl.col(line.column).cast(pl.Float64).is_finite().fill_null(False)
+    rows = line.rows.filter(known & ~known.shift(1, fill_value=False) & ~known.shift(-1, fill_value=False))
+    dots = {"name": "", "mode": "markers", "marker": {"size": 4, "color": line.look.colour}}
+    silent = {"showlegend": False, "hoverinfo": "skip"}
+    return [trace(line._replace(rows=rows), x) | dots | silent] if len(rows) else []
 
 
 def band(line: Curve, x: str, opacity: float = 0.13) -> Trace:

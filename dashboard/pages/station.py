@@ -11,7 +11,7 @@ from ...warehouse.errors import InputError
 from ...warehouse.pairing import DAY, read_steps
 from .. import markup, words
 from ..canvas import Canvas
-from ..figures.lines import Curve, thin, trace
+from ..figures.lines import Curve, lone_points, thin, trace
 from ..figures.style import GREY, INK, LOSS, Look, Trace, faded, figure, shading, text
 from ..store import Store, named
 
@@ -168,13 +168,11 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
     for rank, line in enumerate(lines):
         rows = line.rows.filter(shown)
         rows = rows[thin(rows[line.column].cast(pl.Float64).to_numpy())]
-        spelt = rows.with_columns(pl.col("time").dt.to_string("%F %R"))
         # Dashes along a jagged line are slow to draw, and cannot be seen.
         is_dense = len(rows) > 800 and line.column in _BENCHMARKS
-        drawn: Trace = trace(line._replace(rows=spelt), "time") | {"legendrank": len(lines) - rank}
-        if is_dense:
-            drawn["line"] |= {"dash": "solid", "color": faded(GREY, 0.75 - 0.35 * rank)}
-        traces.append(drawn)
+        look = Look(faded(GREY, 0.75 - 0.35 * rank)) if is_dense else line.look
+        drawn = line._replace(rows=rows.with_columns(pl.col("time").dt.to_string("%F %R")), look=look)
+        traces += [trace(drawn, "time") | {"legendrank": len(lines) - rank}, *lone_points(drawn, "time")]
     if len(flagged := flagged.filter(shown)):
         traces.append(_flags(flagged, *_near(traces)))
     axis: dict[str, Any] = {

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landaudit.dashboard.figures import bars
-from landaudit.dashboard.figures.lines import Curve, band, thin
+from landaudit.dashboard.figures.lines import Curve, band, curves, thin
 from landaudit.dashboard.figures.maps import station_map
 from landaudit.dashboard.figures.style import GREY, Look, version_look
 
@@ -34,6 +34,12 @@ def test_a_band_does_not_bridge_a_missing_month():
     months = [date(2020, month, 1) for month in range(1, 6)]
     rows = pl.DataFrame({"month": months, "v_low": [1, 2, None, 4, 5], "v_high": [6, 7, None, 8, 9]})
     assert band(Curve("a", rows, "v", Look(GREY)), "month")["y"] == [1, 2, 7, 6, None, 4, 5, 9, 8, None]
+
+
+def test_only_values_between_gaps_get_a_dot():
+    rows = pl.DataFrame({"x": range(20), "v": [1, None, 2, 3, np.nan, 4, None, *range(13)]}, strict=False)
+    line, dots = curves([Curve("a", rows, "v", Look(GREY))], "x", "", "").data
+    assert line.mode == "lines" and (dots.x, list(dots.y)) == ((0, 5), [1, 4])
 
 
 def test_a_waterfall_starts_each_step_where_the_last_ended():
