@@ -35,7 +35,10 @@ def serve(
     project: ProjectOption = HERE,
 ) -> None:
     """Run the schedules, a Prefect server and the dashboard until stopped."""
+    from ...dashboard.gate import login_for
+
     folder = load_project(project).folder
+    login_for(host)  # the dashboard would refuse only once the schedules had begun
     state = folder / ".landaudit"
     state.mkdir(mode=0o700, exist_ok=True)
     (state / ".gitignore").write_text("*\n")

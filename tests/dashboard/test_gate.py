@@ -80,8 +80,9 @@ def test_only_loopback_does_without_a_login(monkeypatch):
     assert login_for("0.0.0.0") == LOGIN
 
 
-def test_the_command_refuses_an_open_address(tmp_path, monkeypatch):
+@pytest.mark.parametrize("command", ["dashboard", "serve"])
+def test_the_command_refuses_an_open_address(tmp_path, monkeypatch, command):
     monkeypatch.delenv(LOGIN_VARIABLE, raising=False)
     (tmp_path / "landaudit.toml").touch()
-    done = landaudit("dashboard", "--host", "0.0.0.0", "--project", tmp_path)
+    done = landaudit(command, "--host", "0.0.0.0", "--project", tmp_path)
     assert done.returncode == 2 and LOGIN_VARIABLE in done.stderr
