@@ -18,11 +18,11 @@ from ..sources.base import Context, Delivery, File, reader_for, service_for
 from ..sources.layers import LAYERS
 from ..sources.spill import ahead
 from .ledger import Entry, Ledger, checksum, find_files, lies_at, retire
-from .reading import Reading, replacing
+from .reading import Reading
 from .review import QualityReview
 from .sites import SiteBook
 
-READING_VERSION = 1
+READING_VERSION = 2
 """Raise this when a reader or a check changes its answers, so that stored data is read and checked again."""
 
 _BATCH_ROWS = 2_000_000
@@ -186,7 +186,7 @@ class Intake:
             )
             entry.bytes = None
         else:
-            frames = delivery.frames() if reading.is_gridded else replacing(delivery.frames(), entry, sites)
+            frames = reading.replacing(delivery.frames(), entry, sites)
             if delivery.pieces:
                 _note(entry, delivery)
                 self._store_large(entry, frames, sites)

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
+import numpy as np
 import polars as pl
 
 from ...warehouse.errors import InputError
@@ -76,6 +78,38 @@ class Reading:
             return replace(delivery, series=series, parameters=None), sorted(sites)
         return replace(delivery, series=None, parameters=_checked_parameters(rows)), sorted(sites)
 
+    def replacing(
+        self, frames: Iterable[pl.DataFrame], entry: Entry, sites: list[str]
+    ) -> Iterator[pl.DataFrame]:
+        """Stretch a file's series over the spans that `entry` had, and at the end note the new ones there.
+
+        The same content under other settings, such as another clock, then leaves nothing of its old reading.
+        A grid on one clock has one span for all its sites.
+        """
+        is_shared = self.is_gridded and getattr(self.context.section, "clock", None) != "local-standard"
+        earlier = None
+        if entry.spans and sites:
+            its = (entry.sites or sites) * 2
+            times = np.repeat(entry.spans, len(its) // len(entry.spans)).astype(np.int64)
+            earlier = pl.DataFrame({"site": its, "time": times}, {"site": pl.String, "time": pl.Int64})
+        spans: dict[str, tuple[Any, Any]] = {}
+        time, coming = pl.col("time").to_physical(), set(sites)
+        for rows in frames:
+            if is_shared or len(sites) == 1:
+                spans[sites[0]] = rows["time"].to_physical().min(), rows["time"].to_physical().max()
+            else:
+                found = rows.group_by("site").agg(first=time.min(), last=time.max())
+                spans |= {site: (first, last) for site, first, last in found.iter_rows()}
+            if earlier is None:
+                yield rows
+                continue
+            coming.difference_update(rows["site"].unique())
+            is_due = ~earlier["site"].is_in(list(coming))
+            due, earlier = earlier.filter(is_due), earlier.filter(~is_due)
+            yield pl.concat([rows, as_delivered(due, variable=rows[0, "variable"], interval_seconds=0)])
+        entry.sites = None if is_shared else sites
+        entry.spans = [float(spans[site][end]) for end in (0, 1) for site in sorted(spans)] or None
+
     def _read(self, path: Path) -> Delivery:
         with unpacked(path, [*self.reader.PATTERNS, *self.site_patterns]) as files:
             if not is_zip(path):
@@ -99,35 +133,6 @@ class Reading:
             yield _as_configured(as_delivered(rows), self.context.keys, self.context.role)
         if is_empty:
             raise InputError("it holds no values")
-
-
-def replacing(frames: Iterable[pl.DataFrame], entry: Entry, sites: list[str]) -> Iterator[pl.DataFrame]:
-    """Stretch a file's series over the spans that `entry` had, and at the end note the new ones there.
-
-    The same content under other settings, such as another clock, then leaves nothing of its old reading.
-    """
-    earlier = pl.DataFrame(
-        {"site": (entry.sites or []) * 2 if entry.spans else [], "time": entry.spans or []},
-        {"site": pl.String, "time": pl.Float64},
-    )
-    spans: dict[str, tuple[float, float]] = {}
-    time, coming = pl.col("time").to_physical(), set(sites)
-    ends = {"first": time.min(), "last": time.max()}
-    for rows in frames:
-        found = (
-            rows.select(site=pl.lit(sites[0]), **ends)
-            if len(sites) == 1
-            else rows.group_by("site").agg(**ends)
-        )
-        spans |= {site: (float(first), float(last)) for site, first, last in found.iter_rows()}
-        coming -= spans.keys()
-        if len(earlier):
-            is_due = ~earlier["site"].is_in(list(coming))
-            due, earlier = earlier.filter(is_due).cast({"time": pl.Int64}), earlier.filter(~is_due)
-            yield pl.concat([rows, as_delivered(due, variable=rows[0, "variable"], interval_seconds=0)])
-        else:
-            yield rows
-    entry.sites, entry.spans = sites, [spans[site][end] for end in (0, 1) for site in sorted(spans)] or None
 
 
 def has_values(rows: pl.DataFrame) -> bool:

@@ -43,6 +43,37 @@ def test_a_new_model_needs_only_keys(tmp_path):
     )
 
 
+def test_granules_that_are_read_anew_leave_nothing_of_their_old_reading(tmp_path):
+    for hour in (3, 6):
+        content = netcdf({**AXES, "time": hours([hour]), "precipitation": field(hour, "mm")})
+        (tmp_path / f"{hour}.nc").write_bytes(content)
+
+    def stored(stamp):
+        (tmp_path / "sites.csv").write_text("site,latitude,longitude\na,36.2,-97.7\nb,36.3,-97.7\n")
+        keys = f'path = "*.nc"\nstep = "3h"\nstamp = "{stamp}"'
+        (tmp_path / "landaudit.toml").write_text(f'[sites]\npath = "sites.csv"\n[forcing.rain]\n{keys}')
+        assert not run_stages(tmp_path, "ingest").problems
+        return (
+            Warehouse(tmp_path)
+            .sql("select site, strftime(time, '%H:%M'), value from series order by all")
+            .rows()
+        )
+
+    assert len(stored("end")) == 4
+    assert stored("middle") == [(site, *row) for site in "ab" for row in (("04:30", 3), ("07:30", 6))]
+
+
+@pytest.mark.parametrize("bounds", [True, False])
+def test_a_calendar_without_leap_days_leaves_29_february_empty(bounds):
+    time = {"time": hours([24, 48, 72], "2012-02-27", calendar="noleap", bounds="tb")}
+    time |= {"tb": (("time", "two"), [[0.0, 24], [24, 48], [48, 72]])} if bounds else {}
+    content = netcdf({**AXES, **time, "latent_heat": field(1, "W m-2", steps=3)})
+    delivery = deliver(content, "netcdf", **{} if bounds else {"stamp": "end"})
+    assert stamps(delivery, "latent_heat") == [
+        (f"2012-{day} 00:00", 86400) for day in ("02-28", "02-29", "03-02")
+    ]
+
+
 def test_precipitation_follows_its_unit_as_an_amount_or_a_rate():
     keys = {"columns": {"precipitation": "Rainf"}, "stamp": "end", "step": "1h", "role": "forcing"}
     for value, unit, expected in [(2.0, "kg m-2", 2.0), (0.0005, "kg m-2 s-1", 1.8)]:
@@ -76,6 +107,14 @@ def test_what_cannot_be_told_is_asked_for(keys, message):
     content = netcdf({**AXES, "time": hours([1]), "SM": layered(PROFILE, "m3 m-3"), **fields})
     with pytest.raises(InputError, match=message):
         deliver(content, "netcdf", **{k: v for k, v in {"stamp": "end", "step": "1h", **keys}.items() if v})
+
+
+def test_all_that_is_lacking_is_asked_for_at_once():
+    content = netcdf({**AXES, "time": hours([1]), "SM": layered(PROFILE, ""), "Qle": field(1, "")})
+    with pytest.raises(
+        InputError, match=r"stamp = .*step = .*latent_heat = .*layer_bottoms_cm.*soil_moisture = "
+    ):
+        deliver(content, "netcdf", columns={"latent_heat": "Qle", "soil_moisture": "SM"})
 
 
 def test_a_file_that_follows_cf_needs_no_keys():

@@ -142,7 +142,7 @@ FILES = Table(
         Column("notes", "text", "What else its reader had to say"),
         Column("n_values", "bigint", "Values that it held"),
         Column("sites", "text[]", "Stations that it covers; null for a grid"),
-        Column("spans", "double[]", "Its first time at each of `sites`, then its last, in microseconds"),
+        Column("spans", "double[]", "Its first time at each of `sites` or of a grid, then its last, in µs"),
         Column("bytes", "bigint", "Its size"),
         Column("modified_ns", "bigint", "Its modification time, in nanoseconds since 1970"),
         Column("checksum", "text", "Hash of its content; null for a grid or a very large file"),
