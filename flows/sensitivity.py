@@ -22,10 +22,11 @@ from ..tasks.sensitivity.design_files import SobolDesign, sobol_design
 from ..tasks.sensitivity.plan import Outputs, Plan, plans
 from ..tasks.sensitivity.scores import Scores, Scoring, likelihood_sites, score_outputs
 from ..warehouse.errors import InputError, LandauditError
+from ..warehouse.pairing import observation_sources
 from ..warehouse.parameters import parameters_version
 from ..warehouse.project import load_project
 from ..warehouse.project.sensitivity import SCREENED_TARGETS
-from ..warehouse.results import DataVersions, Result, StoredResult, current_results
+from ..warehouse.results import DataVersions, Result, StoredResult, current_results, fingerprint
 from ..warehouse.tables.sensitivity import EXPERIMENTS, SELECTION, SOBOL
 from ..warehouse.variables import WEATHER
 from .ingest import ingest
@@ -34,7 +35,7 @@ from .run import Run, execute
 from .simulate import model_provenance
 
 STAGE = "sensitivity"
-METHOD_VERSION = 2
+METHOD_VERSION = 3
 EMULATOR_TOLERANCE = 0.05
 """The share of its data that must be new or revised before an emulator is trained again."""
 _SITES_PER_TASK = 16
@@ -67,11 +68,14 @@ def _provenance(run: Run, plan: Plan) -> dict[str, Any]:
     project, keys = run.project, plan.keys
     provenance: dict[str, Any] = {
         "method": METHOD_VERSION,
-        "settings": keys.model_dump(exclude_defaults=True),
+        "settings": keys.model_dump(exclude_unset=True),
         "step_seconds": plan.step_seconds,
     }
     observed = [*(keys.targets or SCREENED_TARGETS), "nitrogen"]
     reads = dict.fromkeys(project.observations, observed)
+    clocks = run.warehouse.sql("select site, utc_offset_hours from sites order by site").rows()
+    gauges = [observation_sources(run.warehouse, project, variable) for variable in observed]
+    provenance["sites"] = fingerprint([clocks, gauges if plan.kind != "emulator" else None])
     if plan.kind == "emulator":
         model = project.models[plan.model]
         reads = {plan.model: observed, model.forcing: list(WEATHER)}

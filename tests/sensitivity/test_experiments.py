@@ -394,6 +394,22 @@ def test_classes_of_another_scheme_withhold_the_emulator_and_fail_no_run(tmp_pat
     assert "vegetation_class 19 is not a land class" in reason
 
 
+def test_a_gauge_taken_out_of_the_sites_is_missed(tmp_path):
+    assert delivered(tmp_path).problems == []
+    (tmp_path / "sites.csv").write_text("site,latitude,longitude\nslope,39,-76.1\n")
+    (problem,) = run_stages(tmp_path, "ingest", "sensitivity").problems
+    assert "the outlet 'outlet' has no observed streamflow" in problem
+
+
+def test_dropping_the_default_chain_of_recessions_screens_again(tmp_path):
+    section = """[models.sac]\nrun = "sac-sma"\nforcing = "weather"
+        [sensitivity.all]\nmodel = "sac"\ntrajectories = 2\nsobol_samples = 0\ntargets = ["streamflow"]\n"""
+    for keys, name in (("", "uzk+lzsk+lzpk"), ("ordered = []", "uzk")):
+        stations(tmp_path, section + keys, count=1)
+        assert run_stages(tmp_path, "ingest", "sensitivity").problems == []
+        assert name in Warehouse(tmp_path).sql("from sensitivities")["parameter"]
+
+
 def test_an_outside_model_is_screened_without_the_cluster(analysed, tmp_path):
     design("basin", project=basin(tmp_path, 'outputs = "out.csv"\n'))
     cluster(tmp_path).write_csv(tmp_path / "out.csv")
