@@ -12,7 +12,7 @@ import numpy as np
 from .climatology import fit_cycle, harmonics
 from .intervals import Estimate
 from .panel import Excerpt, Panel, time_folds
-from .scaling import Bounds, Ranks
+from .scaling import Bounds, Ranks, centre_and_spread
 
 Subset = frozenset[str]
 
@@ -138,8 +138,7 @@ def _across_stations(
 
 
 def _standardised(x: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
-    centre, spread = x[rows].mean(0, dtype=np.float64), x[rows].std(0, dtype=np.float64)
-    spread[spread <= 1e-6 * np.abs(centre)] = np.inf
+    centre, spread = centre_and_spread(x[rows])
     return ((x - centre) / spread).astype(np.float32)
 
 

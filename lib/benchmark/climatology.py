@@ -9,10 +9,10 @@ _N_HARMONICS = 3
 
 def harmonics(local_seconds: np.ndarray, step_seconds: int) -> np.ndarray:
     """The basis: a constant first, then annual waves, each times the daily waves where steps resolve them."""
-    annual = _waves(local_seconds, YEAR)
+    annual = _basis(local_seconds, YEAR)
     if step_seconds >= DAY:
         return annual
-    return (annual[:, :, None] * _waves(local_seconds, DAY)[:, None, :]).reshape(len(annual), -1)
+    return (annual[:, :, None] * _basis(local_seconds, DAY)[:, None, :]).reshape(len(annual), -1)
 
 
 def fit_cycle(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -24,7 +24,18 @@ def fit_cycle(basis: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.linalg.solve(exact.T @ exact + np.diag(2e-3 * len(basis) * roughness), exact.T @ values)
 
 
-def _waves(local_seconds: np.ndarray, period: float) -> np.ndarray:
+def in_season(climatology: np.ndarray, local_seconds: np.ndarray) -> np.ndarray:
+    """Interpolate values that hold at the middles of equal parts of the year, such as months."""
+    middles = (np.arange(len(climatology)) + 0.5) / len(climatology)
+    return np.interp(local_seconds % YEAR / YEAR, middles, climatology, period=1)
+
+
+def waves(local_seconds: np.ndarray, period: float, count: int) -> list[np.ndarray]:
+    """The sine and cosine of each of the first `count` harmonics."""
     angle = (2 * np.pi * (local_seconds % period) / period).astype(np.float32)
-    waves = (wave(k * angle) for k in range(1, _N_HARMONICS + 1) for wave in (np.sin, np.cos))
-    return np.column_stack([np.ones_like(angle), *waves])
+    return [wave(k * angle) for k in range(1, count + 1) for wave in (np.sin, np.cos)]
+
+
+def _basis(local_seconds: np.ndarray, period: float) -> np.ndarray:
+    constant = np.ones(len(local_seconds), np.float32)
+    return np.column_stack([constant, *waves(local_seconds, period, _N_HARMONICS)])

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 import numba
 import numpy as np
 
+from .climatology import in_season, waves
 from .station import DAY, YEAR, Station
 
 MEMORY_DAYS = 730
@@ -32,15 +33,14 @@ def transferable_inputs(
     """Weather and parameters for a regression across stations, and how many leading columns vary in time.
 
     The calendar means something else at every station, and pressure names a station by its height, so
-    both stay out. Twelve monthly values are interpolated between the middles of the months.
+    both stay out.
     """
-    month = station.local_seconds[rows] % YEAR / YEAR * 12
     weather = {name: values for name, values in station.weather.items() if name != "pressure"}
     varying = _weather(station, weather or station.weather, rows)
     constant = []
     for values in parameters.values():
-        if len(values) == 12:
-            varying.append(np.interp(month, np.arange(12) + 0.5, values, period=12)[:, None])
+        if len(values) > 1:
+            varying.append(in_season(values, station.local_seconds[rows])[:, None])
         else:
             constant.append(np.broadcast_to(values, (len(rows), 1)))
     inputs = np.hstack([*varying, *constant], dtype=np.float32)
@@ -73,8 +73,7 @@ def _weather(station: Station, weather: Mapping[str, np.ndarray], rows: np.ndarr
 
 def _clock(local_seconds: np.ndarray, step_seconds: int) -> np.ndarray:
     periods = (YEAR,) if step_seconds >= DAY else (YEAR, DAY)
-    angles = [(2 * np.pi * (local_seconds % period) / period).astype(np.float32) for period in periods]
-    return np.column_stack([wave(angle) for angle in angles for wave in (np.sin, np.cos)])
+    return np.column_stack([wave for period in periods for wave in waves(local_seconds, period, 1)])
 
 
 def _demand(weather: Mapping[str, np.ndarray], length: int) -> np.ndarray:

@@ -11,7 +11,7 @@ from scipy.special import entr
 from .climatology import fit_cycle, harmonics
 from .folds import FEWEST_SITES
 from .intervals import independent_units, jackknife
-from .scoring import bin_numbers
+from .scoring import bin_numbers, numbered
 from .skill import MOMENTS
 from .split import split
 from .station import months
@@ -138,24 +138,15 @@ def _moments(values: np.ndarray, basis: np.ndarray) -> list[float]:
     return [m.mean() for z, y in (values.T, anomalies.T) for m in (z, y, z * z, y * y, z * y)]
 
 
-def _numbered(columns: Sequence[np.ndarray]) -> np.ndarray:
-    """Number the distinct rows of `columns` from 0, in order."""
-    numbers = np.zeros(len(columns[0]), int)
-    for column in columns:
-        ranks = np.unique(column, return_inverse=True)[1]
-        numbers = np.unique(numbers * len(ranks) + ranks, return_inverse=True)[1]
-    return numbers
-
-
 def _add_up(columns: Sequence[np.ndarray], n: np.ndarray) -> tuple[list[np.ndarray], np.ndarray]:
     """The distinct rows of `columns`, and the sum of `n` over each."""
-    numbers = _numbered(columns)
+    numbers = numbered(columns)
     firsts = np.unique(numbers, return_index=True)[1]
     return [column[firsts] for column in columns], np.bincount(numbers, n).astype(int)
 
 
 def _entropy_terms(cells: Cells, bins: Sequence[np.ndarray]) -> tuple[float, np.ndarray]:
     """−Σ n ln n over the histogram of `bins`, and how much of it goes with each unit that is left out."""
-    (unit, cell), own = _add_up([cells.unit, _numbered(bins)], cells.n)
+    (unit, cell), own = _add_up([cells.unit, numbered(bins)], cells.n)
     total = np.bincount(cell, own)
     return entr(total).sum(), np.bincount(unit, entr(total[cell]) - entr(total[cell] - own))

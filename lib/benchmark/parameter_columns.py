@@ -1,13 +1,15 @@
 """A parameter set as one regression input for each parameter, and the group that each belongs to."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
+from ..physics.classes import expand_classes
+from .climatology import in_season
 from .pooled import Parameters
 from .scaling import Bounds
-from .station import YEAR
 
 # The first group with a match wins. Short names must be whole words.
 _GROUPS = {
@@ -34,19 +36,24 @@ def parameter_group(name: str) -> str:
     return "other"
 
 
+def as_regression_inputs(by_site: Mapping[str, Parameters]) -> dict[str, Parameters]:
+    """Classes become their properties, and `name_q1` … `name_q4` one climatology.
+
+    Class numbers have no order for a regression to follow. Those of another scheme have to stay as they are.
+    """
+    with suppress(ValueError):
+        by_site = {site: expand_classes(its) for site, its in by_site.items()}
+    return {site: _join_quarters(dict(its)) for site, its in by_site.items()}
+
+
 def parameter_columns(stations: Sequence[tuple[Parameters, np.ndarray]]) -> tuple[list[str], np.ndarray]:
     """Names, and values at the times (local seconds) of each station's parameters, one after another.
 
-    Climatologies hold at the middle of each month, or of each quarter for `name_q1` … `name_q4`, and are
-    interpolated. An unknown value takes the mean.
+    An unknown value takes the mean.
     """
-    blocks = []
-    for parameters, local_seconds in stations:
-        named, season = _join_quarters(dict(parameters)), local_seconds % YEAR / YEAR
-        columns = [np.interp(season, (np.arange(len(v)) + 0.5) / len(v), v, period=1) for v in named.values()]
-        blocks.append(np.column_stack(columns).astype(np.float32))
-    values = np.vstack(blocks)
-    return list(named), Bounds.of(values)(values)
+    blocks = [np.column_stack([in_season(v, seconds) for v in its.values()]) for its, seconds in stations]
+    values = np.vstack(blocks, dtype=np.float32)
+    return list(stations[0][0]), Bounds.of(values)(values)
 
 
 def _join_quarters(parameters: dict[str, np.ndarray]) -> dict[str, np.ndarray]:

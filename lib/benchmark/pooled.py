@@ -16,7 +16,7 @@ from .scaling import Bounds, Ranks, Ridge
 from .station import Station, spread
 
 Parameters = Mapping[str, np.ndarray]
-"""A station's parameters by name: one value, or twelve monthly ones."""
+"""A station's parameters by name: one value, or a climatology by month or by quarter."""
 
 _SAMPLE_ROWS = 16_000
 _FEWEST_ROWS_A_SITE = 60

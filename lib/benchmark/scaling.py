@@ -64,6 +64,12 @@ class Ranks:
         return (np.interp(rank, _LEVELS, self.quantiles) + beyond).astype(np.float32)
 
 
+def centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of each column. A constant one gets an infinite spread, and so standard scores of zero."""
+    centre, spread = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
+    return centre, np.where(spread <= 1e-6 * np.abs(centre), np.inf, spread)
+
+
 @dataclass(frozen=True, eq=False)
 class Ridge:
     weights: np.ndarray
@@ -73,8 +79,7 @@ class Ridge:
     @classmethod
     def fit(cls, x: np.ndarray, target: np.ndarray, penalty: float | np.ndarray) -> "Ridge":
         """`penalty` is per row and on standardised inputs, so it means the same for any size of data."""
-        centre, spread = x.mean(0, dtype=np.float64), x.std(0, dtype=np.float64)
-        spread[spread <= 1e-6 * np.abs(centre)] = np.inf
+        centre, spread = centre_and_spread(x)
         standard = (x - centre) / spread
         normal = standard.T @ standard + penalty * len(x) * np.eye(len(centre))
         weights = np.linalg.solve(normal, standard.T @ (target - target.mean())) / spread

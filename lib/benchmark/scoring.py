@@ -1,5 +1,6 @@
 """Information: the mean over rows of ln p(z | ŷ) − ln p(z), by histograms made without the row's group."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
@@ -195,13 +196,18 @@ def _best_blend(probabilities: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
+def numbered(columns: Sequence[np.ndarray]) -> np.ndarray:
+    """Number the distinct rows of `columns` from 0, in order."""
+    numbers = np.zeros(len(columns[0]), int)
+    for column in columns:
+        ranks = np.unique(column, return_inverse=True)[1]
+        numbers = np.unique(numbers * len(ranks) + ranks, return_inverse=True)[1]
+    return numbers
+
+
 def plug_in_entropy(*bins: np.ndarray) -> float:
     """The joint entropy of bin numbers, from their raw frequencies."""
-    cells = np.zeros(len(bins[0]), np.int64)
-    for numbers in bins:
-        distinct, ranks = np.unique(numbers, return_inverse=True)
-        cells = cells * len(distinct) + ranks
-    frequencies = np.unique(cells, return_counts=True)[1] / len(cells)
+    frequencies = np.bincount(numbered(bins)) / len(bins[0])
     return float(-frequencies @ np.log(frequencies))
 
 

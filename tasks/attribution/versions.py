@@ -1,12 +1,12 @@
 """The task that gives the rows of `input_information` and `ladder` for the versions of one study."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
+from ...analysis.comparison import estimate_columns
 from ...lib.benchmark.attribution import Contribution, forcing_contributions, parameter_contributions
 from ...lib.benchmark.folds import sketch
 from ...lib.benchmark.intervals import Estimate
@@ -15,7 +15,6 @@ from ...lib.benchmark.panel import Excerpt, Panel, sampled_rows
 from ...lib.benchmark.parameter_columns import parameter_columns, parameter_group
 from ...lib.benchmark.parameter_efficiency import efficiency
 from ...lib.benchmark.pooled import Parameters
-from ...lib.physics.classes import expand_classes
 from ...warehouse import Snapshot
 from ...warehouse.project import Project
 from ...warehouse.schema import Table
@@ -97,8 +96,6 @@ def _parameters(panel: Panel, parameters: Mapping[str, Parameters]) -> list[_Inp
     if not known or not panel.holds_out_sites:
         return []
     parameters = {site: {n: v for n, v in its.items() if n in known} for site, its in parameters.items()}
-    with suppress(ValueError):  # classes of another scheme stay numbers, as they are in the benchmark
-        parameters = {site: expand_classes(its) for site, its in parameters.items()}
     names, values = parameter_columns([(parameters[s.name], s.local_seconds) for s in panel.stations])
     members = {("parameter", name): [name] for name in names}
     for name in names:
@@ -135,5 +132,4 @@ def _contests(ladder: Ladder, simulated: list[np.ndarray]) -> Iterator[Row]:
 
 
 def _ends(name: str, estimate: Estimate, index: int = 0) -> dict[str, float]:
-    ends = (float(np.ravel(values)[index]) for values in estimate[:3])
-    return dict(zip((name, f"{name}_low", f"{name}_high"), ends, strict=True))
+    return estimate_columns(name, (float(np.ravel(values)[index]) for values in estimate))

@@ -8,6 +8,7 @@ import numpy as np
 
 from ...lib.benchmark.folds import site_groups
 from ...lib.benchmark.inputs import MEMORY_DAYS
+from ...lib.benchmark.parameter_columns import as_regression_inputs
 from ...lib.benchmark.pooled import Parameters
 from ...lib.benchmark.station import Station
 from ...warehouse import Snapshot
@@ -80,10 +81,10 @@ class Study:
         return site_groups(stations, {site: (latitude, longitude) for site, latitude, longitude in rows})
 
     def parameters(self, dataset: str | None) -> dict[str, Parameters]:
-        """A parameter set at every site, NaN where it has none."""
+        """A parameter set at every site, as the regressions take it; NaN where it has none."""
         known = read_parameters(self.snapshot, dataset) if dataset else {}
         unknown = {name: values * np.nan for name, values in next(iter(known.values()), {}).items()}
-        return {site: known.get(site, unknown) for site in self.sites}
+        return as_regression_inputs({site: known.get(site, unknown) for site in self.sites})
 
     def _weather_since(self, memory_days: int) -> datetime | None:
         return self.since and self.since - timedelta(days=memory_days)

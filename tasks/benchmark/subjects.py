@@ -9,7 +9,7 @@ from ...warehouse.project import Project
 from ...warehouse.results import DataVersions, fingerprint
 from ...warehouse.variables import TARGETS, WEATHER
 
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 """Raise this with any change to the held-out method's numbers or stored arrays: it retrains everything."""
 
 

@@ -87,6 +87,27 @@ def test_the_mean_of_the_row_scores_is_the_result(trained):
         assert pairs(trained)[name].cast(pl.Float64).mean() == pytest.approx(numbers(trained)[name].item())
 
 
+def test_a_soil_class_scores_as_the_properties_that_it_stands_for(folder):
+    sites = Warehouse(folder).sql("select site from sites order by site")["site"].to_list()
+    soils = {  # sand, silt loam and clay in NLDAS-2's Noah
+        1: "0.395,0.275,0.023,4.05,0.035,1.76e-4",
+        4: "0.476,0.389,0.084,5.33,0.7586,2.8089e-6",
+        12: "0.457,0.416,0.135,11.55,0.4677,9.7394e-7",
+    }
+    tables = {"classes": ("soil_class", [*soils] * 2)}
+    tables["properties"] = ("porosity,field_capacity,wilting_point,b,psi_sat,k_sat", [*soils.values()] * 2)
+    for name, (header, rows) in tables.items():
+        lines = (f"{site},{row}\n" for site, row in zip(sites, rows, strict=True))
+        (folder / f"{name}.csv").write_text(f"site,{header}\n" + "".join(lines))
+        add_version(folder, f"by-{name}", lambda rows: rows, f'parameters = "{name}"')
+        with (folder / "landaudit.toml").open("a") as file:
+            file.write(f'[parameters.{name}]\npath = "{name}.csv"\n')
+    run(folder)
+    query = "select pooled_prediction from pairs where model = ? order by site, time"
+    by_class, by_property = (Warehouse(folder).sql(query, [f"by-{name}"]) for name in tables)
+    assert_frame_equal(by_class, by_property, abs_tol=0.05)
+
+
 def test_a_new_version_reuses_the_regressions_and_moves_nobody(folder, trained, tmp_path):
     fresh = write_project(tmp_path / "fresh")
     for each in (folder, fresh):

@@ -14,7 +14,7 @@ from landaudit.lib.benchmark import paper
 from landaudit.lib.benchmark.paper import Effort, Process, Record
 from landaudit.lib.benchmark.paper_lags import fit_rain_alone, lag_relevance, levels_off
 from landaudit.lib.benchmark.paper_scores import Paired, Tally, disorder, plug_in_split
-from landaudit.lib.benchmark.parameter_columns import parameter_columns
+from landaudit.lib.benchmark.parameter_columns import as_regression_inputs, parameter_columns
 from landaudit.lib.benchmark.station import DAY, YEAR, Station
 from landaudit.lib.physics.classes import expand_classes
 from landaudit.warehouse.variables import WEATHER
@@ -107,7 +107,8 @@ def test_a_parameter_missing_at_a_station_takes_the_mean_of_the_others(processes
 def test_months_and_quarters_are_interpolated_between_their_middles():
     quarters = {f"albedo_q{k}": np.array([value]) for k, value in enumerate([0.4, 0.2, 0.1, 0.3], 1)}
     times = np.array([0, 1.5, 3]) / 12 * YEAR
-    names, values = parameter_columns([({"lai": np.arange(12.0), **quarters}, times)])
+    parameters = as_regression_inputs({"site": {"lai": np.arange(12.0), **quarters}})
+    names, values = parameter_columns([(parameters["site"], times)])
     assert names == ["lai", "albedo"]
     np.testing.assert_allclose(values.T, [[5.5, 1, 2.5], [0.35, 0.4, 0.3]], rtol=1e-6)
 
