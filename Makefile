@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 LAYERS := analysis cli dashboard flows lib tasks warehouse
+BENCHMARKS := information land_model attribution verdicts mixtures sensitivity ingest ingest_scale granules \
+	sparse_gp paper study dashboard
 
 .PHONY: install demo test test-long lint bench docs
 
@@ -22,7 +24,7 @@ test-long: install
 	$(BIN)/pytest --numprocesses 2 -m long
 
 bench: install
-	set -e; for name in study sparse_gp ingest ingest_scale granules verdicts attribution sensitivity mixtures dashboard; do $(BIN)/python benchmarks/$$name.py; done
+	set -e; for name in $(BENCHMARKS); do $(BIN)/python benchmarks/$$name.py; done
 
 docs: install
 	$(BIN)/python -P -m landaudit.warehouse.dictionary > docs/data-dictionary.md
