@@ -1,7 +1,8 @@
-"""Give freed memory back to the system."""
+"""Keep memory in bounds."""
 
 import ctypes
 import sys
+from collections.abc import Iterator, Mapping
 
 import pyarrow as pa
 
@@ -11,3 +12,17 @@ def release_memory() -> None:
     pa.default_memory_pool().release_unused()
     if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
         trim(0)
+
+
+def site_groups(sizes: Mapping[str, int], most: int) -> Iterator[list[str]]:
+    """Sites in their order, in groups of up to `most` values, or of one site that has more."""
+    group: list[str] = []
+    total = 0
+    for site, size in sizes.items():
+        if group and total + size > most:
+            yield group
+            group, total = [], 0
+        group.append(site)
+        total += size
+    if group:
+        yield group

@@ -1,20 +1,21 @@
 """Store deliveries of series: replace by the rule, write only what differs, and record the changes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import polars as pl
 
 from .errors import InputError
+from .files import StoredFile
 from .inventory import Inventory
-from .memory import release_memory
+from .memory import release_memory, site_groups
 from .row_groups import Span
 from .series_files import as_time, write_tracks
 from .stored_series import read_stored
-from .tables.inputs import CHANGES
+from .tables.inputs import CHANGES, SERIES
 from .tracks import (
     DERIVED,
     EMPTY,
@@ -38,6 +39,13 @@ class Delivered:
     source: str
     is_partial: bool = False
     """It speaks only for the series that it has rows of, as one reply of a service does."""
+
+
+class Standing(NamedTuple):
+    """A source's place in the order of delivery. What it gave before `until` it will not give again."""
+
+    order: int
+    until: float
 
 
 class Review(Protocol):
@@ -76,23 +84,40 @@ def store_series(writer: Writer, dataset: str, rows: pl.DataFrame, source: str) 
 
 
 def store_deliveries(
-    writer: Writer, dataset: str, deliveries: Sequence[Delivered], review: Review | None = None
+    writer: Writer,
+    dataset: str,
+    deliveries: Sequence[Delivered],
+    review: Review | None = None,
+    standings: Mapping[str, Standing] | None = None,
 ) -> pl.DataFrame:
-    """Store several deliveries as `store_series` would one after another, in few commits."""
-    update = _Update(writer, dataset, review, [(each.source, each.is_partial) for each in deliveries])
+    """Store several deliveries as `store_series` would one after another, in few commits.
+
+    With `standings`, a delivery that is repeated yields to what later sources will not give again.
+    """
+    sources = [(each.source, each.is_partial) for each in deliveries]
+    update = _Update(writer, dataset, review, sources, standings)
     update.take([delivery.rows for delivery in deliveries])
     return update.finish()
 
 
 def store_pieces(
-    writer: Writer, dataset: str, pieces: Iterable[pl.DataFrame], source: str, review: Review | None = None
+    writer: Writer,
+    dataset: str,
+    pieces: Iterable[pl.DataFrame],
+    source: str,
+    review: Review | None = None,
+    standings: Mapping[str, Standing] | None = None,
 ) -> pl.DataFrame:
     """Store one delivery that comes a few whole sites at a time. If a piece raises, nothing is stored."""
-    update = _Update(writer, dataset, review, [(source, False)])
-    with writer.all_or_nothing():
-        for rows in pieces:
-            update.take([rows])
-        return update.finish()
+    update = _Update(writer, dataset, review, [(source, False)], standings)
+    try:
+        with writer.all_or_nothing():
+            for rows in pieces:
+                update.take([rows])
+            return update.finish()
+    except InputError:
+        writer.root.delete(f"{SERIES.name}/{file.name}" for file in update.written)
+        raise
 
 
 def review_again(writer: Writer, dataset: str, review: Review) -> pl.DataFrame:
@@ -132,7 +157,12 @@ class _Update:
     """Brings spans of time at some sites up to date. `sources` are each delivery's, and if it is partial."""
 
     def __init__(
-        self, writer: Writer, dataset: str, review: Review | None, sources: Sequence[tuple[str, bool]] = ()
+        self,
+        writer: Writer,
+        dataset: str,
+        review: Review | None,
+        sources: Sequence[tuple[str, bool]] = (),
+        standings: Mapping[str, Standing] | None = None,
     ) -> None:
         self.writer, self.dataset, self.review = writer, dataset, review
         self.inventory = Inventory(writer, dataset)
@@ -141,6 +171,12 @@ class _Update:
         self.changes: list[tuple[str, str, int, int, int, int]] = []
         self.replanned: list[str] = []
         self.has_written = False
+        self.written: list[StoredFile] = []
+        self.standings = None
+        if standings:
+            codes = [code_of(source) for source in standings]
+            self.standings = np.zeros((code_count() + 1, 2))
+            self.standings[codes] = list(standings.values())
 
     def take(self, deliveries: Sequence[pl.DataFrame]) -> None:
         """The rows of each source, at sites that no other call has."""
@@ -184,7 +220,9 @@ class _Update:
                 (first - 2 * reach, last + 2 * reach),
             )
         held = {site: self.inventory.within(site, span) for site, span in needed.items()}
-        for group in _groups({site: counts.total() for site, counts in held.items()}):
+        for group in site_groups(
+            {site: counts.total() for site, counts in held.items()}, _STORED_ROWS_AT_ONCE
+        ):
             windows = {site: needed[site] for site in group if held[site]}
             variables = {variable for site in group for variable in held[site]}
             stored = read_stored(self.writer, self.dataset, windows, variables)
@@ -202,7 +240,7 @@ class _Update:
                     gone |= {key: going} if going.size else {}
                     fresh |= {key: coming} if coming.size else {}
             if fresh or gone:
-                write_tracks(self.writer, self.dataset, fresh, gone, stored.files_with(gone))
+                self.written += write_tracks(self.writer, self.dataset, fresh, gone, stored.files_with(gone))
                 self.has_written = True
             release_memory()
 
@@ -216,17 +254,20 @@ class _Update:
             if (is_repeated := new.time[1:] == new.time[:-1]).any():
                 overruled[key] = int((is_repeated & (new.value[1:] != new.value[:-1])).sum())
                 new = new.take(np.append(~is_repeated, True))
-            old = stored.get(key, EMPTY)
+            is_single = len(self.sources) == 1
+            sources = np.broadcast_to(self.sources, new.size) if is_single else self.sources[new.source]
+            old, new = stored.get(key, EMPTY), new._replace(source=sources)
             if old.size and whole is not None:
-                is_gone = (old.source == DERIVED) | new.find(old.time)[0]
+                is_gone = old.source == DERIVED
                 is_gone |= (old.time >= whole[0][old.source]) & (old.time <= whole[1][old.source])
                 for number in np.unique(arrived.source) if self.is_partial.any() else ():
                     first, last = arrived.time[arrived.source == number][[0, -1]]
                     is_gone |= (old.source == self.sources[number]) & (old.time >= first) & (old.time <= last)
                 old = old.take(~is_gone)
-            is_single = len(self.sources) == 1
-            sources = np.broadcast_to(self.sources, new.size) if is_single else self.sources[new.source]
-            if (track := in_order([old, new._replace(source=sources)])).size:
+                if self.standings is not None and old.size:
+                    new = new.take(~_is_outranked(new, old, self.standings))
+                old = old.take(~new.find(old.time)[0])
+            if (track := in_order([old, new])).size:
                 merged[key] = track
         return merged, overruled
 
@@ -278,15 +319,8 @@ class _Update:
         return going, coming
 
 
-def _groups(sizes: Mapping[str, int]) -> Iterator[list[str]]:
-    """Sites in groups whose stored values fit in memory together."""
-    group: list[str] = []
-    total = 0
-    for site, size in sizes.items():
-        if group and total + size > _STORED_ROWS_AT_ONCE:
-            yield group
-            group, total = [], 0
-        group.append(site)
-        total += size
-    if group:
-        yield group
+def _is_outranked(new: Track, old: Track, standings: np.ndarray) -> np.ndarray:
+    """`standings` are by code. The last, which outranks none, is that of any source that has no other."""
+    is_shared, index = old.find(new.time)
+    order, until = standings.take(old.source[index], axis=0, mode="clip").T
+    return is_shared & (order > standings[new.source, 0]) & (new.time < until)

@@ -24,8 +24,9 @@ from .views import partition_of
 from .writer import Writer
 
 _ROW_GROUPS_AT_ONCE = 16
+# Where long series are cut into row groups. A read of any span is right; one within these skips the rest.
 _RECENT = 100 * 86_400 * 10**6
-_REMEMBERED = _RECENT + 730 * 86_400 * 10**6  # the weather that the inputs of recent steps look back on
+_LAST_YEARS = 830 * 86_400 * 10**6
 _FEWEST_ROWS_TO_SPLIT = 20_000
 _PARQUET: dict[str, Any] = {
     "compression_level": -1,
@@ -39,7 +40,9 @@ def as_time(microseconds: int) -> datetime:
     return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
 
 
-def write_tracks(writer: Writer, dataset: str, fresh: Tracks, gone: Tracks, holding: Collection[str]) -> None:
+def write_tracks(
+    writer: Writer, dataset: str, fresh: Tracks, gone: Tracks, holding: Collection[str]
+) -> list[StoredFile]:
     """Take out the stored rows at the times of `gone`, which the files `holding` have, and add `fresh`."""
     variables = sorted({key.variable for key in [*fresh, *gone]})
 
@@ -60,7 +63,9 @@ def write_tracks(writer: Writer, dataset: str, fresh: Tracks, gone: Tracks, hold
 
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
         done = list(pool.map(write, variables))
-    writer.add_files(SERIES, chain(*(added for added, _ in done)), chain(*(removed for _, removed in done)))
+    written = [file for added, _ in done for file in added]
+    writer.add_files(SERIES, written, chain(*(removed for _, removed in done)))
+    return written
 
 
 def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[tuple[Tracks, Tracks]]:
@@ -109,7 +114,7 @@ def _by_era(tracks: Mapping[Key, Track]) -> list[Tracks]:
     """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first."""
     latest = max(track.time[-1] for track in tracks.values())
     is_long = max(track.size for track in tracks.values()) > _FEWEST_ROWS_TO_SPLIT
-    starts = [latest - _REMEMBERED, latest - _RECENT] if is_long else []
+    starts = [latest - _LAST_YEARS, latest - _RECENT] if is_long else []
     eras: list[Tracks] = [{} for _ in range(len(starts) + 1)]
     for key in sorted(tracks, key=lambda key: (key.site, key.sensor or "")):
         cuts = [0, *np.searchsorted(tracks[key].time, starts), tracks[key].size]

@@ -1,5 +1,6 @@
 """Bring one dataset up to date from its files or its service."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from ...warehouse.inventory import read_whole
 from ...warehouse.project import Project
 from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.results import fingerprint
-from ...warehouse.series import Conflict, Delivered, review_again, store_deliveries, store_pieces
+from ...warehouse.series import Conflict, Delivered, Standing, review_again, store_deliveries, store_pieces
 from ...warehouse.tables.inputs import PARAMETERS, SENSORS
 from ...warehouse.writer import Writer, matching
 from ..sources.base import Context, Delivery, File, reader_for, service_for
@@ -74,9 +75,10 @@ class Intake:
         layered = held.filter(pl.col("variable").is_in(list(LAYERS)))
         probes = held.filter(variable="soil_moisture").join(layered, on="site", how="anti")
         for site, sensor in probes.group_by("site").agg(pl.min("sensor")).sort("site").iter_rows():
+            how = f'as in depths = {{ "{sensor}" = 0.05 }}' if sensor else "in a column `depth_m`"
             yield (
                 f"{site} has soil moisture but neither layer, which needs a probe within the top "
-                f'10 cm. Give depths in metres, as in depths = {{ "{sensor or "probe"}" = 0.05 }}'
+                f"10 cm. Give depths in metres, {how}"
             )
 
     def _held(self) -> pl.DataFrame:
@@ -157,12 +159,21 @@ class Intake:
             else:
                 # Granules are named by their time, which keeps each batch within one stretch of the record.
                 changed.append((0 if is_gridded else now.st_mtime_ns, name))
+        unchanged.sort(key=lambda entry: entry.delivery)
+        anew = [name for _, name in sorted(changed)]
+        if unchanged and self._pointed_elsewhere_after(unchanged[0]):
+            unchanged, anew = [], [entry.path for entry in unchanged] + anew
         queue = [
             (entry.path, entry.delivery, entry.fingerprint != self._fingerprint(entry, is_gridded, versions))
-            for entry in sorted(unchanged, key=lambda entry: entry.delivery)
+            for entry in unchanged
         ]
         latest = max((entry.delivery for entry in self.entries.values()), default=0)
-        return queue + [(name, order, True) for order, (_, name) in enumerate(sorted(changed), latest + 1)]
+        return queue + [(name, order, True) for order, name in enumerate(anew, latest + 1)]
+
+    def _pointed_elsewhere_after(self, entry: Entry) -> bool:
+        """Whether a file that `path` no longer names may have overruled this one."""
+        later = (e for e in self.entries.values() if e.status == "archived" and e.delivery > entry.delivery)
+        return not all(lies_at(e.path, self.section.path or "") for e in later)
 
     def _read_file(self, reading: Reading, name: str, path: Path, order: int) -> Entry:
         previous, entry = self.entries.get(name), self._new_entry(name)
@@ -201,7 +212,10 @@ class Intake:
         self._flush()
         counted = (_counted(entry, rows) for rows in ahead(frames))
         try:
-            self.changes.append(store_pieces(self.writer, self.name, counted, entry.path, self.review))
+            standings = self._standings([entry])
+            self.changes.append(
+                store_pieces(self.writer, self.name, counted, entry.path, self.review, standings)
+            )
         except InputError as error:
             entry.refuse(error)
         else:
@@ -262,12 +276,15 @@ class Intake:
             self._store_parameters([d.parameters for _, d in batch if d.parameters is not None])
             return
         is_service = self.section.service is not None
+        standings = None if is_service else self._standings([entry for entry, _ in batch])
         while batch:
             deliveries = [
                 Delivered(d.series, entry.path, is_service) for entry, d in batch if d.series is not None
             ]
             try:
-                self.changes.append(store_deliveries(self.writer, self.name, deliveries, self.review))
+                self.changes.append(
+                    store_deliveries(self.writer, self.name, deliveries, self.review, standings)
+                )
                 break
             except Conflict as conflict:
                 for number, cause in conflict.causes.items():
@@ -277,6 +294,15 @@ class Intake:
             # Fetching can take hours and uses up a quota, which an interruption must not cost again.
             self.book.save(self.writer)
             self.writer.commit()
+
+    def _standings(self, coming: list[Entry]) -> dict[str, Standing]:
+        """Of what is coming and what was delivered after it, which may since have gone or rolled on."""
+        first = min((entry.delivery for entry in coming), default=math.inf)
+        return {
+            path: Standing(e.delivery, math.inf if e.status == "archived" else min(e.spans or [-math.inf]))
+            for path, e in self.entries.items()
+            if e.delivery >= first
+        }
 
     def _store_parameters(self, frames: list[pl.DataFrame]) -> None:
         """A set that is one file is replaced at each site that the file lists. Several files add up."""

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...warehouse.memory import release_memory
+from ...warehouse.memory import release_memory, site_groups
 from .cells import runs_of
 from .limits import MOST_AT_A_SITE, check_count
 
@@ -65,15 +65,8 @@ class Spill:
             return
         if self._n_waiting:
             self._write()
-        group: list[str] = []
-        total = 0
-        for site, size in sorted(self._sizes.items()):
-            if group and total + size > self._at_once:
-                yield self._read(group[0], group[-1], columns)
-                group, total = [], 0
-            group.append(site)
-            total += size
-        yield self._read(group[0], group[-1], columns)
+        for group in site_groups(dict(sorted(self._sizes.items())), self._at_once):
+            yield self._read(group[0], group[-1], columns)
 
     def _write(self) -> None:
         rows, sites, counts = _by_site(pl.concat(self._waiting))

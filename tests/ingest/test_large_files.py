@@ -113,7 +113,9 @@ def test_a_revision_changes_only_what_differs_and_a_late_refusal_nothing(network
     revised = ROWS.with_columns(pl.col("latent_heat").replace({5.0: 6.0, 405.0: None}))
     clash = ROWS.tail(1).with_columns(latent_heat=1.0)
     network.write("data/all.parquet", saved(pl.concat([revised, clash]), "parquet"))
+    before = set(network.path.glob("warehouse/series/dataset=*/*/*"))
     assert "conflicting duplicates: latent_heat at E" in network.ingest()
+    assert set(network.path.glob("warehouse/series/dataset=*/*/*")) == before != set()
     assert network.rows(STORED) == expected(ROWS)
     assert network.column("select sum(n) from sensors") == [600]
     network.write("data/all.parquet", saved(revised, "parquet"))
@@ -121,6 +123,17 @@ def test_a_revision_changes_only_what_differs_and_a_late_refusal_nothing(network
     assert network.rows(STORED) == expected(revised)
     changes = "select site, n_added, n_revised from changes where run_id > 1 order by all"
     assert network.rows(changes) == [("A", 0, 1), ("E", 0, 1)]
+
+
+def test_a_first_delivery_that_is_refused_late_leaves_no_file(network):
+    network.write(
+        "data/all.parquet", saved(pl.concat([ROWS, ROWS[-1].with_columns(latent_heat=1.0)]), "parquet")
+    )
+    assert "conflicting duplicates" in network.ingest()
+    assert not list(network.path.glob("warehouse/series/dataset=*/*/*"))
+    network.write("data/all.parquet", saved(ROWS, "parquet"))
+    assert network.ingest() == ""
+    assert network.rows(STORED) == expected(ROWS)
 
 
 def test_a_file_that_met_a_full_disk_is_read_again(network, monkeypatch):

@@ -67,6 +67,30 @@ def test_the_later_file_wins_also_when_all_are_read_again_and_archiving_withdraw
     assert "dta (obs) was refused: no such file" in project.ingest()
 
 
+@pytest.mark.parametrize("is_archived", [True, False])
+def test_reading_an_old_file_again_undoes_no_revision_that_has_left_its_own_file(project, is_archived):
+    project.write("data/history.csv", days(1, 2, 3))
+    latest = project.write("data/latest.csv", days(30, 4, first=3))
+    project.ingest()
+    project.write("data/latest.csv", days(4, 5, first=4))
+    project.ingest()
+    if is_archived:
+        latest.unlink()
+    project.section('path = "data"\nmissing = [2]')
+    assert project.ingest() == ""
+    assert project.column(VALUES) == [1, 30, 4, 5]
+
+
+def test_a_path_that_is_pointed_back_delivers_its_file_anew(project):
+    project.write("first.csv", days(1, 2))
+    project.write("second.csv", days(10, 20))
+    for name, values in (("first", [1, 2]), ("second", [10, 20]), ("first", [1, 2]), ("first", [1, 2])):
+        project.section(f'path = "{name}.csv"')
+        assert project.ingest() == ""
+        assert project.column(VALUES) == values
+    assert project.column("select run_id from files where path = 'first.csv'") == [3]
+
+
 def test_bad_files_are_refused_whole_until_mended_and_stop_no_other(project):
     bad = {
         "column.csv": ("site,date,latent_heet\nA,2020-02-01,1\n", "nearest known one is 'latent_heat'"),
@@ -123,6 +147,20 @@ def test_a_row_of_totals_is_no_station(project, row):
     project.write("sites.csv", (project.path / "sites.csv").read_text() + row)
     assert project.ingest() == ""
     assert project.column("select site from sites order by 1") == ["A", "B"]
+
+
+def test_the_sites_may_come_zipped(project):
+    with zipfile.ZipFile(project.path / "sites.zip", "w") as archive:
+        archive.write(project.path / "sites.csv", "sites.csv")
+        archive.writestr("about.pdf", "")
+    project.write("landaudit.toml", '[sites]\npath = "sites.zip"\n')
+    assert project.ingest() == ""
+    assert project.column("select site from sites order by 1") == ["A", "B"]
+
+
+def test_a_folder_of_another_kind_of_file_asks_for_its_format(project):
+    project.write("data/out.nc", "")
+    assert "but has 'out.nc'. Other kinds need `format`" in project.ingest()
 
 
 def test_a_zip_is_one_delivery_and_a_bomb_is_refused(project):
