@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime
-from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,13 @@ from ...lib.quality.daylight import midday_and_night, minutes_late, solar_hours
 from ...warehouse.inventory import read_whole
 from ...warehouse.tables.inputs import DAYLIGHT_CHECKS, SENSORS
 from ...warehouse.writer import Writer, matching
+from ..batches import site_batches
 
 _CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150}
 """Minutes from solar noon that each may lie, best witness first. Evaporation lags by up to two hours."""
 _FLUXES = ("latent_heat", "sensible_heat", "net_radiation")
 _FEWEST_DAYS = 5
 _CLEAR_W_M2 = 20
-_SITES_AT_ONCE = 100
 # Twelfths of a mean year stand in for months, since the calendar would cost more than reading the values.
 _MONTH_SECONDS = 2_629_746
 _CYCLES = f"""select site, 1970 + floor(period / 12)::integer as year, (period % 12 + 12) % 12 + 1 as month,
@@ -49,8 +48,14 @@ def check_daylight(
     found = []
     if not (variables := {*_FLUXES, *witnesses.values()} & set(held["variable"])):
         return []
+    placed = sorted(since.keys() & longitudes.keys())
+    batches = [
+        (v, group)
+        for v in sorted(variables)
+        for group in site_batches(writer, placed, [dataset], [v], since=start)
+    ]
     with writer.connect(_CYCLES) as connection:
-        for variable, group in product(sorted(variables), _groups(sorted(since.keys() & longitudes.keys()))):
+        for variable, group in batches:
             bindings = {"dataset": dataset, "variable": variable, "sites": group, "since": start}
             # Bounds on the sites let the scan skip row groups, which a list does not.
             bindings |= {"low": group[0], "high": group[-1]}
@@ -65,10 +70,6 @@ def check_daylight(
         writer.replace(DAYLIGHT_CHECKS, pl.DataFrame(kept + found), matching(dataset=dataset))
     query = "select message from findings where dataset = ? and site in ? order by site, variable"
     return list(writer.sql(query, [dataset, [row["site"] for row in found]])["message"]) if found else []
-
-
-def _groups(sites: list[str]) -> list[list[str]]:
-    return [sites[start : start + _SITES_AT_ONCE] for start in range(0, len(sites), _SITES_AT_ONCE)]
 
 
 def _site_years(cycles: pl.DataFrame) -> Iterator[tuple[str, int, np.ndarray]]:

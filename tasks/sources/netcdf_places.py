@@ -92,7 +92,7 @@ def locate(nc: NetCDF, context: Context, cell_degrees: float | None = None) -> P
         raise InputError(f"{latitude} and {longitude} form neither a grid nor a list of points")
     if len(north.shape) == 2 and min(north.shape) > 1:
         return _on_mesh(nc, latitude, longitude, Stations.of(context))
-    position = {"latitude": nc.values(latitude).ravel(), "longitude": wrapped(nc.values(longitude).ravel())}
+    position = {"latitude": nc.values(latitude).ravel(), "longitude": nc.values(longitude).ravel()}
     if is_point and site:
         return Places([site])
     if names := columns.get("site") or _identifiers(nc):
@@ -106,10 +106,6 @@ def locate(nc: NetCDF, context: Context, cell_degrees: float | None = None) -> P
     cells = dict(zip(north.dimensions, np.unravel_index(nearest, north.shape or 1), strict=False))
     places = stations.found({} if is_point else cells, is_near, is_grid=False)
     return replace(places, notes=[]) if is_point else places
-
-
-def wrapped(degrees: np.ndarray) -> np.ndarray:
-    return np.where(np.abs(degrees) > 180, (degrees + 180) % 360 - 180, degrees)
 
 
 def _coordinate(nc: NetCDF, names: tuple[str, ...], unit: str) -> str | None:

@@ -217,7 +217,4 @@ def station_details(nc: NetCDF, **names: tuple[str, ...]) -> dict[str, list]:
         if (name := nc.first_of(*options))
     }
     # Through text, so that a single-precision 36.605 stays 36.605.
-    details = {column: float(f"{values[0]:.7g}") for column, values in found.items() if values.size}
-    if details.get("longitude", 0) > 180:
-        details["longitude"] -= 360
-    return {column: [value] for column, value in details.items()}
+    return {column: [float(f"{values[0]:.7g}")] for column, values in found.items() if values.size}

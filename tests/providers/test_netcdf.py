@@ -74,6 +74,15 @@ def test_a_calendar_without_leap_days_leaves_29_february_empty(bounds):
     ]
 
 
+def test_a_files_own_station_is_stored_with_a_longitude_west_of_greenwich(tmp_path):
+    place = {"site": (("site",), ["x"]), "lat": (("site",), [50.0]), "lon": (("site",), [350.0])}
+    flux = ("time",), [1.0, 2.0], {"units": "W m-2"}
+    (tmp_path / "x.nc").write_bytes(netcdf({**place, "time": hours([1, 2]), "latent_heat": flux}))
+    (tmp_path / "landaudit.toml").write_text('[observations.x]\npath = "x.nc"\nstamp = "end"')
+    assert not run_stages(tmp_path, "ingest").problems
+    assert Warehouse(tmp_path).sql("select site, longitude from sites").rows() == [("x", -10)]
+
+
 def test_precipitation_follows_its_unit_as_an_amount_or_a_rate():
     keys = {"columns": {"precipitation": "Rainf"}, "stamp": "end", "step": "1h", "role": "forcing"}
     for value, unit, expected in [(2.0, "kg m-2", 2.0), (0.0005, "kg m-2 s-1", 1.8)]:
@@ -161,7 +170,7 @@ def test_a_station_file_brings_its_sites_probes_and_flags():
     )
     columns = {"soil_moisture": "vwc", "flag": "qc"}
     delivery = deliver(content, "netcdf", role="observations", columns=columns, stamp="instant")
-    assert delivery.sites.rows() == [("x", 50, -10), ("y", 51, 4)]
+    assert delivery.sites.rows() == [("x", 50, 350), ("y", 51, 4)]
     rows = delivery.series.filter(site="x", depth_m=0.5)
     assert rows["sensor", "value", "flag"].rows() == [("50cm", 0.3, None), ("50cm", 0.31, "provider: 3")]
 

@@ -31,7 +31,7 @@ def test_plumber2_stamps_the_start_in_local_time_and_marks_measurements_with_0()
     assert stamps(delivery, "latent_heat", "US-ARM")[0] == ("2010-07-01 18:30", 1800)
     assert at(delivery, "US-ARM") == pytest.approx({"latent_heat": 300, "precipitation": 1.8})
     assert delivery.series.filter(variable="latent_heat")["flag"].to_list() == [None, "gap-filled"]
-    assert delivery.sites.rows() == [("US-ARM", 36.6, -97.5)]
+    assert delivery.sites.rows() == [("US-ARM", 36.6, 262.5)]
     with pytest.raises(InputError, match="UTC offset"):
         deliver(content, "alma", sites=TOWERS, offset=None)
 

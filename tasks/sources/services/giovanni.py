@@ -8,12 +8,12 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from ....warehouse.errors import InputError, suggest
+from ....warehouse.errors import InputError, listed, suggest
 from ....warehouse.variables import TARGETS, VARIABLES
 from ..base import Context, Delivery, File
 from ..formulas import Terms, choose, terms_of
 from ..netcdf_file import open_netcdf
-from ..netcdf_places import Stations, listed
+from ..netcdf_places import Stations
 from ..nldas_maps import read_maps
 from ..nldas_names import CELL_DEGREES, FORCING, MODEL, current_name
 from ..nldas_replies import Reply, from_replies, parse_reply
