@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from landaudit.tasks.sources import tabular
 from landaudit.warehouse import Warehouse
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")
@@ -124,6 +125,13 @@ def one_long_record(path):
     pl.DataFrame({"time": times}).with_columns(site=pl.lit("A"), **zeros).write_parquet(path)
 
 
+def swollen_workbook(path):
+    """Its directory declares a sheet of over 1 GiB, and the file is too large for that to be implausible."""
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr("xl/worksheets/sheet1.xml", bytes(3 * MIB))
+        archive.infolist()[0].file_size = 1025 * MIB
+
+
 ISMN = "ismn/N_N_A_sm_0.05_0.05_P_20200101_20201231.stm"
 QUICK = {
     "table/huge.csv": (sparse(101 * 1024 * MIB), "more than 100 GiB"),
@@ -142,6 +150,7 @@ QUICK = {
     "table/bomb.zip": (zipped(lambda: [("a.csv", b"0" * 65 * MIB)]), "500 times its size"),
     "table/nested.zip": (zipped(lambda: [("a.zip", b"PK")]), "the zip has no file named like"),
     "table/bomb.xlsx": (zipped(lambda: [("xl/workbook.xml", b" " * 65 * MIB)]), "500 times its size"),
+    "table/swollen.xlsx": (swollen_workbook, "more than 1 GiB"),
     "table/corner.xlsx": (
         workbook(
             lambda: {b"</sheetData>": b'<row r="1048576"><c r="XFD1048576"><v>1</v></c></row></sheetData>'}
@@ -195,3 +204,14 @@ def test_input_past_a_limit_is_refused_by_name_and_stops_nothing_else(project, c
     assert {name: cause for name, cause in refused.items() if cases[name][1] not in cause} == {}
     assert refused.keys() == cases.keys() and json.loads(child.stdout)
     assert project.column("select value from series") == [7]
+
+
+def test_a_table_that_is_held_whole_is_refused_past_its_cells(project, monkeypatch):
+    """The limit is lowered, since a table that reaches it takes gigabytes."""
+    assert tabular.MOST_HELD_CELLS == 200_000_000
+    project.write("data/a.csv", HEADER + b"A,2020-01-01,7\n")
+    monkeypatch.setattr(tabular, "MOST_HELD_CELLS", 8)
+    assert project.ingest() == ""
+    project.write("sites.csv", (project.path / "sites.csv").read_text() + "C,0,0,0\n")
+    assert "sites.csv (sites) was refused: it has more than 8 cells" in project.ingest()
+    assert project.column("select site from sites order by 1") == ["A", "B"]
