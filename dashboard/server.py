@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from importlib.resources import files
 from pathlib import Path
 
 import streamlit as st
@@ -53,8 +52,7 @@ def serve(folder: Path, host: str, port: int, login: str | None, announce: Calla
         announce(f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}")
         yield
 
-    index = (files("streamlit") / "static" / "index.html").read_text(encoding="utf-8")
-    index = index.replace("</head>", f"<script>{asset('links.js')}</script></head>")
+    index = _index()
 
     def front_page(_: Request) -> HTMLResponse:
         return HTMLResponse(index, headers={"Cache-Control": "no-cache"})
@@ -63,3 +61,13 @@ def serve(folder: Path, host: str, port: int, login: str | None, announce: Calla
     app = st.App(page, lifespan=lifespan, routes=routes, middleware=[Middleware(Gate, login=login)])
     with suppress(KeyboardInterrupt):
         app.run(config={**_SETTINGS, "server.address": host, "server.port": port})
+
+
+def _index() -> str:
+    """Streamlit's page, with our scripts."""
+    static, script = Path(st.__file__).with_name("static"), asset("links.js")
+    # Overview has no figure, so the browser can load Plotly while it is read, and not after the next click.
+    for plotly in static.glob("static/js/PlotlyChart.*.js"):
+        script += f'setTimeout(() => import("./static/js/{plotly.name}"), 1500);'
+    index = (static / "index.html").read_text(encoding="utf-8")
+    return index.replace("</head>", f"<script>{script}</script></head>")
