@@ -4,8 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import duckdb
 import polars as pl
@@ -22,15 +21,12 @@ _DAYS = (date.min - date(1970, 1, 1)).days, (date.max - date(1970, 1, 1)).days
 _SILENT = (duckdb.StatementType.CREATE, duckdb.StatementType.DROP, duckdb.StatementType.SET)
 
 
-class Format(StrEnum):
-    table = "table"
-    csv = "csv"
-    json = "json"
+Format = Literal["table", "csv", "json"]
 
 
 def sql(
     query: Annotated[str | None, typer.Argument(help="DuckDB SQL. Without it, a shell opens.")] = None,
-    output: Annotated[Format, typer.Option("--format", help="How to print the rows.")] = Format.table,
+    output: Annotated[Format, typer.Option("--format", help="How to print the rows.")] = "table",
     run: Annotated[int | None, typer.Option(metavar="ID", help="See the warehouse as a run left it.")] = None,
     project: ProjectOption = HERE,
 ) -> None:
@@ -47,23 +43,26 @@ def sql(
 
 
 def _answer(connection: duckdb.DuckDBPyConnection, query: str, output: Format) -> None:
-    relation = connection.sql(query)
-    if relation is None or duckdb.extract_statements(query)[-1].type in _SILENT:
-        return
-    try:
-        _show(relation, output)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OverflowError, ValueError) as error:
-        cause = str(error).splitlines()[0]
-        raise duckdb.Error(f"A column cannot be printed; cast it with ::text. ({cause})") from None
+    statements = connection.extract_statements(query)
+    for statement in statements:
+        relation = connection.sql(statement)
+        is_wanted = statement.type == duckdb.StatementType.SELECT or statement is statements[-1]
+        if relation is None or statement.type in _SILENT or not is_wanted:
+            continue
+        try:
+            _show(relation, output)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OverflowError, ValueError) as error:
+            cause = str(error).splitlines()[0]
+            raise duckdb.Error(f"A column cannot be printed; cast it with ::text. ({cause})") from None
 
 
 def _show(relation: duckdb.DuckDBPyRelation, output: Format) -> None:
-    frame = as_frame(relation.limit(TABLE_ROWS + 1) if output == Format.table else relation)
+    frame = as_frame(relation.limit(TABLE_ROWS + 1) if output == "table" else relation)
     if any(map(_has_far_date, frame)):
         raise ValueError("A date lies outside the years 1 to 9999.")
-    if output == Format.csv:
+    if output == "csv":
         sys.stdout.write(to_csv(frame))
-    elif output == Format.json:
+    elif output == "json":
         print(to_json_rows(frame))
     else:
         show_rows(relation.columns, frame.head(TABLE_ROWS).rows())

@@ -70,7 +70,9 @@ def _show_coverage(snapshot: Snapshot, project: Project, every_site: bool) -> No
     sites = [row for name in project.series for row in rows if row["dataset"] == name and row["site"]]
     title = "Sites"
     if not every_site:
-        measured = [row for row in sites if row["dataset"] not in project.models and _loss(row) > 0.001]
+        # A satellite's gaps are its nature, and would crowd out the stations'.
+        watched = {*project.observations, *project.forcing}
+        measured = [row for row in sites if row["dataset"] in watched and _loss(row) > 0.001]
         sites = sorted(measured, key=_loss, reverse=True)[:_MOST_ROWS]
         title = "Sites with most gaps and flags (--sites lists all)"
     if sites:

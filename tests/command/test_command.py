@@ -67,6 +67,17 @@ def test_the_shell_reads_queries_over_several_lines(demo_project):
     assert landaudit("sql", "--format", "csv", cwd=demo_project, input=typed).stdout.split() == ["n", "14"]
 
 
+def test_every_select_of_a_script_is_answered(tmp_path):
+    (tmp_path / "landaudit.toml").touch()
+    typed = "create table t (b int); insert into t values (2); select 1 as a; -- the first\nfrom t;\n"
+    assert landaudit("sql", "--format", "csv", cwd=tmp_path, input=typed).stdout.split() == list("a1b2")
+
+
+def test_a_satellites_gaps_do_not_hide_the_stations(demo_project):
+    listed = landaudit("status", cwd=demo_project).stdout.partition("most gaps")[2].partition("Last runs")[0]
+    assert "stations " in listed and "retrieval" not in listed
+
+
 def test_the_demo_shows_what_was_planted_beside_what_was_found(demo_project, tmp_path):
     done = landaudit("demo", shutil.copytree(demo_project, tmp_path / "demo"))
     assert done.returncode == 0, done.stderr
