@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from ..dashboard.words import count
 from ..warehouse import Snapshot
 from .terminal import grouped, say
 
@@ -66,7 +67,7 @@ def _memory_lines(snapshot: Snapshot) -> list[tuple[str, str, str]]:
             target,
             model,
             f"meaningless weather scores {meaningless:.2f} H(z) and the real weather {real:.2f} H(z), "
-            f"at {count} station{'s' * (count > 1)}",
+            f"at {count(n_sites, 'station')}",
         )
-        for target, model, meaningless, real, count in rows.iter_rows()
+        for target, model, meaningless, real, n_sites in rows.iter_rows()
     ]

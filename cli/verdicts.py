@@ -7,6 +7,7 @@ import polars as pl
 
 from ..analysis.deciding import PART_COLUMNS, deciding_score
 from ..analysis.wording import METRIC_LABELS, unit_of
+from ..dashboard.words import count
 from ..warehouse import Snapshot
 from .terminal import grouped, say, show_table
 
@@ -47,7 +48,7 @@ def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: i
         say(f"{target}: {row['verdict']}", _STYLES.get(row["verdict"], "bold"))
         say(row["reason"])
         say(
-            f"{row['n']:,} shared steps at {row['n_sites']} station{'s' * (row['n_sites'] != 1)}. Dropped: "
+            f"{row['n']:,} shared steps at {count(row['n_sites'], 'station')}. Dropped: "
             f"{row['n_dropped_baseline']:,} that only {row['baseline']} has, "
             f"{row['n_dropped_model']:,} that only {row['model']} has."
         )

@@ -1,5 +1,6 @@
 """`landaudit sensitivity design` and `analyze`."""
 
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -43,7 +44,8 @@ def design(
     say(f"Wrote runs {runs[0]} to {runs[-1]} to {path}")
     if plan.kind == "outside" and not plan.keys.command:
         say(f"Put their outputs in {design_files.outputs_location(plan)}: series tables with a `run` column,")
-        say(f"or a file for each run, such as run-{runs[0]}.csv. Then: landaudit sensitivity analyze {name}")
+        say(f"or a file for each run, such as run-{runs[0]}.csv.")
+        say(f"Then: landaudit sensitivity analyze {shlex.quote(name)}")
 
 
 @app.command()

@@ -1,6 +1,7 @@
 """Which parameters matter, for which metric and where?"""
 
 import math
+import shlex
 from typing import Any
 
 import plotly.graph_objects as go
@@ -60,7 +61,8 @@ def _draw_targets(canvas: Canvas, store: Store, name: str, its: pl.DataFrame) ->
         about = its.filter(target=target).row(0, named=True)
         if about["status"] == "waiting":
             canvas.empty(
-                about["reason"] or "The model's outputs are awaited.", f"landaudit sensitivity analyze {name}"
+                about["reason"] or "The model's outputs are awaited.",
+                f"landaudit sensitivity analyze {shlex.quote(name)}",
             )
         elif about["status"] == "withheld":
             canvas.html(markup.banner("warning", "The result is withheld", about["reason"] or ""))

@@ -9,7 +9,7 @@ from ...warehouse.guarded import LONGEST_QUERY, Answer, Limits, QueryRefused, gu
 from ...warehouse.schema import Table, relations
 from .. import markup, words
 from ..canvas import Canvas, Page
-from ..store import Store
+from ..store import Store, named
 
 EXAMPLES = {
     "Where the uncertainty lies": """select model, target, forcing_share, parameter_share, structure_share
@@ -133,7 +133,7 @@ def _show(canvas: Canvas, answer: Answer) -> None:
 def _schema(canvas: Canvas) -> None:
     declared = relations()
     names = [*_FIRST_VIEWS, *sorted(declared.keys() - set(_FIRST_VIEWS))]
-    relation = declared[canvas.choose("schema", "View", {name: name for name in names})]
+    relation = declared[canvas.choose("schema", "View", named(names))]
     columns = relation.stored_columns if isinstance(relation, Table) else relation.columns
     canvas.note(
         markup.join([markup.strong("One row is:"), markup.with_code(relation.description + ".")], " ")

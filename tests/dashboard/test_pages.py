@@ -14,6 +14,7 @@ from markupsafe import Markup
 from projects import landaudit, run_stages
 
 from landaudit.dashboard.contents import PAGES
+from landaudit.dashboard.pages.hotspots import draw_hotspots
 from landaudit.dashboard.pages.sql import EXAMPLES
 from landaudit.dashboard.report import ReportCanvas, write_report
 from landaudit.dashboard.store import Memory, Store
@@ -96,6 +97,14 @@ def test_the_worst_month_of_a_late_fault_comes_after_its_onset(demo):
     station = View(demo, "Stations", **links[0])
     assert any(time.startswith(links[0]["period"]) for time in station.traces("degrades")[0].x)
     assert station.traces("baseline") and station.traces("Observed")
+
+
+@pytest.mark.parametrize(("score", "sign"), [("rmse", "+"), ("reference_nats", "−")])
+def test_a_loss_is_also_traced_against_a_versions_own_history(demo, score, sign):
+    onset = demo.sql("select min(onset) from skill_losses where model = 'degrades'").item()
+    canvas = ReportCanvas()
+    draw_hotspots(canvas, demo, "degrades", None, SOIL, score, since=onset)
+    assert re.findall(r">([+−])\d", "".join(canvas.pieces)) == [sign] * 12
 
 
 def test_figures_hold_what_sql_holds(demo, demo_project):
