@@ -55,6 +55,7 @@ services:
       PREFECT_API_URL: http://prefect:4200/api
       PREFECT_API_AUTH_STRING: ${PREFECT_LOGIN:?}
       LANDAUDIT_DASHBOARD_LOGIN: ${DASHBOARD_LOGIN:?}
+      # Passed on from the host. List the project's others too: ARM_*, AWS_*, and any that [alerts] names.
       EARTHDATA_TOKEN:
     volumes:
       - ${LANDAUDIT_PROJECT:?}:/project
