@@ -66,8 +66,8 @@ class _Access(NamedTuple):
 class _Dataset(ds.FileSystemDataset):
     """Reads little ahead. DuckDB has no way to ask for that, and the default takes three times the memory."""
 
-    def _scanner_options(self, options: dict[str, Any]) -> dict[str, Any]:
-        return super()._scanner_options(options) | {"batch_readahead": 2, "fragment_readahead": 2}
+    def scanner(self, *args: Any, **options: Any) -> ds.Scanner:
+        return super().scanner(*args, **{"batch_readahead": 2, "fragment_readahead": 2} | options)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Dataset, super().__reduce__()[1]
