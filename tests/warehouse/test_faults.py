@@ -51,10 +51,17 @@ CONTENT = {
 }
 
 
-def start(folder, part="run"):
+# Runs a command with a copy of folder $1 on a disk $2 that has $3 kB free, then saves the outcome as $2.left.
+ON_A_SMALL_DISK = """mount -t tmpfs none "$2" && cp -a "$1/." "$2" || exit 2
+mount -o remount,size=$(($(du -sk "$2" | cut -f1) + $3))k "$2" || exit 2
+disk=$2; shift 3; "$@"; status=$?; cp -a "$disk" "$disk.left"; exit $status"""
+
+
+def start(folder, part="run", within=()):
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parents[1])}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    child = subprocess.Popen([sys.executable, "-P", "-c", CHILD, folder, part], env=environment, **pipes)
+    command = [*within, sys.executable, "-P", "-c", CHILD, folder, part]
+    child = subprocess.Popen(command, env=environment, **pipes)
     child.stdout.readline()
     return child
 
@@ -129,13 +136,26 @@ def test_a_killed_run(scenes, tmp_path, request, monkeypatch, place, part, fract
 
 
 @pytest.mark.parametrize("most_bytes", [60_000, *(pytest.param(n, marks=LONG) for n in (0, 3000, 9000))])
-def test_a_disk_that_takes_no_more(scene, tmp_path, most_bytes):
+def test_a_limit_on_the_size_of_files(scene, tmp_path, most_bytes):
     original, before, after, _ = scene
     folder = shutil.copytree(original, tmp_path / "copy")
     child = start(folder)
     resource.prlimit(child.pid, resource.RLIMIT_FSIZE, (most_bytes, most_bytes))
     assert child.wait() == 1
     assert_recovers(folder, before, after, together=[("series", "sensors"), ("pairs", "efficiencies")])
+
+
+@pytest.mark.parametrize("free_kb", [500, *(pytest.param(n, marks=LONG) for n in range(0, 2400, 120))])
+def test_a_full_disk(scene, tmp_path, free_kb):
+    alone = ["unshare", "--map-root-user", "--mount"]
+    if not shutil.which("unshare") or subprocess.call([*alone, "mount", "-t", "tmpfs", "none", tmp_path]):
+        pytest.skip("needs unshare, to mount a small disk that no other process sees")
+    original, before, after, _ = scene
+    (disk := tmp_path / "disk").mkdir()
+    child = start(disk, within=[*alone, "sh", "-c", ON_A_SMALL_DISK, "sh", original, disk, str(free_kb)])
+    assert child.wait() == 1
+    left = disk.with_suffix(".left")
+    assert_recovers(left, before, after, together=[("series", "sensors"), ("pairs", "efficiencies")])
 
 
 def test_readers_never_see_half_a_run_and_a_second_writer_is_refused(scene, tmp_path):
