@@ -13,6 +13,7 @@ from .clock import DAY, to_utc, usual_interval
 from .times import TimeColumn, date_and_time
 
 _ENOUGH_TIMES = 24
+_LONGEST_OTHER_STEP = 100  # equal gaps in a row, which missing rows would not leave
 
 
 class Stamps:
@@ -98,7 +99,10 @@ def _told_steps(groups: Iterable[pl.DataFrame], context: Context) -> dict[str, i
             is_as_before = (
                 held is not None and len(at) < _ENOUGH_TIMES and not (held and ((at - at[0]) % held).any())
             )
-            found.append((site, len(at), held if is_as_before else usual_interval(at)))
+            step = held if is_as_before else usual_interval(at)
+            if step:
+                _check_steady(site, at, step)
+            found.append((site, len(at), step))
     # A few times may lie evenly by chance, so sites with few of them follow the file as a whole.
     votes = Counter[int]()
     for _, n, step in found:
@@ -108,3 +112,18 @@ def _told_steps(groups: Iterable[pl.DataFrame], context: Context) -> dict[str, i
         site: step if step is not None and (n >= _ENOUGH_TIMES or site in context.steps) else usual
         for site, n, step in found
     }
+
+
+def _check_steady(site: str, seconds: np.ndarray, step: int) -> None:
+    """A logger that changed its step looks the same as one that kept only some of its values."""
+    if (np.diff(seconds) == step).all():
+        return
+    times = pl.Series(seconds).unique().sort()
+    runs = times.diff().rle().struct.unnest().with_columns(start=pl.col("len").cum_sum() - pl.col("len") - 1)
+    if len(others := runs.filter(pl.col("len") > _LONGEST_OTHER_STEP, pl.col("value") != step)):
+        _, gap, start = others.row(0)
+        raise InputError(
+            f"the times of site {site!r} are mostly {step / 60:g} minutes apart, but {gap / 60:g} from "
+            f"{np.datetime64(times[start], 's')}Z. If the interval changes there, give each part its own "
+            "file; if only rows are missing, set `step`"
+        )

@@ -36,7 +36,7 @@ from .workbook_size import check_workbook
 
 _MOST_CELLS_PER_BYTE = 4
 _PARQUET, _WORKBOOKS = ("*.parquet", "*.pq"), ("*.xlsx", "*.xlsm")
-_DAY_ZERO = "1899-12-31 "
+_DAYS_ZERO = {"1899-12-31 ": "1900-01-01 00:00:00", "1904-01-01 ": "1904-01-02 00:00:00"}  # and their ends
 _EMPTY_LAST_CELL = re.compile(rb'[,;\t|"]$', re.MULTILINE)
 _UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
 
@@ -288,7 +288,9 @@ def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is
 
 
 def _as_time_of_day(cells: pl.Series) -> pl.Series:
-    """A workbook keeps a time of day as a moment of its day zero."""
-    if not cells.str.starts_with(_DAY_ZERO).any():
-        return cells
-    return cells.str.strip_prefix(_DAY_ZERO).replace("1900-01-01 00:00:00", "24:00:00")
+    """A workbook keeps a time of day as a moment of day zero, in either of its two date systems."""
+    for day, end in _DAYS_ZERO.items():
+        if (is_of_day := cells.str.starts_with(day)).any():
+            is_later = ~is_of_day & cells.str.contains(r"^\d{4}-") & (cells != end)
+            return cells if is_later.any() else cells.str.strip_prefix(day).replace(end, "24:00:00")
+    return cells

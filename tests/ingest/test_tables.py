@@ -2,10 +2,12 @@
 
 import gzip
 import io
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 
+import numpy as np
 import polars as pl
 import pytest
+import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -74,15 +76,39 @@ def test_workbooks_and_parquet_give_the_clean_result():
     assert read(book.getvalue(), "a.xlsx") == read(parquet.getvalue(), "a.parquet") == EXPECTED
 
 
+@pytest.mark.parametrize("minutes", [(30, 60), (60, 30)])
+def test_a_change_of_step_within_a_file_is_refused(minutes):
+    times = np.datetime64("2020-01-01T00:00") + np.cumsum(np.repeat(minutes, [300, 200]))
+    text = "site,time,precipitation\n" + "".join(f"007,{time}Z,1\n" for time in times)
+    with pytest.raises(
+        InputError, match=f"mostly {minutes[0]} minutes apart, but {minutes[1]} from {times[299]}"
+    ):
+        read(text)
+    assert [row[2] for row in read(text, step="30min")] == [1800] * 500
+
+
+@pytest.mark.parametrize("options", [{}, {"date_1904": True}])
+def test_a_time_of_day_is_read_in_either_date_system(options):
+    with xlsxwriter.Workbook(book := io.BytesIO(), options) as workbook:
+        sheet, day, clock = (
+            workbook.add_worksheet(),
+            *(workbook.add_format({"num_format": n}) for n in (14, 20)),
+        )
+        sheet.write_row(0, 0, ["site", "date", "time", "latent_heat"])
+        for row, hour in enumerate((22, 23, 24), 1):
+            sheet.write_row(row, 0, ["007", None, None, 5])
+            sheet.write_datetime(row, 1, date(2020, 1, 13), day)
+            sheet.write_number(row, 2, hour / 24, clock)
+    ends = [datetime(2020, 1, 13, 22, tzinfo=UTC) + timedelta(hours=n) for n in range(3)]
+    assert [row[1] for row in read(book.getvalue(), "a.xlsx", clock="utc")] == ends
+
+
 def test_a_workbook_may_hold_the_date_and_the_time_of_day_apart():
     cells = {"site": "007", "date": date(2020, 1, 13), "time": [time(0), time(1), time(2)], "latent_heat": 5}
     pl.DataFrame(cells).write_excel(book := io.BytesIO())
     assert read(book.getvalue(), "a.xlsx", clock="utc") == [
         ("007", datetime(2020, 1, 13, hour, tzinfo=UTC), 3600, 5) for hour in range(3)
     ]
-    cells["time"] = [22 / 24, 23 / 24, 1.0]
-    pl.DataFrame(cells).write_excel(book := io.BytesIO(), column_formats={"time": "hh:mm"})
-    assert read(book.getvalue(), "a.xlsx", clock="utc")[-1][1] == datetime(2020, 1, 14, tzinfo=UTC)
 
 
 @pytest.mark.parametrize(
