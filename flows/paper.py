@@ -57,7 +57,7 @@ def paper(run: Run) -> None:
 
 
 def _settings(subjects: Subjects, model: str, target: str) -> dict[str, Any]:
-    own = {"method_version": METHOD_VERSION, "tolerance": subjects.project.benchmark.paper_tolerance}
+    own = {"paper_version": METHOD_VERSION, "tolerance": subjects.project.benchmark.paper_tolerance}
     return {k: v for k, v in subjects.settings(model, target).items() if k != "reference_period"} | own
 
 

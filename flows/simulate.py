@@ -16,7 +16,7 @@ from ..warehouse.variables import WEATHER
 from .run import Run
 
 STAGE = "simulate"
-METHOD_VERSION = 1
+METHOD_VERSION = 2
 _SOURCE = "sac-sma"
 _STEPS_SECONDS = (3600, 10_800, 86_400)
 _ROWS_PER_COMMIT = 1_000_000
