@@ -103,7 +103,7 @@ def visit_all(page):
             page.evaluate(_FOLLOW, "./operations")
             await_page(page, "Operations")
         with watching(server) as costs[title, query]:
-            page.evaluate(_FOLLOW, f"./{title.lower()}?{query}")
+            page.evaluate(_FOLLOW, f"./{title.lower() if title != PAGES[0] else ''}?{query}")
             await_page(page, title)
         assert page.get_by_test_id("stException").count() == 0, (title, query)
     return costs

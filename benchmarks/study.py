@@ -37,6 +37,7 @@ QUERIES = {
     "conditionals": "from conditionals",
     "one station's series": "from series where site = (select min(site) from sites) and dataset = '{model}'",
 }
+_READING_MS = 3000  # on the first page, while the browser loads Plotly
 PAIRS_BY_MONTH = "select month, avg(model_nats) from pairs where model = ? group by all"
 
 
@@ -84,6 +85,7 @@ def time_pages(folder: Path) -> None:
             page.goto(address)
             await_page(page, PAGES[0])
         show("dashboard", PAGES[0], cost)
+        page.wait_for_timeout(_READING_MS)
         for title in PAGES[1:]:
             with watching(server) as cost:
                 open_page(page, title)
