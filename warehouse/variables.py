@@ -47,6 +47,9 @@ VARIABLES = {
 BIN_WIDTHS = {name: variable.bin_width for name, variable in VARIABLES.items() if variable.bin_width}
 TARGETS = tuple(BIN_WIDTHS)
 
+LAYERS = {"soil_moisture_10cm": 0.1, "soil_moisture_100cm": 1.0}
+"""Depth of each target's lower edge, in metres."""
+
 WEATHER = (
     "precipitation",
     "air_temperature",

@@ -9,6 +9,7 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from ...warehouse.pairing import DAY, read_steps
+from ...warehouse.variables import LAYERS
 from .. import markup, words
 from ..canvas import Canvas
 from ..figures.lines import Curve, lone_points, thin, trace
@@ -18,7 +19,6 @@ from ..store import Store, named
 _WHOLE = "all"
 _MOST_FLAGS = 1500
 _CONTEXT = timedelta(days=31)
-_LAYER_DEPTHS_M = {"soil_moisture_10cm": 0.1, "soil_moisture_100cm": 1.0}
 _BENCHMARKS = {
     "site_prediction": ("Per-station regression", Look(GREY, "dash")),
     "pooled_prediction": ("Pooled regression", Look(GREY, "dot")),
@@ -119,7 +119,7 @@ def _observed(store: Store, target: str, site: str) -> tuple[str, int, pl.DataFr
 
 def _flagged(store: Store, dataset: str, target: str, site: str, offset: int) -> pl.DataFrame:
     """Flagged values of the target, and of the soil sensors within its layer."""
-    depth = _LAYER_DEPTHS_M.get(target)
+    depth = LAYERS.get(target)
     variables = [target, "soil_moisture"] if depth else [target]
     # A little deeper than the layer: the sensor at 4 inches belongs to the top 10 cm.
     rows = pl.concat(store.sql(_FLAGGED, dataset, name, site, 1.1 * (depth or 0)) for name in variables)

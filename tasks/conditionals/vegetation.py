@@ -7,7 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from ...lib.benchmark.station import DAY, YEAR
+from ...lib.benchmark.climatology import in_season
+from ...lib.benchmark.station import DAY
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
@@ -48,9 +49,7 @@ class Vegetation:
     fixed: Mapping[str, list[float]]
 
     def at(self, site: str, seconds: np.ndarray) -> np.ndarray:
-        fixed = self.fixed.get(site, [np.nan])
-        middles = (np.arange(len(fixed)) + 0.5) * YEAR / len(fixed)
-        usual = np.interp(seconds, middles, fixed, period=YEAR)
+        usual = in_season(np.array(self.fixed.get(site, [np.nan])), seconds)
         if site not in self.measured:
             return usual
         measured = nearest(self.measured[site], seconds, _REACH)

@@ -14,9 +14,9 @@ from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.results import fingerprint
 from ...warehouse.series import Conflict, Delivered, Standing, review_again, store_deliveries, store_pieces
 from ...warehouse.tables.inputs import PARAMETERS, SENSORS
+from ...warehouse.variables import LAYERS
 from ...warehouse.writer import Writer, matching
 from ..sources.base import Context, Delivery, File, reader_for, service_for
-from ..sources.layers import LAYERS
 from ..sources.spill import ahead
 from .ledger import Entry, Ledger, checksum, find_files, lies_at, retire
 from .reading import Reading

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from ...warehouse.tracks import Key
-from ..sources.layers import LAYERS, sensor_weights
+from ...warehouse.variables import LAYERS
+from ..sources.layers import sensor_weights
 
 _NEARLY_AS_LONG = 0.8
 _SHORTEST_DEPTH = 0.5

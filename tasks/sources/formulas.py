@@ -15,8 +15,8 @@ import polars as pl
 from ...warehouse.errors import InputError
 from ...warehouse.project.datasets import Series
 from ...warehouse.tracks import ROW_TYPES, as_delivered
-from ...warehouse.variables import VARIABLES
-from .layers import LAYERS, layer_weights
+from ...warehouse.variables import LAYERS, VARIABLES
+from .layers import layer_weights
 from .units import convert
 
 Formulas = Mapping[str, Sequence[str]]

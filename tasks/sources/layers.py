@@ -4,9 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-LAYERS = {"soil_moisture_10cm": 0.1, "soil_moisture_100cm": 1.0}
-"""Depth of each target's lower edge, in metres."""
-
 
 def layer_weights(tops: Sequence[float], bottoms: Sequence[float], depth: float) -> np.ndarray | None:
     """Each model layer's share of 0 to `depth` (metres). None unless they cover it exactly once."""
