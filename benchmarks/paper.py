@@ -3,7 +3,7 @@
     python benchmarks/paper.py [pooled]
 
 Each part is the process for the dry steps, nine tenths of a record, on the rows that the method gives it.
-`pooled` adds the regression across the towers, on their forcing alone; SGPR then needs about 12 GB.
+`pooled` adds the regression across the towers, on their forcing alone; SGPR then needs about 8 GB.
 Needs LANDAUDIT_TEST_DATA.
 """
 
