@@ -67,7 +67,7 @@ def beside_salib(bounds: dict[str, list[int]], n_outputs: int) -> None:
         found = [morris.analyze(problem, design.runs, y.copy(), 1000, num_levels=100) for y in outputs.T]
         return np.transpose([one["mu_star"] for one in found])
 
-    (own, mine), (peer, reference) = measure(ours, repeats=2), measure(theirs)
+    (own, mine), (peer, reference) = measure(ours, repeats=2), measure(theirs, repeats=2)
     work = f"Morris, {len(bounds)} parameters, {n_outputs} metric-locations"
     show("Python", work, own, "SALib", peer, f"μ* differs by {np.abs(mine - reference).max():.0e}")
 
