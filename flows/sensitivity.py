@@ -74,8 +74,10 @@ def _provenance(run: Run, plan: Plan) -> dict[str, Any]:
     observed = [*(keys.targets or SCREENED_TARGETS), "nitrogen"]
     reads = dict.fromkeys(project.observations, observed)
     clocks = run.warehouse.sql("select site, utc_offset_hours from sites order by site").rows()
-    gauges = [observation_sources(run.warehouse, project, variable) for variable in observed]
-    provenance["sites"] = fingerprint([clocks, gauges if plan.kind != "emulator" else None])
+    gauges = None
+    if plan.kind != "emulator":
+        gauges = [observation_sources(run.warehouse, project, variable) for variable in observed]
+    provenance["sites"] = fingerprint([clocks, gauges])
     if plan.kind == "emulator":
         model = project.models[plan.model]
         reads = {plan.model: observed, model.forcing: list(WEATHER)}

@@ -14,7 +14,7 @@ def release_memory() -> None:
         trim(0)
 
 
-def site_groups(sizes: Mapping[str, int], most: int) -> Iterator[list[str]]:
+def groups_that_fit(sizes: Mapping[str, int], most: int) -> Iterator[list[str]]:
     """Sites in their order, in groups of up to `most` values, or of one site that has more."""
     group: list[str] = []
     total = 0

@@ -11,7 +11,7 @@ import polars as pl
 from .errors import InputError
 from .files import StoredFile
 from .inventory import Inventory
-from .memory import release_memory, site_groups
+from .memory import groups_that_fit, release_memory
 from .row_groups import Span
 from .series_files import as_time, write_tracks
 from .stored_series import read_stored
@@ -220,7 +220,7 @@ class _Update:
                 (first - 2 * reach, last + 2 * reach),
             )
         held = {site: self.inventory.within(site, span) for site, span in needed.items()}
-        for group in site_groups(
+        for group in groups_that_fit(
             {site: counts.total() for site, counts in held.items()}, _STORED_ROWS_AT_ONCE
         ):
             windows = {site: needed[site] for site in group if held[site]}

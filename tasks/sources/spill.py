@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from ...warehouse.memory import release_memory, site_groups
+from ...warehouse.memory import groups_that_fit, release_memory
 from .cells import runs_of
 from .limits import MOST_AT_A_SITE, check_count
 
@@ -65,7 +65,7 @@ class Spill:
             return
         if self._n_waiting:
             self._write()
-        for group in site_groups(dict(sorted(self._sizes.items())), self._at_once):
+        for group in groups_that_fit(dict(sorted(self._sizes.items())), self._at_once):
             yield self._read(group[0], group[-1], columns)
 
     def _write(self) -> None:
