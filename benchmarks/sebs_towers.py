@@ -13,7 +13,7 @@ from landaudit.flows.conditionals import conditionals
 from landaudit.flows.ingest import ingest
 from landaudit.flows.run import execute
 from landaudit.lib.physics.evaporation import saturation_pressure
-from landaudit.tasks.sources.tabular import read_table
+from landaudit.tasks.sources.tables.tabular import read_table
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.project import load_project
 

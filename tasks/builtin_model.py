@@ -13,7 +13,7 @@ from ..lib.physics.parameters import PARAMETERS, parameter_faults
 from ..warehouse.errors import InputError, listed
 from ..warehouse.pairing import Steps, as_times, read_steps
 from ..warehouse.parameters import read_parameters
-from ..warehouse.project.datasets import Model
+from ..warehouse.project.models import Model
 from ..warehouse.reader import Snapshot
 from ..warehouse.series import as_delivered
 from ..warehouse.variables import WEATHER

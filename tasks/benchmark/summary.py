@@ -11,7 +11,7 @@ from ...lib.benchmark.folds import FEWEST_SITES
 from ...lib.benchmark.intervals import independent_units
 from ...lib.benchmark.skill import MOMENTS, implausibility, skill_scores
 from ...lib.benchmark.split import estimate_split
-from ...warehouse.project.datasets import Model
+from ...warehouse.project.models import Model
 from ...warehouse.schema import Table
 from ...warehouse.tables.benchmark import EFFICIENCIES, SCORES, SKILL
 

@@ -14,7 +14,7 @@ from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ...warehouse.tables.conditionals import SURROGATE_SUFFIX
 from ...warehouse.variables import VARIABLES
-from ..sources.headers import plain_name
+from ..sources.tables.headers import plain_name
 from .stored import as_mixture
 
 # In the order of their MODIS codes, from 1.

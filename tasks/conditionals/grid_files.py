@@ -10,7 +10,7 @@ import numpy as np
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.variables import VARIABLES
-from ..sources.netcdf_file import Field, NetCDF, open_netcdf
+from ..sources.netcdf.file import Field, NetCDF, open_netcdf
 from ..sources.units import convert
 from .applying import Conditioner, Layout, Place
 

@@ -6,10 +6,10 @@ import numpy as np
 import polars as pl
 
 from ...warehouse.errors import InputError
-from ..sources.cells import has_decimal_comma, numbers, words
 from ..sources.files import File
-from ..sources.headers import plain_name
-from ..sources.tabular import read_cells, split_unit
+from ..sources.tables.cells import has_decimal_comma, numbers, words
+from ..sources.tables.headers import plain_name
+from ..sources.tables.tabular import read_cells, split_unit
 from ..sources.units import convert
 from .applying import Conditioner, Layout
 

@@ -12,7 +12,7 @@ from ...lib.benchmark.station import DAY
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
-from ..sources.headers import plain_name
+from ..sources.tables.headers import plain_name
 from .overpasses import Record, nearest
 
 VEGETATION = "vegetation_fraction"

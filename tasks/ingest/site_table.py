@@ -6,7 +6,7 @@ from ...warehouse.errors import InputError
 from ...warehouse.project import Project
 from ...warehouse.results import fingerprint
 from ..sources.files import unpacked
-from ..sources.table import PATTERNS, read_sites
+from ..sources.tables.table import PATTERNS, read_sites
 from .ledger import Entry, checksum, find_files, retire
 from .sites import SiteBook
 

@@ -13,7 +13,7 @@ from ...warehouse.errors import InputError, UsageError
 from ...warehouse.export import to_csv
 from ...warehouse.results import fingerprint, to_json
 from ..ingest.ledger import find_files
-from ..sources.table import PATTERNS
+from ..sources.tables.table import PATTERNS
 from .plan import USUAL_SOBOL_SAMPLES, Plan
 
 DESIGN_KEYS = {"parameters", "ordered", "sum_to_one", "trajectories", "levels", "starts", "seed"}

@@ -20,9 +20,9 @@ from ...warehouse.pairing import DAY, to_step
 from ...warehouse.project.datasets import Series
 from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.variables import VARIABLES
-from ..sources import table
 from ..sources.base import Context, File
 from ..sources.clock import usual_interval
+from ..sources.tables import table
 from .plan import Ensemble, Plan
 
 _ROWS_PER_BATCH = 1_000_000

@@ -1,1 +1,1 @@
-"""One module per provider or file format."""
+"""From a file or a service's reply to a tidy frame."""

@@ -1,6 +1,6 @@
 """The contract between ingest and the code that knows a provider.
 
-**A format** is the module `tasks/sources/<format>.py`, imported when first used. It has
+**A format** is the module that `_READERS` names, imported when first used. It has
 
 - `read(file: File, context: Context) -> Delivery`, called for each file, and for each member of a zip. It
   raises `InputError(cause)` to refuse the file whole; ingest puts the file's name before the cause.
@@ -40,6 +40,13 @@ from .files import File
 from .spill import Spill
 
 __all__ = ["Context", "Delivery", "File", "gathered", "joined", "reader_for", "series_rows", "service_for"]
+
+_READERS = {
+    "table": "tables.table",
+    "netcdf": "netcdf.cf",
+    **{name: f"netcdf.{name}" for name in ("alma", "arm", "nldas")},
+    **{name: f"stations.{name}" for name in ("ameriflux", "fluxnet", "ismn", "scan", "uscrn")},
+}
 
 
 @dataclass(frozen=True)
@@ -161,7 +168,7 @@ def with_series(delivery: Delivery, spill: Spill, frames: Iterator[pl.DataFrame]
 
 
 def reader_for(format_name: str) -> ModuleType:
-    return import_module(f".{format_name}", __package__)
+    return import_module(f".{_READERS[format_name]}", __package__)
 
 
 def service_for(name: str) -> ModuleType:

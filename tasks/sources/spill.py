@@ -13,8 +13,8 @@ import polars as pl
 import pyarrow as pa
 
 from ...warehouse.memory import groups_that_fit, release_memory
-from .cells import runs_of
 from .limits import MOST_AT_A_SITE, check_count
+from .tables.cells import runs_of
 
 VALUES_AT_ONCE = 6_000_000
 

@@ -13,12 +13,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from landaudit.tasks.sources import netcdf_time
 from landaudit.tasks.sources.base import Context, File, reader_for
-from landaudit.tasks.sources.cells import has_decimal_comma, numbers
-from landaudit.tasks.sources.formulas import terms_of
-from landaudit.tasks.sources.table import read_sites
-from landaudit.tasks.sources.times import read_times
+from landaudit.tasks.sources.netcdf import time as netcdf_time
+from landaudit.tasks.sources.netcdf.formulas import terms_of
+from landaudit.tasks.sources.tables.cells import has_decimal_comma, numbers
+from landaudit.tasks.sources.tables.table import read_sites
+from landaudit.tasks.sources.tables.times import read_times
 from landaudit.tasks.sources.units import convert
 from landaudit.warehouse.errors import InputError
 from landaudit.warehouse.project.datasets import Series, Sites

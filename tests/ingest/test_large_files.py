@@ -12,8 +12,9 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
-from landaudit.tasks.sources import parquet_batches, spill, table, text_blocks
+from landaudit.tasks.sources import spill
 from landaudit.tasks.sources.base import Context, File
+from landaudit.tasks.sources.tables import parquet_batches, table, text_blocks
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import InputError
 from landaudit.warehouse.project.datasets import Series
@@ -91,7 +92,7 @@ def test_any_order_is_stored_whole_and_in_order_of_site(network, kind, rows):
 
 @pytest.mark.parametrize("chunk", [(HOURS, 1), (7, 5), None])
 def test_netcdf_is_read_in_tiles_however_it_is_chunked(network, chunk, monkeypatch):
-    monkeypatch.setattr("landaudit.tasks.sources.netcdf_chunks._SMALLEST_VALUES", 1)
+    monkeypatch.setattr("landaudit.tasks.sources.netcdf.chunks._SMALLEST_VALUES", 1)
     with netCDF4.Dataset(network.path / "model.nc", "w") as nc:
         nc.createDimension("time", HOURS), nc.createDimension("site", len(SITES))
         nc.createVariable("site", str, "site")[:] = np.array(SITES[::-1], object)

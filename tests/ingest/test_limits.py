@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from landaudit.tasks.sources import tabular
+from landaudit.tasks.sources.tables import tabular
 from landaudit.warehouse import Warehouse
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the caps are Linux's")

@@ -4,10 +4,10 @@ import numpy as np
 import polars as pl
 import pytest
 
-from landaudit.tasks.sources import netcdf_time
 from landaudit.tasks.sources.base import Context, File, reader_for
-from landaudit.tasks.sources.formulas import terms_of
-from landaudit.tasks.sources.times import read_times
+from landaudit.tasks.sources.netcdf import time as netcdf_time
+from landaudit.tasks.sources.netcdf.formulas import terms_of
+from landaudit.tasks.sources.tables.times import read_times
 from landaudit.tasks.sources.units import convert
 from landaudit.warehouse.errors import InputError
 from landaudit.warehouse.project.datasets import Series

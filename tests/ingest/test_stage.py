@@ -15,8 +15,8 @@ from projects import landaudit
 
 from landaudit.flows import ingest
 from landaudit.tasks.ingest import intake
-from landaudit.tasks.sources import table
 from landaudit.tasks.sources.base import Delivery
+from landaudit.tasks.sources.tables import table
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import InputError, UsageError
 from landaudit.warehouse.project import load_project

@@ -11,10 +11,10 @@ import xlsxwriter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from landaudit.tasks.sources import table
 from landaudit.tasks.sources.base import Context, File
 from landaudit.tasks.sources.layers import layer_weights, sensor_weights
-from landaudit.tasks.sources.tabular import read_table
+from landaudit.tasks.sources.tables import table
+from landaudit.tasks.sources.tables.tabular import read_table
 from landaudit.tasks.sources.units import convert
 from landaudit.warehouse.errors import InputError
 from landaudit.warehouse.project.datasets import Series

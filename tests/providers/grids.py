@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from landaudit.tasks.sources.base import Context, File, reader_for
-from landaudit.tasks.sources.netcdf_file import LIBRARY_LOCK
+from landaudit.tasks.sources.netcdf.file import LIBRARY_LOCK
 from landaudit.warehouse.project.datasets import Parameters, Series
 from landaudit.warehouse.tables.inputs import SITES
 

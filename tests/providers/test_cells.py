@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from providers.grids import AXES, GRID, at, deliver, field, hours, netcdf, stamps
 
-from landaudit.tasks.sources import netcdf_places
-from landaudit.tasks.sources.netcdf_file import open_netcdf
+from landaudit.tasks.sources.netcdf import places as netcdf_places
+from landaudit.tasks.sources.netcdf.file import open_netcdf
 from landaudit.warehouse.errors import InputError
 
 LATENT = {"columns": {"latent_heat": "x"}, "stamp": "instant"}

@@ -114,11 +114,3 @@ class Series(Dataset):
         if step != "instant" and not (match and int(match[1]) * _SECONDS[match[2]] <= 366 * 86_400):
             raise ValueError('give a length of up to a year, such as "30min", "1h" or "1d", or "instant"')
         return step
-
-
-class Model(Series):
-    forcing: str
-    parameters: str | None = None
-    structure: str | None = None
-    assimilates: bool = False
-    run: Literal["sac-sma"] | None = None

@@ -12,7 +12,8 @@ from pydantic import Field, PrivateAttr, ValidationError, field_validator, model
 from ..errors import UsageError, suggest
 from .benchmark import Benchmark
 from .conditionals import Conditionals, Satellite
-from .datasets import Model, Parameters, Series, Sites
+from .datasets import Parameters, Series, Sites
+from .models import Model
 from .monitoring import Alerts, Verdicts
 from .schedules import Schedules
 from .section import Section

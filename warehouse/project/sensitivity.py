@@ -8,7 +8,8 @@ from pydantic import Field, field_validator, model_validator
 
 from ..errors import UsageError, suggest
 from ..variables import TARGETS
-from .datasets import Model, TableKeys
+from .datasets import TableKeys
+from .models import Model
 
 SCREENED_TARGETS = (*TARGETS, "streamflow")
 

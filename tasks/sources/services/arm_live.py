@@ -9,9 +9,9 @@ import polars as pl
 from pydantic import BaseModel, ValidationError
 
 from ....warehouse.errors import InputError
-from .. import arm
 from ..base import Context, Delivery, File
-from ..netcdf_file import is_netcdf, open_netcdf
+from ..netcdf import arm
+from ..netcdf.file import is_netcdf, open_netcdf
 from .client import Client, Halt, Refused, one_by_one, secret
 from .windows import DAY, Wanted, period, span_of
 

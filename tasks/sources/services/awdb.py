@@ -12,8 +12,8 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from ....warehouse.errors import InputError
 from ....warehouse.tables.inputs import SITES
 from ..base import Context, Delivery
-from ..scan import read_awdb
-from ..scan_elements import HUMIDITY, SOIL, WEATHER, site_of
+from ..stations.scan import read_awdb
+from ..stations.scan_elements import HUMIDITY, SOIL, WEATHER, site_of
 from .client import Client, Halt, one_by_one
 from .windows import DAY, HOUR, Wanted, span_of
 

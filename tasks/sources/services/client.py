@@ -18,8 +18,8 @@ import tenacity
 from ....warehouse.errors import InputError, LandauditError
 from ....warehouse.project.providers import is_loopback
 from ..base import Delivery
-from ..headers import refuse_web_page
 from ..limits import MIB, MOST_PARSED_BYTES
+from ..tables.headers import refuse_web_page
 
 LONGEST_REPLY_SECONDS = 1800
 LONGEST_WAIT_SECONDS = 300

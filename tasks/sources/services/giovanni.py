@@ -11,12 +11,12 @@ import polars as pl
 from ....warehouse.errors import InputError, listed, suggest
 from ....warehouse.variables import TARGETS, VARIABLES
 from ..base import Context, Delivery, File
-from ..formulas import Terms, choose, terms_of
-from ..netcdf_file import open_netcdf
-from ..netcdf_places import Stations
-from ..nldas_maps import read_maps
-from ..nldas_names import CELL_DEGREES, FORCING, MODEL, current_name
-from ..nldas_replies import Reply, from_replies, parse_reply
+from ..netcdf.file import open_netcdf
+from ..netcdf.formulas import Terms, choose, terms_of
+from ..netcdf.nldas_maps import read_maps
+from ..netcdf.nldas_names import CELL_DEGREES, FORCING, MODEL, current_name
+from ..netcdf.nldas_replies import Reply, from_replies, parse_reply
+from ..netcdf.places import Stations
 from . import windows
 from .client import Client, Halt, Refused, one_by_one
 from .earthdata import Earthdata

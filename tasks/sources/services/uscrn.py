@@ -9,8 +9,8 @@ import polars as pl
 
 from ....warehouse.errors import InputError
 from ....warehouse.variables import WEATHER
-from .. import uscrn
 from ..base import Context, Delivery, File
+from ..stations import uscrn
 from .client import Client, Refused, one_by_one
 from .windows import DAY, HOUR, Span, Wanted, period, span_of
 

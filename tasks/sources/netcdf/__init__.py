@@ -1,0 +1,1 @@
+"""Gridded and self-describing files: NetCDF, and NLDAS's other forms."""
