@@ -36,11 +36,19 @@ VARIABLES = {
         Variable("precipitation", "Precipitation", "mm", 0, 2000, is_sum=True),
         Variable("potential_evaporation", "Potential evaporation", "mm", -10, 1000, is_sum=True),
         Variable("streamflow", "Streamflow", "mm", 0, 2000, is_sum=True),
+        Variable("runoff", "Runoff, surface and below ground", "mm", -500, 3000, is_sum=True),
+        Variable("snow_water_equivalent", "Snow water equivalent", "mm", 0, 15_000),
+        Variable("snow_depth", "Snow depth", "m", 0, 40),
+        Variable("gpp", "Gross primary production", "umol m-2 s-1", -50, 120),
+        Variable("nee", "Net ecosystem exchange, positive to the air", "umol m-2 s-1", -100, 100),
         Variable("specific_humidity", "Specific humidity", "kg/kg", 0, 0.06),
+        Variable("relative_humidity", "Relative humidity", "%", 0, 110),
+        Variable("vapour_pressure_deficit", "Vapour-pressure deficit", "Pa", -500, 20_000),
         Variable("wind_speed", "Wind speed", "m/s", 0, 80),
         Variable("pressure", "Surface pressure", "Pa", 40_000, 110_000),
         Variable("vegetation_fraction", "Vegetation fraction", "1", 0, 1),
         Variable("nitrogen", "Nitrogen", "mg/L", 0, 1000),
+        Variable("drought_category", "Drought category: -1 for none, 0 to 4 for D0 to D4", "1", -1, 4),
     )
 }
 
@@ -55,6 +63,8 @@ WEATHER = (
     "air_temperature",
     "air_temperature_range",
     "specific_humidity",
+    "relative_humidity",
+    "vapour_pressure_deficit",
     "wind_speed",
     "pressure",
     "shortwave_down",
