@@ -1,6 +1,8 @@
 """The sections that say where data comes from."""
 
 import re
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
@@ -10,8 +12,8 @@ from ..variables import VARIABLES
 from .providers import ProviderKeys
 from .section import Section
 
-FORMATS = ("table", "scan", "uscrn", "ismn", "ameriflux", "fluxnet", "alma", "arm", "nldas", "netcdf")
-SERVICES = ("giovanni", "awdb", "uscrn", "arm-live")
+FORMATS = ("table", "scan", "uscrn", "ismn", "ameriflux", "fluxnet", "usgs", "alma", "arm", "nldas", "netcdf")
+SERVICES = ("giovanni", "awdb", "uscrn", "arm-live", "usgs")
 CHECKS = ("provider", "range", "frozen", "spike", "jump", "plateau", "clock", "sign")
 
 _STEP = re.compile(r"([1-9]\d{0,4}) ?(s|min|h|d)")
@@ -48,6 +50,15 @@ class Dataset(TableKeys, ProviderKeys):
     path: str | None = None
     format: Annotated[str, _one_of("format", FORMATS)] = "table"
     service: Annotated[str, _one_of("service", SERVICES)] | None = None
+    exclude: tuple[str, ...] = ()
+    """Files and folders to leave out; `*` matches any text."""
+
+    def excludes(self, name: str) -> bool:
+        """Whether `exclude` names a file or one of its folders. `name` is a path with `/`, also in a zip."""
+        parts = PurePosixPath(name.lower()).parts
+        stretches = ["/".join(parts[start:end]) for end in range(len(parts) + 1) for start in range(end)]
+        patterns = [PurePosixPath(pattern.lower().replace("**/", "*")).as_posix() for pattern in self.exclude]
+        return any(part == p or fnmatchcase(part, p) for p in patterns for part in stretches)
 
     @property
     def is_computed(self) -> bool:
@@ -84,7 +95,7 @@ class Series(Dataset):
     time_format: str | None = None
     """A strftime pattern, for spellings that cannot be told from the file."""
     step: str | None = None
-    """Length of each value's interval, such as "30min", or "instant". Default: told from the times."""
+    """Length of each value's interval, such as "30min", "1mo" or "instant". Default: told from the times."""
     depths: dict[str, Annotated[float, Field(ge=0, le=20)]] = Field(default_factory=dict)
     """Metres below the surface, by sensor, where the file does not say."""
     sensors: tuple[str, ...] = ()
@@ -94,8 +105,14 @@ class Series(Dataset):
     checks: tuple[Annotated[str, _one_of("check", CHECKS)], ...] = CHECKS
 
     @property
+    def is_monthly(self) -> bool:
+        """Whether `step` says that each value covers a calendar month."""
+        return self.step == "1mo"
+
+    @property
     def step_seconds(self) -> int | None:
-        if self.step is None:
+        """None if the times must tell it, as they must for months."""
+        if self.step is None or self.is_monthly:
             return None
         match = _STEP.fullmatch(self.step)
         return int(match[1]) * _SECONDS[match[2]] if match else 0
@@ -111,6 +128,7 @@ class Series(Dataset):
     @classmethod
     def _is_a_step(cls, step: str) -> str:
         match = _STEP.fullmatch(step)
-        if step != "instant" and not (match and int(match[1]) * _SECONDS[match[2]] <= 366 * 86_400):
-            raise ValueError('give a length of up to a year, such as "30min", "1h" or "1d", or "instant"')
+        is_length = match and int(match[1]) * _SECONDS[match[2]] <= 366 * 86_400
+        if not is_length and step not in ("instant", "1mo"):
+            raise ValueError('give a length of up to a year, such as "30min" or "1d", or "1mo" or "instant"')
         return step
