@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -11,14 +11,14 @@ from .reader import Snapshot
 from .row_groups import Span
 from .schema import Table
 from .tables.inputs import SENSORS
-from .tracks import DERIVED, Key, Track, code_of, label_of
+from .time_series import DERIVED, Extent, SeriesByKey, SeriesKey, TimeSeries, flag_code, label_of
 from .views import name_of
 from .writer import Writer, matching
 
 Kind = tuple[bool, int]
 """Whether values are derived, and their flag."""
 
-_COLUMNS = (*Key._fields, "is_derived", "flag", pl.col("first", "last").dt.epoch("us"), "n", "seconds")
+_COLUMNS = (*SeriesKey._fields, "is_derived", "flag", pl.col("first", "last").dt.epoch("us"), "n", "seconds")
 _RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_derived, flag,
         min(time) as first, max(time) as last, count(*) as n, sum(interval_seconds)::bigint as seconds
     from series where dataset = ? and variable = ? and site in ? group by all"""
@@ -27,7 +27,9 @@ _RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_d
 def read_whole(snapshot: Snapshot, table: Table) -> pl.DataFrame:
     """A small table without partitions, in a tenth of the time that opening a database takes."""
     files = [snapshot.root.get(name_of(table, file)) for file in snapshot.files(table)]
-    return table.conform(pl.read_parquet(files) if files else None)
+    empty = table.conform()
+    lenient: dict[str, Any] = {"schema": empty.schema, "missing_columns": "insert", "extra_columns": "ignore"}
+    return pl.scan_parquet(files, **lenient).collect() if files else empty
 
 
 class Tally(NamedTuple):
@@ -42,7 +44,7 @@ class Inventory:
 
     def __init__(self, writer: Writer, dataset: str) -> None:
         self._writer, self._dataset = writer, dataset
-        self._sites: dict[str, dict[tuple[Key, Kind], Tally]] = {}
+        self._sites: dict[str, dict[tuple[SeriesKey, Kind], Tally]] = {}
         self._unsure: dict[str, set[str]] = {}
         self._load(read_whole(writer, SENSORS).filter(dataset=dataset))
 
@@ -54,13 +56,20 @@ class Inventory:
         tallies = self._sites[site].values()
         return min(tally.first for tally in tallies), max(tally.last for tally in tallies)
 
-    def counts(self, site: str) -> Counter[Key]:
+    def counts(self, site: str) -> Counter[SeriesKey]:
         """How many values were delivered for each of a site's series."""
-        counts: Counter[Key] = Counter()
+        counts: Counter[SeriesKey] = Counter()
         for (key, (is_derived, _)), tally in self._sites.get(site, {}).items():
             if not is_derived:
                 counts[key] += tally.n
         return counts
+
+    def extents(self, site: str, counts: Counter[SeriesKey], new: SeriesByKey) -> dict[SeriesKey, Extent]:
+        ends = {key: [int(its.time[0]), int(its.time[-1])] for key, its in new.items()}
+        for (key, (is_derived, _)), tally in self._sites.get(site, {}).items():
+            if not is_derived and counts[key]:
+                ends.setdefault(key, []).extend(tally[:2])
+        return {key: Extent(counts[key], min(times), max(times)) for key, times in ends.items()}
 
     def within(self, site: str, span: Span) -> Counter[str]:
         """Roughly how many values of each variable lie in `span`; absent where there is certainly none."""
@@ -70,7 +79,7 @@ class Inventory:
                 found[key.variable] += 1 + tally.n * overlap // (tally.last - tally.first + 1)
         return found
 
-    def update(self, key: Key, gone: Track, fresh: Track) -> None:
+    def update(self, key: SeriesKey, gone: TimeSeries, fresh: TimeSeries) -> None:
         tallies = self._sites.setdefault(key.site, {})
         going, coming = dict(_tallies(gone)), dict(_tallies(fresh))
         for kind in going.keys() | coming.keys():
@@ -101,11 +110,11 @@ class Inventory:
 
     def _load(self, rows: pl.DataFrame) -> None:
         for site, variable, sensor, depth, is_derived, flag, *tally in rows.select(*_COLUMNS).iter_rows():
-            entry = Key(site, variable, sensor, depth), (bool(is_derived), code_of(flag))
+            entry = SeriesKey(site, variable, sensor, depth), (bool(is_derived), flag_code(flag))
             self._sites.setdefault(site, {})[entry] = Tally(*tally)
 
 
-def _tallies(track: Track) -> Iterator[tuple[Kind, Tally]]:
+def _tallies(track: TimeSeries) -> Iterator[tuple[Kind, Tally]]:
     if not track.size:
         return
     is_derived = track.source == DERIVED

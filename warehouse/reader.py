@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -127,3 +128,7 @@ class Warehouse:
     def sql(self, text: str, parameters: Bindings = None, *, run_id: int | None = None) -> pl.DataFrame:
         """Run a query on the latest state, or on the one that a run left."""
         return self.snapshot(run_id).sql(text, parameters)
+
+    def compare(self, old: str, new: str, **options: Any) -> Any:
+        """The verdict on `new` against `old`: see `landaudit.analysis.comparison.compare_current`."""
+        return import_module("landaudit.analysis.comparison").compare_current(self, old, new, **options)

@@ -88,6 +88,13 @@ class Root:
         partitions: dict[tuple[str, ...], list[str]] = defaultdict(list)
         for file in sorted(files):
             partitions[tuple(partition_of(table, file).values())].append(file)
+        # A file that was written before a column was declared reads as null there.
+        typed = ", ".join(
+            f"'{c.name}': {{name: '{c.name}', type: '{c.type}', default_value: null}}"
+            for c in table.stored_columns
+            if c.name not in table.partition_by
+        )
+        options = f"hive_partitioning = false, schema = map {{{typed}}}"
         scans = []
         for values, paths in partitions.items():
             fixed = dict(zip(table.partition_by, values, strict=True))
@@ -96,7 +103,7 @@ class Root:
                 for c in table.stored_columns
             )
             listed = ", ".join(map(quote, paths))
-            scans.append(f"select {columns} from read_parquet([{listed}], hive_partitioning = false)")
+            scans.append(f"select {columns} from read_parquet([{listed}], {options})")
         return " union all ".join(scans)
 
     @contextmanager

@@ -16,15 +16,16 @@ from .row_groups import Span
 from .series_files import as_time, write_tracks
 from .stored_series import read_stored
 from .tables.inputs import CHANGES, SERIES
-from .tracks import (
+from .time_series import (
     DERIVED,
     EMPTY,
-    Key,
-    Track,
-    Tracks,
+    Extent,
+    SeriesByKey,
+    SeriesKey,
+    TimeSeries,
     as_delivered,
     code_count,
-    code_of,
+    flag_code,
     in_order,
     split_tracks,
 )
@@ -51,13 +52,13 @@ class Standing(NamedTuple):
 class Review(Protocol):
     """Sets flags and derives series, one site at a time. `counts` are the lengths of its whole records."""
 
-    def reach(self, variables: Collection[str]) -> int:
+    def reach(self, extents: Mapping[SeriesKey, Extent]) -> int:
         """How far in time a value can affect others, in microseconds."""
 
-    def plan(self, counts: Mapping[Key, int]) -> object:
+    def plan(self, extents: Mapping[SeriesKey, Extent]) -> object:
         """The choices that depend on the whole record. If they change, all of it is reviewed again."""
 
-    def apply(self, tracks: Tracks, counts: Mapping[Key, int]) -> Tracks:
+    def apply(self, tracks: SeriesByKey, extents: Mapping[SeriesKey, Extent]) -> SeriesByKey:
         """The tracks with their flags, and those derived from them."""
 
 
@@ -127,14 +128,14 @@ def review_again(writer: Writer, dataset: str, review: Review) -> pl.DataFrame:
     return update.finish()
 
 
-def _by_site(tracks: Tracks) -> dict[str, Tracks]:
-    sites: dict[str, Tracks] = {}
+def _by_site(tracks: SeriesByKey) -> dict[str, SeriesByKey]:
+    sites: dict[str, SeriesByKey] = {}
     for key, track in tracks.items():
         sites.setdefault(key.site, {})[key] = track
     return sites
 
 
-def _refuse_conflicts(by_site: Mapping[str, Tracks]) -> None:
+def _refuse_conflicts(by_site: Mapping[str, SeriesByKey]) -> None:
     causes: dict[int, str] = {}
     for key, track in (item for tracks in by_site.values() for item in tracks.items()):
         if not (track.time[1:] == track.time[:-1]).any():
@@ -166,7 +167,7 @@ class _Update:
     ) -> None:
         self.writer, self.dataset, self.review = writer, dataset, review
         self.inventory = Inventory(writer, dataset)
-        self.sources = np.array([code_of(source) for source, _ in sources], np.int32)
+        self.sources = np.array([flag_code(source) for source, _ in sources], np.int32)
         self.is_partial = np.array([is_partial for _, is_partial in sources], bool)
         self.changes: list[tuple[str, str, int, int, int, int]] = []
         self.replanned: list[str] = []
@@ -174,7 +175,7 @@ class _Update:
         self.written: list[StoredFile] = []
         self.standings = None
         if standings:
-            codes = [code_of(source) for source in standings]
+            codes = [flag_code(source) for source in standings]
             self.standings = np.zeros((code_count() + 1, 2))
             self.standings[codes] = list(standings.values())
 
@@ -210,10 +211,10 @@ class _Update:
         self.writer.append(CHANGES, changes)
         return changes
 
-    def _pass(self, spans: Mapping[str, Span], delivered: Mapping[str, Tracks]) -> None:
+    def _pass(self, spans: Mapping[str, Span], delivered: Mapping[str, SeriesByKey]) -> None:
         reviewed, needed = {}, {}
         for site, (first, last) in spans.items():
-            variables = {key.variable for key in [*self.inventory.counts(site), *delivered.get(site, ())]}
+            variables = self.inventory.extents(site, self.inventory.counts(site), delivered.get(site, {}))
             reach = self.review.reach(variables) if self.review else 0
             reviewed[site], needed[site] = (
                 (first - reach, last + reach),
@@ -227,8 +228,8 @@ class _Update:
             variables = {variable for site in group for variable in held[site]}
             stored = read_stored(self.writer, self.dataset, windows, variables)
             by_site = _by_site(stored.tracks)
-            fresh: Tracks = {}
-            gone: Tracks = {}
+            fresh: SeriesByKey = {}
+            gone: SeriesByKey = {}
             for site in group:
                 old = by_site.get(site, {})
                 new, overruled = self._merged(old, delivered.get(site, {}))
@@ -244,9 +245,9 @@ class _Update:
                 self.has_written = True
             release_memory()
 
-    def _merged(self, stored: Tracks, delivered: Tracks) -> tuple[Tracks, Counter[Key]]:
+    def _merged(self, stored: SeriesByKey, delivered: SeriesByKey) -> tuple[SeriesByKey, Counter[SeriesKey]]:
         """A site's delivered values after the replacement, and how many an overlapping delivery overruled."""
-        merged, overruled = {}, Counter[Key]()
+        merged, overruled = {}, Counter[SeriesKey]()
         whole = self._covered(delivered.values()) if stored else None
         for key in stored.keys() | delivered.keys():
             arrived = delivered.get(key, EMPTY)
@@ -271,7 +272,7 @@ class _Update:
                 merged[key] = track
         return merged, overruled
 
-    def _covered(self, delivered: Collection[Track]) -> tuple[np.ndarray, np.ndarray]:
+    def _covered(self, delivered: Collection[TimeSeries]) -> tuple[np.ndarray, np.ndarray]:
         """By the code of each source that is not partial, its first and last time at a site."""
         first, last = (
             np.full(code_count(), np.iinfo(np.int64).max),
@@ -284,19 +285,22 @@ class _Update:
             np.maximum.at(last, self.sources[whole.source], whole.time)
         return first, last
 
-    def _reviewed(self, site: str, old: Tracks, new: Tracks, span: Span) -> Tracks:
+    def _reviewed(self, site: str, old: SeriesByKey, new: SeriesByKey, span: Span) -> SeriesByKey:
         if self.review is None:
             return new
         before = self.inventory.counts(site)
         after = before - Counter({key: int((track.source != DERIVED).sum()) for key, track in old.items()})
         after += Counter({key: track.size for key, track in new.items()})
-        if before and self.review.plan(before) != self.review.plan(after):
+        earlier, later = self.inventory.extents(site, before, {}), self.inventory.extents(site, after, new)
+        if before and self.review.plan(earlier) != self.review.plan(later):
             first, last = self.inventory.span(site)
             if first < span[0] or last > span[1]:
                 self.replanned.append(site)
-        return self.review.apply(new, after)
+        return self.review.apply(new, later)
 
-    def _compare(self, key: Key, old: Track, new: Track, overruled: int) -> tuple[Track, Track]:
+    def _compare(
+        self, key: SeriesKey, old: TimeSeries, new: TimeSeries, overruled: int
+    ) -> tuple[TimeSeries, TimeSeries]:
         """The rows to take out and to put in. A new source alone is written, but is no change."""
         if not (old.size and new.size):
             going, coming, added, revised = old, new, new.time, old.time
@@ -319,7 +323,7 @@ class _Update:
         return going, coming
 
 
-def _is_outranked(new: Track, old: Track, standings: np.ndarray) -> np.ndarray:
+def _is_outranked(new: TimeSeries, old: TimeSeries, standings: np.ndarray) -> np.ndarray:
     """`standings` are by code. The last, which outranks none, is that of any source that has no other."""
     is_shared, index = old.find(new.time)
     order, until = standings.take(old.source[index], axis=0, mode="clip").T

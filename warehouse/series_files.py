@@ -19,7 +19,17 @@ from .files import StoredFile, write_file
 from .root import Root
 from .row_groups import open_series_file
 from .tables.inputs import SERIES
-from .tracks import EMPTY, Key, Track, Tracks, as_delivered, concatenate, in_order, label_of, split_tracks
+from .time_series import (
+    EMPTY,
+    SeriesByKey,
+    SeriesKey,
+    TimeSeries,
+    as_delivered,
+    concatenate,
+    in_order,
+    label_of,
+    split_tracks,
+)
 from .views import partition_of
 from .writer import Writer
 
@@ -41,7 +51,7 @@ def as_time(microseconds: int) -> datetime:
 
 
 def write_tracks(
-    writer: Writer, dataset: str, fresh: Tracks, gone: Tracks, holding: Collection[str]
+    writer: Writer, dataset: str, fresh: SeriesByKey, gone: SeriesByKey, holding: Collection[str]
 ) -> list[StoredFile]:
     """Take out the stored rows at the times of `gone`, which the files `holding` have, and add `fresh`."""
     variables = sorted({key.variable for key in [*fresh, *gone]})
@@ -68,7 +78,9 @@ def write_tracks(
     return written
 
 
-def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[tuple[Tracks, Tracks]]:
+def _remainder(
+    root: Root, file: str, variable: str, gone: SeriesByKey
+) -> Iterator[tuple[SeriesByKey, SeriesByKey]]:
     """What stays of a file, in pieces: the rows far from the latest revision, and those near it.
 
     The near ones of all files go into one, which is all that tomorrow's revision will have to write again.
@@ -77,7 +89,7 @@ def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[t
     with open_series_file(root, file) as parquet:
         for start in range(0, parquet.num_row_groups, _ROW_GROUPS_AT_ONCE):
             batch = parquet.read_row_groups(range(parquet.num_row_groups)[start:][:_ROW_GROUPS_AT_ONCE])
-            parts: tuple[Tracks, Tracks] = {}, {}
+            parts: tuple[SeriesByKey, SeriesByKey] = {}, {}
             for key, track in split_tracks(as_delivered(pl.DataFrame(batch), variable=variable)).items():
                 is_staying = ~gone.get(key, EMPTY).find(track.time)[0]
                 is_near = np.abs(track.time - latest) <= _RECENT
@@ -87,7 +99,7 @@ def _remainder(root: Root, file: str, variable: str, gone: Tracks) -> Iterator[t
             yield parts
 
 
-def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Track]) -> StoredFile:
+def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[SeriesKey, TimeSeries]) -> StoredFile:
     eras = _by_era(tracks)
     keys, pieces = [key for era in eras for key in era], [track for era in eras for track in era.values()]
     rows, sizes = concatenate(pieces), [track.size for track in pieces]
@@ -110,12 +122,12 @@ def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[Key, Trac
     return write_file(root, SERIES, partition, [table[a:b] for a, b in pairwise(bounds)], **_PARQUET)
 
 
-def _by_era(tracks: Mapping[Key, Track]) -> list[Tracks]:
+def _by_era(tracks: Mapping[SeriesKey, TimeSeries]) -> list[SeriesByKey]:
     """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first."""
     latest = max(track.time[-1] for track in tracks.values())
     is_long = max(track.size for track in tracks.values()) > _FEWEST_ROWS_TO_SPLIT
     starts = [latest - _LAST_YEARS, latest - _RECENT] if is_long else []
-    eras: list[Tracks] = [{} for _ in range(len(starts) + 1)]
+    eras: list[SeriesByKey] = [{} for _ in range(len(starts) + 1)]
     for key in sorted(tracks, key=lambda key: (key.site, key.sensor or "")):
         cuts = [0, *np.searchsorted(tracks[key].time, starts), tracks[key].size]
         for era, (start, stop) in zip(eras, pairwise(cuts), strict=True):

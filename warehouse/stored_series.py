@@ -9,15 +9,15 @@ import polars as pl
 
 from .reader import Snapshot
 from .row_groups import Span, find_row_groups, open_series_file
-from .tracks import Key, Track, Tracks, as_delivered, in_order, split_tracks
+from .time_series import SeriesByKey, SeriesKey, TimeSeries, as_delivered, in_order, split_tracks
 
 
 class Stored(NamedTuple):
-    tracks: Tracks
-    spans: dict[str, dict[Key, Span]]
+    tracks: SeriesByKey
+    spans: dict[str, dict[SeriesKey, Span]]
     """By file, the stretch of each series that came from it."""
 
-    def files_with(self, rows: Tracks) -> list[str]:
+    def files_with(self, rows: SeriesByKey) -> list[str]:
         """The files that may hold some of these rows."""
         return [
             file
@@ -39,9 +39,9 @@ def read_stored(
         for file, numbers in find_row_groups(snapshot, dataset, variable, sorted(spans), whole).items()
     }
 
-    def read(file: str) -> Tracks:
+    def read(file: str) -> SeriesByKey:
         variable, numbers = wanted[file]
-        pieces: dict[Key, list[Track]] = {}
+        pieces: dict[SeriesKey, list[TimeSeries]] = {}
         with open_series_file(snapshot.root, file) as parquet:
             for number in numbers:
                 table = parquet.read_row_group(number, use_threads=False)
@@ -52,10 +52,12 @@ def read_stored(
                     if key.site in spans and (part := track.between(*spans[key.site])).size:
                         # A copy lets go of the rest of the row group.
                         is_small = 2 * part.size < track.size
-                        pieces.setdefault(key, []).append(Track(*map(np.copy, part)) if is_small else part)
+                        pieces.setdefault(key, []).append(
+                            TimeSeries(*map(np.copy, part)) if is_small else part
+                        )
         return {key: in_order(tracks) for key, tracks in pieces.items()}
 
-    found: dict[Key, list[Track]] = {}
+    found: dict[SeriesKey, list[TimeSeries]] = {}
     by_file = {}
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
         for file, tracks in zip(wanted, pool.map(read, wanted), strict=True):

@@ -7,7 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import polars as pl
-from deltalake import ColumnProperties, CommitProperties, DeltaTable, WriterProperties, write_deltalake
+from deltalake import (
+    ColumnProperties,
+    CommitProperties,
+    DeltaTable,
+    Schema,
+    WriterProperties,
+    write_deltalake,
+)
 from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
@@ -86,6 +93,7 @@ class Writer(Snapshot):
             self._write(table, rows, mode="overwrite")
             return
         if table.name in self.versions:
+            self._change(table, lambda _: False)  # `where` may name a new column
             # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
             self._delete(table, where)
         if rows is not None:
@@ -197,7 +205,8 @@ class Writer(Snapshot):
         def write(delta: DeltaTable) -> bool:
             options = {"writer_properties": _parquet(table), **_NEXT_VERSION_ONLY}
             before = delta.version()
-            write_deltalake(delta, table.conform(rows).to_arrow(), mode=mode, **options)
+            # `merge` lets the stored table have a column that is no longer declared.
+            write_deltalake(delta, table.conform(rows).to_arrow(), mode=mode, schema_mode="merge", **options)
             return delta.version() > before
 
         self._change(table, write)
@@ -211,7 +220,7 @@ class Writer(Snapshot):
             for _ in range(_ATTEMPTS):
                 self.root.confirm_lock()
                 with suppress(CommitFailedError):
-                    delta = self._open(table)
+                    delta = self._widened(table, self._open(table))
                     version = delta.version() + operation(delta)
                     if delta.version() <= version:
                         self.versions[table.name] = version
@@ -236,6 +245,14 @@ class Writer(Snapshot):
             return delta
         delta.restore(self.versions[table.name], **_NEXT_VERSION_ONLY)
         return self.root.delta(table, latest + 1)
+
+    def _widened(self, table: Table, delta: DeltaTable) -> DeltaTable:
+        """The table with the columns that have been declared since an earlier release made it."""
+        stored = {field.name for field in delta.schema().fields}
+        if absent := [column.name for column in table.stored_columns if column.name not in stored]:
+            fields = Schema.from_arrow(table.conform().select(absent).to_arrow().schema).fields
+            delta.alter.add_columns(fields, **_NEXT_VERSION_ONLY)
+        return delta
 
     @contextmanager
     def _writing(self, table: Table) -> Iterator[None]:

@@ -9,7 +9,8 @@ import polars as pl
 
 from ...lib.quality.daylight import midday_and_night, minutes_late, solar_hours
 from ...warehouse.inventory import read_whole
-from ...warehouse.tables.inputs import DAYLIGHT_CHECKS, SENSORS
+from ...warehouse.tables.checks import DAYLIGHT_CHECKS
+from ...warehouse.tables.inputs import SENSORS
 from ...warehouse.writer import Writer, matching
 from ..batches import site_batches
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from ...warehouse.tracks import Key
+from ...warehouse.time_series import SeriesKey
 from ...warehouse.variables import LAYERS
 from ..sources.layers import sensor_weights
 
@@ -15,16 +15,16 @@ _TOPSOIL_M = 0.105
 
 @dataclass(frozen=True)
 class Plan:
-    derived: dict[str, dict[Key, float]]
+    derived: dict[str, dict[SeriesKey, float]]
     """By variable, the weight of each sensor in the site's one value."""
-    thermometers: dict[Key, Key]
+    thermometers: dict[SeriesKey, SeriesKey]
     """For a series of soil moisture, the soil temperature that tells whether it is frozen."""
 
 
-def plan_site(counts: Mapping[Key, int], preferred: Sequence[str] = ()) -> Plan:
+def plan_site(counts: Mapping[SeriesKey, int], preferred: Sequence[str] = ()) -> Plan:
     """`counts` are the lengths of a site's delivered records."""
 
-    def best(keys: Sequence[Key]) -> Key:
+    def best(keys: Sequence[SeriesKey]) -> SeriesKey:
         # Near ties go by name, so that the choice does not change from one day to the next.
         longest = max(counts[key] for key in keys)
         named = [key for sensor in preferred for key in keys if key.sensor == sensor]
@@ -33,7 +33,7 @@ def plan_site(counts: Mapping[Key, int], preferred: Sequence[str] = ()) -> Plan:
         )
 
     given = {key.variable for key in counts if key.sensor is None}
-    by_variable: dict[str, list[Key]] = {}
+    by_variable: dict[str, list[SeriesKey]] = {}
     for key in counts:
         by_variable.setdefault(key.variable, []).append(key)
     derived = {
@@ -56,11 +56,13 @@ def plan_site(counts: Mapping[Key, int], preferred: Sequence[str] = ()) -> Plan:
     return Plan(derived, thermometers)
 
 
-def _name(key: Key) -> tuple[int, str]:
+def _name(key: SeriesKey) -> tuple[int, str]:
     return len(key.sensor or ""), key.sensor or ""
 
 
-def _layer(profile: Mapping[float, Key], counts: Mapping[Key, int], bottom: float) -> dict[Key, float]:
+def _layer(
+    profile: Mapping[float, SeriesKey], counts: Mapping[SeriesKey, int], bottom: float
+) -> dict[SeriesKey, float]:
     """A layer needs a value at all its depths, so one with a short record is left out if it can be."""
     longest = max((counts[key] for key in profile.values()), default=0)
     lasting = {depth: key for depth, key in profile.items() if counts[key] >= _SHORTEST_DEPTH * longest}
@@ -70,7 +72,7 @@ def _layer(profile: Mapping[float, Key], counts: Mapping[Key, int], bottom: floa
     return {}
 
 
-def _beside(probe: Key, thermometers: Sequence[Key]) -> list[Key]:
+def _beside(probe: SeriesKey, thermometers: Sequence[SeriesKey]) -> list[SeriesKey]:
     """Those at the probe's depth. For topsoil, failing that, those of the top layer or of no stated depth."""
     depth = probe.depth_m
     if depth is None and probe.variable == "soil_moisture":

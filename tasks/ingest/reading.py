@@ -11,7 +11,7 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from ...warehouse.project.datasets import Series
-from ...warehouse.tracks import as_delivered
+from ...warehouse.time_series import as_delivered
 from ..sources.base import Context, Delivery, File, Pieces, gathered
 from ..sources.files import is_zip, unpacked
 from .ledger import Entry

@@ -1,19 +1,19 @@
 """Flag doubtful values, and derive each site's one value from its sensors."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ...lib.quality.soil import REACH_SECONDS, soil_faults
 from ...warehouse.project.datasets import Series
-from ...warehouse.tracks import DERIVED, EMPTY, Key, Track, Tracks, code_of
+from ...warehouse.time_series import DERIVED, EMPTY, Extent, SeriesByKey, SeriesKey, TimeSeries, flag_code
 from ...warehouse.variables import VARIABLES
 from ..sources.clock import usual_interval
 from .plan import Plan, plan_site
 
 _FREEZING_K = 273.15
-_OWN_FLAGS = {name: code_of(name) for name in ("range", "frozen", "spike", "jump", "plateau")}
+_OWN_FLAGS = {name: flag_code(name) for name in ("range", "frozen", "spike", "jump", "plateau")}
 _ABSURD = 3
 """A simulated value is flagged only this many widths outside the range, since its errors must be scored."""
 
@@ -25,15 +25,15 @@ class QualityReview:
     section: Series
     role: str
 
-    def reach(self, variables: Collection[str]) -> int:
-        has_soil = any(variable.startswith("soil_moisture") for variable in variables)
+    def reach(self, extents: Mapping[SeriesKey, Extent]) -> int:
+        has_soil = any(key.variable.startswith("soil_moisture") for key in extents)
         return REACH_SECONDS * 10**6 if has_soil and self.role == "observations" else 0
 
-    def plan(self, counts: Mapping[Key, int]) -> Plan:
-        return plan_site(counts, self.section.sensors)
+    def plan(self, extents: Mapping[SeriesKey, Extent]) -> Plan:
+        return plan_site({key: extent.n for key, extent in extents.items()}, self.section.sensors)
 
-    def apply(self, tracks: Tracks, counts: Mapping[Key, int]) -> Tracks:
-        plan = self.plan(counts)
+    def apply(self, tracks: SeriesByKey, extents: Mapping[SeriesKey, Extent]) -> SeriesByKey:
+        plan = self.plan(extents)
         checked = {key: self._in_range(key, track) for key, track in tracks.items()}
         if self.role == "observations":
             gauges = [track for key, track in checked.items() if key.variable == "precipitation"]
@@ -44,10 +44,10 @@ class QualityReview:
                 checked[key] = self._soil(checked[key], thermometer, gauges)
         for variable, weights in plan.derived.items():
             parts = [(checked.get(key, EMPTY), weight) for key, weight in weights.items()]
-            checked[Key(next(iter(weights)).site, variable)] = _weighted_mean(parts)
+            checked[SeriesKey(next(iter(weights)).site, variable)] = _weighted_mean(parts)
         return checked
 
-    def _in_range(self, key: Key, track: Track) -> Track:
+    def _in_range(self, key: SeriesKey, track: TimeSeries) -> TimeSeries:
         """The track with its provider's flags and the range's, but none from an earlier review."""
         if track.flag.any():
             track = track._replace(
@@ -60,7 +60,7 @@ class QualityReview:
         is_outside = (track.value < known.lowest - slack) | (track.value > known.highest + slack)
         return _flagged(track, is_outside, "range")
 
-    def _soil(self, track: Track, thermometer: Track, gauges: list[Track]) -> Track:
+    def _soil(self, track: TimeSeries, thermometer: TimeSeries, gauges: list[TimeSeries]) -> TimeSeries:
         checks = self.section.checks
         usable = np.flatnonzero(track.flag == 0)
         if "frozen" in checks:
@@ -79,14 +79,14 @@ class QualityReview:
         return track
 
 
-def _flagged(track: Track, chosen: np.ndarray, reason: str) -> Track:
+def _flagged(track: TimeSeries, chosen: np.ndarray, reason: str) -> TimeSeries:
     """A value keeps the first reason that it was given."""
     if not chosen.any():
         return track
     return track._replace(flag=np.where(chosen & (track.flag == 0), _OWN_FLAGS[reason], track.flag))
 
 
-def _weighted_mean(parts: list[tuple[Track, float]]) -> Track:
+def _weighted_mean(parts: list[tuple[TimeSeries, float]]) -> TimeSeries:
     """At the times that all tracks have. A flag on any of them is passed on."""
     (total, first_weight), *others = parts
     if others:

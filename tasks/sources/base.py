@@ -22,8 +22,9 @@ Helpers: `files.File` (plain, gzipped or zipped bytes), `units.convert`, `clock`
 `layers` (depth weights), `tabular.read_table`, and `series_rows` below.
 """
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
@@ -35,7 +36,7 @@ import polars as pl
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.tables.inputs import SITES
-from ...warehouse.tracks import as_delivered
+from ...warehouse.time_series import as_delivered
 from .files import File
 from .spill import Spill
 
@@ -45,7 +46,7 @@ _READERS = {
     "table": "tables.table",
     "netcdf": "netcdf.cf",
     **{name: f"netcdf.{name}" for name in ("alma", "arm", "nldas")},
-    **{name: f"stations.{name}" for name in ("ameriflux", "fluxnet", "ismn", "scan", "uscrn")},
+    **{name: f"stations.{name}" for name in ("ameriflux", "fluxnet", "ismn", "scan", "uscrn", "usdm")},
 }
 
 
@@ -63,6 +64,8 @@ class Context:
     """The project's folder."""
     steps: Mapping[str, int] = field(default_factory=dict)
     """By site, the interval in seconds of what the dataset already holds."""
+    stored_days: Callable[[str, Collection[str], str | None], set[date]] | None = None
+    """For a service: the UTC days on which a site has any value of some variables, from one sensor or any."""
 
     @property
     def keys(self) -> Series:
@@ -78,7 +81,20 @@ class Context:
 
     def site_named(self, *names: str) -> str:
         """The section's `site`, else the first of a station's `names` that is known, else the first."""
-        return self.keys.site or next((name for name in names if name in self.details), names[0])
+        spelt = [self.known_site(name) for name in names]
+        return self.keys.site or next((name for name in spelt if name in self.details), names[0])
+
+    def known_site(self, name: str) -> str:
+        """`name` as the project spells it, if letter case or leading zeros are all that differ."""
+        alike = [] if name in self.details else self._by_plain_spelling.get(_plain_spelling(name), [])
+        return alike[0] if len(alike) == 1 else name
+
+    @cached_property
+    def _by_plain_spelling(self) -> dict[str, list[str]]:
+        found: dict[str, list[str]] = {}
+        for site in self.details:
+            found.setdefault(_plain_spelling(site), []).append(site)
+        return found
 
     def utc_offset(self, site: str) -> float:
         """Hours from UTC to a station's standard time. A file that needs it is refused without it."""
@@ -90,6 +106,11 @@ class Context:
                 "`utc_offset_hours` in the [sites] table, or put the provider's site metadata beside the file"
             )
         return hours
+
+
+def _plain_spelling(site: str) -> str:
+    """A spreadsheet takes 01013500 for a number, and saves 1013500 or 1013500.0."""
+    return site.removesuffix(".0").lstrip("0") if site[:1].isdigit() else site.casefold()
 
 
 class Pieces(NamedTuple):
@@ -115,11 +136,15 @@ class Delivery:
     parameters: pl.DataFrame | None = None
     """`site, parameter, value`."""
     notes: Sequence[str] = ()
-    """What the user should know, such as a station left out and why. Shown, and kept in `files`."""
+    """What the user should know, such as a variable left out and why. Shown, and kept in `files`."""
     problems: Sequence[str] = ()
     """From a service: failures that make the run fail, though fetching goes on."""
     pieces: Pieces | None = None
     """In place of `series`, from a large file."""
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """By station, why there is nothing for it, such as "in a water cell". Shown if no other file has it."""
+    distances_km: Mapping[str, float] = field(default_factory=dict)
+    """By station, how far away the unnamed point lies that stands for it. Of two files, the nearer wins."""
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The series, whichever way they come."""
@@ -147,7 +172,15 @@ def joined(deliveries: Iterable[Delivery]) -> Delivery:
 
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     problems = [problem for part in parts for problem in part.problems]
-    return Delivery(frames("series"), frames("sites"), frames("parameters"), notes, problems)
+    return Delivery(
+        frames("series"),
+        frames("sites"),
+        frames("parameters"),
+        notes,
+        problems,
+        left_out={site: why for part in parts for site, why in part.left_out.items()},
+        distances_km={site: km for part in parts for site, km in part.distances_km.items()},
+    )
 
 
 def gathered(deliveries: Iterable[Delivery]) -> Delivery:

@@ -14,7 +14,7 @@ import polars as pl
 
 from ....warehouse.errors import InputError
 from ....warehouse.project.datasets import Series
-from ....warehouse.tracks import ROW_TYPES, as_delivered
+from ....warehouse.time_series import ROW_TYPES, as_delivered
 from ....warehouse.variables import LAYERS, VARIABLES
 from ..layers import layer_weights
 from ..units import convert

@@ -25,7 +25,7 @@ _codes: dict[str | None, int] = {None: 0}
 _lock = Lock()
 
 
-def code_of(label: str | None) -> int:
+def flag_code(label: str | None) -> int:
     """The number that stands for a flag or a source in this process. None is 0."""
     with _lock:
         if label not in _codes:
@@ -42,18 +42,26 @@ def code_count() -> int:
     return len(_labels)
 
 
-DERIVED = code_of("derived")
+DERIVED = flag_code("derived")
 """The source of values that were worked out from a site's sensors."""
 
 
-class Key(NamedTuple):
+class SeriesKey(NamedTuple):
     site: str
     variable: str
     sensor: str | None = None
     depth_m: float | None = None
 
 
-class Track(NamedTuple):
+class Extent(NamedTuple):
+    """How many values were delivered for a series in all, and its first and last time in microseconds."""
+
+    n: int
+    first: int
+    last: int
+
+
+class TimeSeries(NamedTuple):
     """Arrays of one length, in order of time. They may be shared, so they are never changed in place."""
 
     time: np.ndarray
@@ -67,14 +75,14 @@ class Track(NamedTuple):
     def size(self) -> int:
         return len(self.time)
 
-    def take(self, chosen: Any) -> "Track":
+    def take(self, chosen: Any) -> "TimeSeries":
         if isinstance(chosen, np.ndarray) and chosen.dtype == bool:
             if chosen.all():
                 return self
             chosen = np.flatnonzero(chosen)
-        return Track(*(array[chosen] for array in self))
+        return TimeSeries(*(array[chosen] for array in self))
 
-    def between(self, first: int, last: int) -> "Track":
+    def between(self, first: int, last: int) -> "TimeSeries":
         return self.take(slice(*np.searchsorted(self.time, [first, last + 1])))
 
     def find(self, times: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -87,18 +95,18 @@ class Track(NamedTuple):
         return self.time[index] == times, index
 
 
-Tracks = dict[Key, Track]
+SeriesByKey = dict[SeriesKey, TimeSeries]
 
-EMPTY = Track(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.float64, np.int32, np.int32)))
+EMPTY = TimeSeries(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.float64, np.int32, np.int32)))
 
 
-def concatenate(tracks: Sequence[Track]) -> Track:
+def concatenate(tracks: Sequence[TimeSeries]) -> TimeSeries:
     """End to end, without sorting."""
     filled = [track for track in tracks if track.size] or [EMPTY]
-    return filled[0] if len(filled) == 1 else Track(*map(np.concatenate, zip(*filled, strict=True)))
+    return filled[0] if len(filled) == 1 else TimeSeries(*map(np.concatenate, zip(*filled, strict=True)))
 
 
-def in_order(tracks: Sequence[Track]) -> Track:
+def in_order(tracks: Sequence[TimeSeries]) -> TimeSeries:
     """Sorted by time. Rows of one time keep their order."""
     whole = concatenate(tracks)
     is_sorted = (whole.time[1:] >= whole.time[:-1]).all()
@@ -119,9 +127,9 @@ def as_delivered(rows: pl.DataFrame, **columns: Any) -> pl.DataFrame:
     return rows.with_columns(column(name, kind) for name, kind in ROW_TYPES.items()).select(list(ROW_TYPES))
 
 
-def split_tracks(rows: pl.DataFrame) -> dict[Key, Track]:
+def split_tracks(rows: pl.DataFrame) -> dict[SeriesKey, TimeSeries]:
     """The series in rows that are `as_delivered`. `source` may hold numbers already."""
-    pieces: dict[Key, list[Track]] = {}
+    pieces: dict[SeriesKey, list[TimeSeries]] = {}
     # A frame that was joined from long columns is taken apart at its seams, which spares a copy.
     lengths = rows["value"].chunk_lengths()
     seams = np.cumsum([0, *lengths]) if len(rows) > 20_000 * len(lengths) else [0, len(rows)]
@@ -131,8 +139,8 @@ def split_tracks(rows: pl.DataFrame) -> dict[Key, Track]:
     return {key: in_order(tracks) for key, tracks in pieces.items()}
 
 
-def _split(rows: pl.DataFrame, pieces: dict[Key, list[Track]]) -> None:
-    names = list(Key._fields)
+def _split(rows: pl.DataFrame, pieces: dict[SeriesKey, list[TimeSeries]]) -> None:
+    names = list(SeriesKey._fields)
     starts = _run_starts(rows[names])
     if len(starts) > max(len(rows) // 200, 100):
         rows = rows.sort([pl.col(name).to_physical() for name in names], maintain_order=True)
@@ -140,12 +148,12 @@ def _split(rows: pl.DataFrame, pieces: dict[Key, list[Track]]) -> None:
     time, interval, value = (
         rows[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value")
     )
-    whole = Track(time, interval, value, _encode(rows["flag"]), _encode(rows["source"]))
+    whole = TimeSeries(time, interval, value, _encode(rows["flag"]), _encode(rows["source"]))
     bounds = pairwise([*starts, len(rows)])
     for (site, variable, sensor, depth), (low, high) in zip(
         rows[names][starts].iter_rows(), bounds, strict=True
     ):
-        key = Key(site, variable, sensor, None if sensor is None or depth != depth else depth)
+        key = SeriesKey(site, variable, sensor, None if sensor is None or depth != depth else depth)
         pieces.setdefault(key, []).append(whole.take(slice(low, high)))
 
 
@@ -168,5 +176,5 @@ def _encode(labels: pl.Series) -> np.ndarray:
     physical = distinct.to_physical().to_numpy()
     absent = int(physical.max()) + 1
     lookup = np.zeros(absent + 1, np.int32)
-    lookup[physical] = [code_of(label) for label in distinct]
+    lookup[physical] = [flag_code(label) for label in distinct]
     return lookup[labels.to_physical().fill_null(absent).to_numpy()]
