@@ -12,9 +12,12 @@ from ..variables import VARIABLES
 from .providers import ProviderKeys
 from .section import Section
 
-FORMATS = ("table", "scan", "uscrn", "ismn", "ameriflux", "fluxnet", "usgs", "alma", "arm", "nldas", "netcdf")
+FORMATS = (
+    *("table", "scan", "uscrn", "ismn", "ameriflux", "fluxnet", "usgs", "usdm"),
+    *("alma", "arm", "nldas", "netcdf"),
+)
 SERVICES = ("giovanni", "awdb", "uscrn", "arm-live", "usgs")
-CHECKS = ("provider", "range", "frozen", "spike", "jump", "plateau", "clock", "sign")
+CHECKS = ("provider", "range", "frozen", "spike", "jump", "plateau", "clock", "sign", "future", "stuck")
 
 _STEP = re.compile(r"([1-9]\d{0,4}) ?(s|min|h|d)")
 _NETCDF = re.compile(r"\.nc4?(\.gz)?$", re.IGNORECASE)
