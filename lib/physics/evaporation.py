@@ -1,8 +1,11 @@
 """Potential evaporation in mm over a step. Temperatures are in °C, pressures in kPa, radiation in W/m²."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 LATENT_HEAT = 2.501e6  # J/kg, as in Noah
+HUMIDITY = ("specific_humidity", "relative_humidity", "vapour_pressure_deficit")
 _STEFAN_BOLTZMANN = 5.670374e-8
 _MM_PER_WATT_HOUR = 0.408 * 0.0036
 
@@ -13,6 +16,26 @@ def saturation_pressure(temperature: np.ndarray) -> np.ndarray:
 
 def vapour_pressure(specific_humidity: np.ndarray, pressure: np.ndarray) -> np.ndarray:
     return specific_humidity * pressure / (0.622 + 0.378 * specific_humidity)
+
+
+def specific_humidity(vapour: np.ndarray, pressure: np.ndarray | float) -> np.ndarray:
+    """kg/kg, from the vapour pressure and the air pressure in one unit."""
+    return 0.622 * vapour / (pressure - 0.378 * vapour)
+
+
+def humidity_of(weather: Mapping[str, np.ndarray], pressure_pa: np.ndarray | float = 101_325.0) -> np.ndarray:
+    """Specific humidity from weather under the registry's names and units, whichever form it has.
+
+    Each step takes the first that is known of specific humidity, relative humidity and the vapour-pressure
+    deficit. `pressure_pa` stands in where the weather has no pressure.
+    """
+    kelvin, given, percent, deficit, pressure = (
+        np.asarray(weather.get(name, np.nan), float) for name in ("air_temperature", *HUMIDITY, "pressure")
+    )
+    saturation = 1000 * saturation_pressure(kelvin - 273.15)
+    vapour = np.where(np.isnan(percent), np.maximum(saturation - deficit, 0), saturation * percent / 100)
+    derived = specific_humidity(vapour, np.where(np.isnan(pressure), pressure_pa, pressure))
+    return np.where(np.isnan(given), derived, given)
 
 
 def standard_pressure(elevation_m: np.ndarray) -> np.ndarray:

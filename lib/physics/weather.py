@@ -17,7 +17,7 @@ FORCING = (
     "potential_evaporation",
     "shortwave_down",
     "longwave_down",
-    "specific_humidity",
+    *evaporation.HUMIDITY,
     "wind_speed",
     "pressure",
 )
@@ -110,7 +110,8 @@ def _demand(
         half = np.nan_to_num(given["air_temperature_range"]) / 2
         extremes = evaporation.saturation_pressure(np.stack([temperature - half, temperature + half]))
         saturation = extremes.mean(axis=0)
-    deficit = np.maximum(saturation - evaporation.vapour_pressure(given["specific_humidity"], pressure), 0)
+    humidity = evaporation.humidity_of(given, 1000 * pressure)
+    deficit = np.maximum(saturation - evaporation.vapour_pressure(humidity, pressure), 0)
     net = evaporation.grass_net_radiation(given["shortwave_down"], given["longwave_down"], temperature)
     wind_2m = 0.748 * given["wind_speed"]  # from 10 m
     demand = given["potential_evaporation"]
