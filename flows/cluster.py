@@ -10,18 +10,20 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from functools import cached_property
 from importlib.metadata import version
+from inspect import signature
 from typing import Any
 from uuid import uuid4
 
 from distributed import KilledWorker
 from distributed.client import FutureCancelledError
 
-from ..tasks import runtime, worker
+from ..tasks.arguments import SCRATCH, SentArgument
+from ..tasks.dask_plugin import Preparation
 from ..tasks.environment import prepare_environment
 from ..tasks.runtime import prefect
 from ..warehouse.errors import LandauditError
 from ..warehouse.root import Root
-from .workers import Call, Parcel, a_few_ahead
+from .workers import Call, a_few_ahead, take_result
 
 _CONNECT_SECONDS = 10
 _PATIENCE_MINUTES = 10
@@ -38,23 +40,19 @@ class Cluster:
         return max(self._threads(), 2)
 
     def map(self, task: Any, calls: Sequence[Call]) -> Iterator[Any]:
-        function, sender = task.fn, version("landaudit")
+        sender = version("landaudit")
+        sent: dict[int, SentArgument] = {}  # calls share most of their arguments
 
-        @runtime.task(name=task.name)
-        def on_worker(arguments: Parcel) -> Parcel:
-            return Parcel(function(*worker.receive(arguments.open(), sender)))
-
-        sent: dict[int, Any] = {}  # calls share most of their arguments
-
-        def submit(arguments: Call) -> Any:
-            for argument in arguments:
+        def submit(call: Call) -> Any:
+            for argument in call:
                 if id(argument) not in sent:
-                    sent[id(argument)] = worker.send(self._root, argument)
+                    sent[id(argument)] = SentArgument(self._root, argument, sender)
+            parameters = signature(task.fn).bind(*(sent[id(argument)] for argument in call)).arguments
             with prefect.settings.temporary_settings(_worker_settings()):
-                return self._runner.submit(on_worker, {"arguments": Parcel([sent[id(a)] for a in arguments])})
+                return self._runner.submit(task, dict(parameters))
 
         for future in a_few_ahead(submit, calls, self.slots):
-            yield self._result(future, task.name).open()
+            yield self._result(future, task.name)
 
     def close(self) -> None:
         self._stack.close()
@@ -74,7 +72,7 @@ class Cluster:
         self._stack.callback(self._leave, client, name)
         try:
             client.run_on_scheduler(prepare_environment)
-            client.register_plugin(worker.Preparation(), name)
+            client.register_plugin(Preparation(), name)
         except ModuleNotFoundError as error:
             raise LandauditError(f"Every machine of the cluster needs landaudit[dask]: {error}.") from None
         return runner
@@ -83,7 +81,7 @@ class Cluster:
         if client.status == "running":
             with suppress(OSError, ValueError):
                 client.unregister_worker_plugin(plugin)
-        self._root.delete_folder(worker.SCRATCH)
+        self._root.delete_folder(SCRATCH)
 
     def _threads(self) -> int:
         client = self._runner.client
@@ -100,7 +98,7 @@ class Cluster:
             elif time.monotonic() - staffed > 60 * _PATIENCE_MINUTES:
                 raise LandauditError(f"{self._address} has had no worker for {_PATIENCE_MINUTES} minutes.")
         try:
-            return future.result()
+            return take_result(future)
         except KilledWorker:
             raise LandauditError(f"Every worker that took the task {name!r} died. Out of memory?") from None
         except FutureCancelledError:

@@ -1,27 +1,36 @@
 """A run: stages in order under the writer's lock, and its record in `runs`."""
 
+import logging
 import time
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
-from importlib.metadata import version
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-import polars as pl
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
-from ..warehouse.errors import LandauditError
+from ..tasks.runtime import prefect
+from ..warehouse.errors import LandauditError, UsageError
+from ..warehouse.heartbeat import RUN, heartbeat
 from ..warehouse.memory import release_memory
 from ..warehouse.project import Project
-from ..warehouse.tables.bookkeeping import RUNS, STAGES
+from ..warehouse.results import Provenance, Subject, Tolerance, outdated
 from ..warehouse.writer import Writer, open_writer
-from .workers import Threads, Workers, open_workers
+from . import artifacts
+from .journal import Journal
+from .stages import STAGES
+from .workers import Threads, is_in_flow
+
+if TYPE_CHECKING:
+    from .cluster import Cluster
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
+StageFunction = Callable[["Run"], None]
+_SECONDS_BETWEEN_UPDATES = 3
 
 
 def progress_bars() -> Progress:
@@ -31,100 +40,133 @@ def progress_bars() -> Progress:
 
 @dataclass
 class Run:
-    """What a stage works with. Only stages write, through `warehouse`; tasks hand their results back."""
+    """What a stage works with. It stays in `flows/`: tasks get a snapshot, and hand their results back."""
 
     project: Project
     warehouse: Writer
     retrain: bool = False
-    workers: Workers = field(default_factory=Threads)
+    workers: "Threads | Cluster" = field(default_factory=Threads)
+    stages_ahead: list[str] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     faults: list[str] = field(default_factory=list)
     """The problems other than refused files, which have alerts of their own."""
     regressions_trained: int = 0
 
-    def say(self, message: str) -> None:
-        console.print(message)
+    def __post_init__(self) -> None:
+        self.journal = Journal(self.warehouse)
+
+    def say(self, message: str, level: int = logging.INFO) -> None:
+        """Tell the user: in the flow's log where Prefect shows one, as under `serve`, or else directly."""
+        if is_in_flow() and (log := prefect.get_run_logger()).isEnabledFor(level):
+            log.log(level, "%s", message)
+        else:
+            console.print(message, style="red" if level >= logging.ERROR else None)
 
     def fail(self, message: str, *, is_refusal: bool = False) -> None:
         """Report a problem that makes the run fail, while the rest of the work goes on."""
-        self.problems.append(message)
-        if not is_refusal:
-            self.faults.append(message)
-        console.print(message, style="red")
+        if message not in self.problems:
+            self.problems.append(message)
+            if not is_refusal:
+                self.faults.append(message)
+            self.say(message, logging.ERROR)
 
     @property
     def slots(self) -> int:
         """How many tasks can run at once."""
         return self.workers.slots
 
+    def outdated(
+        self, stage: str, wanted: Mapping[Subject, Provenance], tolerates: Tolerance | None = None
+    ) -> list[Subject]:
+        """The subjects to compute. When retraining, no change of data is tolerated."""
+        return outdated(self.warehouse, stage, wanted, None if self.retrain else tolerates)
+
     def map(
         self, task: Any, calls: Iterable[tuple[Any, ...]], description: str, *, local: bool = False
     ) -> Iterator[Any]:
-        """Call a task on each tuple of arguments, side by side, and yield the results in order.
+        """Submit a task with each tuple of arguments, side by side, and yield the results in order.
 
         Only a few calls are ahead of the consumer at any time, so large results do not pile up.
         `local` keeps them off a cluster, for work that needs the project's folder.
         """
-        calls = list(calls)
-        if not calls:
+        if not (calls := list(calls)):
             return
         results = (Threads() if local else self.workers).map(task, calls)
-        with progress_bars() as progress:
-            if not console.is_terminal:
-                self.say(f"{description} ({len(calls)})")
-            with threadpool_limits(1):
-                yield from progress.track(results, len(calls), description=escape(description))
+        in_prefect, updated, is_slow = artifacts.Progress(description), time.monotonic(), False
+        with progress_bars() as bars, threadpool_limits(1):
+            for done, result in enumerate(
+                bars.track(results, len(calls), description=escape(description)), 1
+            ):
+                if time.monotonic() - updated > _SECONDS_BETWEEN_UPDATES or (is_slow and done == len(calls)):
+                    in_prefect.update(done, len(calls))
+                    updated, is_slow = time.monotonic(), True
+                yield result
         release_memory()
 
-
-Stage = Callable[[Run], None]
+    def attempt(self, stage: StageFunction) -> list[str]:
+        """Carry out a stage, and return its problems. If it raises, it leaves nothing behind."""
+        name, began, versions = stage.__name__, time.perf_counter(), dict(self.warehouse.versions)
+        n_problems, n_faults = len(self.problems), len(self.faults)
+        try:
+            with self.warehouse.all_or_nothing():
+                stage(self)
+            self.journal.note_finished(name, versions)
+        except (LandauditError, OSError) as error:
+            self.fail(f"{name}: {error}")
+        except Exception as error:
+            self.say(traceback.format_exc())
+            self.fail(f"{name}: {type(error).__name__}: {error}")
+        seconds = time.perf_counter() - began
+        self.journal.note_timing(name, seconds, has_failed=len(self.faults) > n_faults)
+        if self.problems[n_problems:]:
+            self.say(f"{name}: ended with problems after {seconds:.1f} s")
+        elif self.warehouse.versions != versions:
+            self.say(f"{name}: done in {seconds:.1f} s")
+        else:
+            self.say(f"{name}: nothing new to store")
+        return self.problems[n_problems:]
 
 
 def execute(
-    project: Project, command: str, stages: Sequence[Stage], *, retrain: bool = False, wait_seconds: float = 0
+    project: Project,
+    command: str,
+    stages: Sequence[StageFunction],
+    *,
+    retrain: bool = False,
+    wait_seconds: float = 0,
+    attempt: Callable[[Run, StageFunction], Any] = Run.attempt,
 ) -> Run:
-    """Carry out `stages`. One that raises leaves nothing behind, and the others still run."""
-    with open_writer(project, wait_seconds) as writer, open_workers(project, writer.root) as workers:
-        run = Run(project, writer, retrain, workers)
-        record = {"command": command, "started": datetime.now(UTC), "code_version": version("landaudit")}
-        planned = [{"run_id": writer.run_id, "stage": s.__name__, "status": "planned"} for s in stages]
-        writer.append(STAGES, pl.DataFrame(planned))
-        _record(writer, **record, status="running")
-        timings, status = [], "interrupted"
-        try:
-            for stage in stages:
-                timings.append(_attempt(run, stage))
-            writer.replace(STAGES, pl.DataFrame(timings), f"run_id = {writer.run_id}")
-            writer.tidy()
-            status = "failed" if run.problems else "completed"
-        finally:
-            outcome: dict[str, Any] = {
-                "message": "\n".join(dict.fromkeys([*run.faults, *run.problems])) or None,
-                "snapshot": writer.number + 1,
-            }
-            outcome |= {"finished": datetime.now(UTC), "regressions_trained": run.regressions_trained}
-            _record(writer, **record, **outcome, status=status)
+    """Carry out `stages`. When one fails, the others still run."""
+    with open_writer(project, wait_seconds) as writer, closing(_workers(project, writer)) as workers:
+        stages = [stage for stage in stages if _has_work(stage.__name__, project, writer)]
+        run = Run(project, writer, retrain, workers, [stage.__name__ for stage in stages])
+        with heartbeat(writer.root, RUN, run_id=writer.run_id):
+            run.journal.begin(command, run.stages_ahead)
+            status = "interrupted"
+            try:
+                for stage in stages:
+                    name = run.stages_ahead.pop(0)
+                    attempt(run, stage)
+                    if run.stages_ahead and name in STAGES and STAGES[name].commits:
+                        run.journal.commit()
+                run.journal.commit(tidy=True)
+                status = "failed" if run.problems else "completed"
+            finally:
+                run.journal.end(status, [*run.faults, *run.problems], run.regressions_trained)
     return run
 
 
-def _attempt(run: Run, stage: Stage) -> dict[str, Any]:
-    name, began, n_faults = stage.__name__, time.perf_counter(), len(run.faults)
+def _has_work(name: str, project: Project, writer: Writer) -> bool:
+    if name not in STAGES or STAGES[name].is_wanted(project):
+        return True
+    return writer.sql("select count(*) from current_results where stage = ?", [name]).item() > 0
+
+
+def _workers(project: Project, writer: Writer) -> "Threads | Cluster":
+    if project.dask is None:
+        return Threads()
     try:
-        with run.warehouse.all_or_nothing():
-            stage(run)
-    except (LandauditError, OSError) as error:
-        run.fail(f"{name}: {error}")
-    except Exception as error:
-        run.say(traceback.format_exc())
-        run.fail(f"{name}: {type(error).__name__}: {error}")
-    seconds, status = time.perf_counter() - began, "failed" if run.faults[n_faults:] else "completed"
-    return {"run_id": run.warehouse.run_id, "stage": name, "seconds": seconds, "status": status}
-
-
-def _record(writer: Writer, **row: Any) -> None:
-    # We hold the lock, so any other run that is still marked as running was killed.
-    others = writer.sql("from runs where run_id <> ? order by run_id", [writer.run_id])
-    others = others.with_columns(pl.col("status").replace("running", "interrupted"))
-    this = RUNS.conform(pl.DataFrame([{"run_id": writer.run_id, **row}]))
-    writer.replace(RUNS, pl.concat([RUNS.conform(others), this]))
-    writer.commit()
+        from .cluster import Cluster
+    except ModuleNotFoundError as error:
+        raise UsageError(f"The key `dask` needs landaudit's extra `[dask]`: {error}.") from None
+    return Cluster(project.dask, writer.root)

@@ -24,18 +24,16 @@ from ..tasks.sensitivity.scores import Scores, Scoring, likelihood_sites, score_
 from ..warehouse.errors import InputError, LandauditError
 from ..warehouse.pairing import observation_sources
 from ..warehouse.parameters import parameters_version
-from ..warehouse.project import load_project
 from ..warehouse.project.sensitivity import SCREENED_TARGETS
-from ..warehouse.results import DataVersions, Result, StoredResult, current_results, fingerprint
+from ..warehouse.results import METHODS, DataVersions, Result, StoredResult, current_results, fingerprint
 from ..warehouse.tables.sensitivity import EXPERIMENTS, SELECTION, SOBOL
 from ..warehouse.variables import WEATHER
 from .ingest import ingest
-from .pipeline import conclude
-from .run import Run, execute
+from .pipeline import run_as_subflows
+from .run import Run
 from .simulate import model_provenance
 
 STAGE = "sensitivity"
-METHOD_VERSION = 3
 EMULATOR_TOLERANCE = 0.05
 """The share of its data that must be new or revised before an emulator is trained again."""
 _SITES_PER_TASK = 16
@@ -57,17 +55,17 @@ def sensitivity(run: Run, only: str | None = None) -> None:
     run.warehouse.publish(STAGE, results, keep=[(name,) for name in wanted])
 
 
-@flow(name="landaudit-sensitivity")
+@flow(name="landaudit-experiment", flow_run_name="{name}")
 def analyze_experiment(folder: str, name: str) -> None:
     """Take in new observations, then compute one experiment."""
     stage = update_wrapper(partial(sensitivity, only=name), sensitivity)
-    conclude(execute(load_project(folder), "sensitivity analyze", [ingest, stage]))
+    run_as_subflows(folder, "sensitivity analyze", [ingest, stage])
 
 
 def _provenance(run: Run, plan: Plan) -> dict[str, Any]:
     project, keys = run.project, plan.keys
     provenance: dict[str, Any] = {
-        "method": METHOD_VERSION,
+        "method": METHODS["emulator" if plan.kind == "emulator" else STAGE],
         "settings": keys.model_dump(exclude_unset=True),
         "step_seconds": plan.step_seconds,
     }

@@ -54,6 +54,7 @@ def _start() -> str:
 def _serve() -> None:
     # Requests queue at the socket until the server is ready, so the command need not poll.
     listener = socket.create_server((LOOPBACK, 0))
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms
     print(listener.getsockname()[1], flush=True)
     database = Path(tempfile.mkdtemp(prefix="landaudit-"), "prefect.db")
     atexit.register(shutil.rmtree, database.parent, ignore_errors=True)

@@ -11,7 +11,12 @@ from landaudit.warehouse.project import load_project
 
 
 def run_stages(folder, *stages, retrain=False):
-    """Run the named stages in this process, and return the `Run` with its `problems`."""
+    """Run the named stages in this process, and return the `Run` with its `problems`.
+
+    `monitor` brings `alerts` with it, as in every command.
+    """
+    if "monitor" in stages and "alerts" not in stages:
+        stages += ("alerts",)
     return execute(load_project(folder), "test", [stage_named(name) for name in stages], retrain=retrain)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +12,23 @@ from .reader import Snapshot
 from .schema import Table
 
 Subject = tuple[str, ...]
+Provenance = Mapping[str, Any]
+"""All that a result's numbers depend on: settings, seed, and the versions of its method and data."""
+
+METHODS = {
+    "tables of sites": 3,
+    "reading": 2,
+    "simulate": 2,
+    "benchmark": 2,
+    "monitor": 3,
+    "paper": 2,
+    "attribution": 1,
+    "sensitivity": 3,
+    "emulator": 4,
+    "conditionals": 2,
+    "sebs": 1,
+}
+"""Raise a method's version with any change to its numbers or words, and the next run computes them again."""
 
 
 def to_json(value: Any) -> str:
@@ -26,8 +43,7 @@ def fingerprint(value: Any) -> str:
 @dataclass(frozen=True)
 class Result:
     subject: Subject
-    provenance: Mapping[str, Any]
-    """All that the numbers depend on: data versions, settings, seed and the method's version."""
+    provenance: Provenance
     rows: Mapping[Table, pl.DataFrame]
 
 
@@ -36,8 +52,16 @@ class StoredResult:
     run_id: int
     provenance: dict[str, Any]
 
-    def is_from(self, provenance: Mapping[str, Any]) -> bool:
-        return to_json(self.provenance) == to_json(provenance)
+    def changes(self, wanted: Provenance) -> set[str]:
+        """The keys of `wanted` that had another value. Further stored keys are notes, and do not count."""
+        return {key for key, value in wanted.items() if to_json(self.provenance.get(key)) != to_json(value)}
+
+    def is_from(self, provenance: Provenance) -> bool:
+        return not self.changes(provenance)
+
+
+Tolerance = Callable[[Subject, StoredResult], bool]
+"""Whether a result may stand although its data has changed, because the change is small."""
 
 
 def current_results(snapshot: Snapshot, stage: str) -> dict[Subject, StoredResult]:
@@ -46,10 +70,22 @@ def current_results(snapshot: Snapshot, stage: str) -> dict[Subject, StoredResul
     return {tuple(subject): StoredResult(run, json.loads(text)) for subject, run, text in rows.iter_rows()}
 
 
-def outdated(snapshot: Snapshot, stage: str, wanted: Mapping[Subject, Mapping[str, Any]]) -> list[Subject]:
-    """The subjects that have no result of the wanted provenance."""
+def outdated(
+    snapshot: Snapshot, stage: str, wanted: Mapping[Subject, Provenance], tolerates: Tolerance | None = None
+) -> list[Subject]:
+    """The subjects that have no result of the wanted provenance.
+
+    `tolerates` is asked about a result whose provenance differs in the key `data` alone.
+    """
     stored = current_results(snapshot, stage)
-    return [s for s, provenance in wanted.items() if s not in stored or not stored[s].is_from(provenance)]
+
+    def stands(subject: Subject) -> bool:
+        changes = stored[subject].changes(wanted[subject])
+        return not changes or (
+            changes == {"data"} and bool(tolerates and tolerates(subject, stored[subject]))
+        )
+
+    return [subject for subject in wanted if subject not in stored or not stands(subject)]
 
 
 class DataVersions:

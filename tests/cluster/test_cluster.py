@@ -13,7 +13,7 @@ from polars.testing import assert_frame_equal
 from projects import landaudit, run_stages
 
 from landaudit.flows.pipeline import EVERYTHING
-from landaudit.tasks import worker
+from landaudit.tasks.arguments import SCRATCH, SentArgument, receive
 from landaudit.tasks.demo import write_demo
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import LandauditError
@@ -77,7 +77,7 @@ def test_results_on_a_shared_disk_equal_local_ones_and_arrays_bypass_the_schedul
     # Prefect's own context weighs 20 kB a task. The fits alone would pass at least twice.
     fits = Warehouse(folder).sql("select sum(octet_length(state)) from regressions").item()
     assert cluster.relayed_bytes < 30_000 * sum(counts) < fits
-    assert not (folder / "warehouse" / worker.SCRATCH).exists()
+    assert not (folder / "warehouse" / SCRATCH).exists()
 
 
 @pytest.mark.parametrize("after_tasks", [4, *(pytest.param(n, marks=pytest.mark.long) for n in (0, 9, 14))])
@@ -116,16 +116,16 @@ def test_without_a_scheduler_the_data_is_still_ingested(tmp_path, monkeypatch):
 
 
 def test_a_worker_refuses_another_version_an_unseen_warehouse_and_a_changed_argument(tmp_path):
-    sent = [worker.send(Root(str(tmp_path)), list(range(1000)))]
+    sent = SentArgument(Root(str(tmp_path)), list(range(1000)), version("landaudit"))
     with pytest.raises(LandauditError, match=r"and this run 0\.0"):
-        worker.receive(sent, "0.0")
-    (file,) = (tmp_path / worker.SCRATCH).iterdir()
+        receive(SentArgument(Root(str(tmp_path)), 1, "0.0"))
+    (file,) = (tmp_path / SCRATCH).iterdir()
     file.write_bytes(b"other")
     with pytest.raises(LandauditError, match="was changed"):
-        worker.receive(sent, version("landaudit"))
+        receive(sent)
     file.unlink()
     with pytest.raises(LandauditError, match="cannot see"):
-        worker.receive(sent, version("landaudit"))
+        receive(sent)
 
 
 def test_alert_addresses_are_not_sent_to_workers(tmp_path):

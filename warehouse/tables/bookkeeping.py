@@ -29,6 +29,15 @@ STAGES = Table(
     ),
 )
 
+OUT_OF_DATE = Table(
+    "out_of_date",
+    "A stage that has not run since the data or the scores behind its results changed",
+    (
+        Column("stage", "text", "Name of the stage"),
+        Column("run_id", "bigint", "The first run that made such a change"),
+    ),
+)
+
 _RESULT_COLUMNS = (
     RESULT_ID,
     RUN_ID,

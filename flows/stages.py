@@ -1,0 +1,59 @@
+"""The stages, and the order in which commands and schedules run them.
+
+A stage is the function `NAME(run)` in the module `NAME` of this package. It is loaded when its turn comes.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from ..warehouse.project import Project
+
+DATA = ("changes", "sites", "parameters")
+"""The tables of which one is written whenever a project's data changes."""
+SCORES = ("monthly_scores",)
+
+
+@dataclass(frozen=True)
+class Stage:
+    description: str
+    reads: tuple[str, ...] = ()
+    """Once another stage has written to one of these tables, this one is out of date until it has run."""
+    results: tuple[str, ...] = ()
+    """The names under which it publishes results, besides its own."""
+    is_wanted: Callable[[Project], bool] = lambda project: True
+    """If not, and it has no results to withdraw, it is left out."""
+    commits: bool = True
+    """False if readers should see its work only together with that of the next stage."""
+
+
+STAGES = {
+    "ingest": Stage("Take in what is new or revised.", commits=False),
+    "simulate": Stage(
+        "Run the versions of the built-in model.",
+        DATA,
+        is_wanted=lambda project: any(model.run for model in project.models.values()),
+        commits=False,
+    ),
+    "benchmark": Stage("Score each version against the observations.", DATA, commits=False),
+    "monitor": Stage("Give verdicts, and follow trends.", DATA + SCORES, ("comparisons", "trends")),
+    "alerts": Stage("Raise, clear and send alerts."),
+    "paper": Stage(
+        "Repeat the in-sample recipe of Nearing et al. (2016).",
+        DATA,
+        is_wanted=lambda project: "paper" in project.benchmark.methods,
+    ),
+    "attribution": Stage("Find which inputs carry the information.", SCORES),
+    "sensitivity": Stage("Find which parameters matter.", DATA),
+    "conditionals": Stage("Fit what a station would measure, given a satellite's or a model's value.", DATA),
+    "report": Stage("Write the report into the project's folder `reports`."),
+}
+
+# A new version's verdict is stored and sent before any slow stage begins.
+_VERDICTS = ["ingest", "simulate", "benchmark", "monitor", "alerts"]
+EVERYTHING = [*_VERDICTS, "paper", "attribution", "sensitivity", "conditionals", "alerts"]
+SCHEDULED = {
+    "daily": [*_VERDICTS, "attribution", "alerts"],
+    "retrain": [*_VERDICTS, "paper", "attribution", "report", "alerts"],
+    "sensitivity": ["ingest", "simulate", "sensitivity", "alerts"],
+    "conditionals": ["ingest", "simulate", "conditionals", "alerts"],
+}
