@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from projects import run_stages
 
+from landaudit.flows.alerts import alerts
 from landaudit.flows.ingest import ingest
 from landaudit.flows.monitor import monitor
 from landaudit.flows.run import execute
@@ -109,7 +110,7 @@ def test_a_failed_run_stays_open_until_its_work_is_done(tmp_path, webhook):
             if is_broken:
                 raise OSError("the disk is full")
 
-        stages = [monitor] if is_broken is None else [sensitivity, monitor]
+        stages = [monitor, alerts] if is_broken is None else [sensitivity, monitor, alerts]
         execute(load_project(tmp_path), command, stages)
         return open_alerts(tmp_path)
 
@@ -129,20 +130,17 @@ def test_a_fault_is_no_refused_file_whatever_its_words(tmp_path):
         run.fail("the connection was refused: no route")
 
     write_project(tmp_path)
-    execute(load_project(tmp_path), "sensitivity", [sensitivity, monitor])
-    execute(load_project(tmp_path), "daily", [monitor])
+    execute(load_project(tmp_path), "sensitivity", [sensitivity, monitor, alerts])
+    execute(load_project(tmp_path), "daily", [monitor, alerts])
     assert open_alerts(tmp_path) == [("failed run", "sensitivity")]
 
 
 def test_a_killed_run_is_noticed_by_the_next(tmp_path, monkeypatch):
     write_project(tmp_path, age_days=3000)
     with monkeypatch.context() as patch:
-        from landaudit.flows import run as runs
-
-        record = runs._record
-        patch.setattr(runs, "_record", lambda writer, **row: "finished" in row or record(writer, **row))
-        execute(load_project(tmp_path), "retrain", [ingest, monitor])
-    execute(load_project(tmp_path), "daily", [monitor])
+        patch.setattr("landaudit.flows.journal.Journal.end", lambda *_: None)
+        execute(load_project(tmp_path), "retrain", [ingest, monitor, alerts])
+    execute(load_project(tmp_path), "daily", [monitor, alerts])
     assert open_alerts(tmp_path) == [("failed run", "retrain")]
 
 
@@ -174,7 +172,7 @@ def test_a_feed_goes_stale_when_nothing_else_changes(tmp_path, monkeypatch):
         def now(cls, zone):
             return datetime.now(zone) + timedelta(days=10)
 
-    monkeypatch.setattr("landaudit.flows.monitor.datetime", Later)
+    monkeypatch.setattr("landaudit.flows.alerts.datetime", Later)
     assert run(tmp_path) == [("stale feed", "rain"), ("stale feed", "tower")]
     assert Warehouse(tmp_path).sql("select message from alerts")[0, 0].startswith("Waiting for tower")
 
