@@ -28,5 +28,7 @@ def listed(names: Sequence[str], most: int = 12) -> str:
 def suggest(name: str, known: Iterable[str]) -> str:
     """Name the known word that is nearest to a mistyped one, as the end of a message."""
     spellings = {word.lower(): word for word in known}
-    nearest = get_close_matches(name.lower(), spellings, n=1, cutoff=0)
+    nearest = get_close_matches(name.lower(), spellings, n=1, cutoff=0.6)
+    if spellings and not nearest:
+        return f"the known ones are {listed(sorted(spellings.values()))}"
     return f"the nearest known one is {spellings[nearest[0]]!r}" if nearest else "there are none"

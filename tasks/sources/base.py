@@ -46,7 +46,9 @@ _READERS = {
     "table": "tables.table",
     "netcdf": "netcdf.cf",
     **{name: f"netcdf.{name}" for name in ("alma", "arm", "nldas")},
-    **{name: f"stations.{name}" for name in ("ameriflux", "fluxnet", "ismn", "scan", "uscrn", "usdm")},
+    **{
+        name: f"stations.{name}" for name in ("ameriflux", "fluxnet", "ismn", "scan", "uscrn", "usdm", "usgs")
+    },
 }
 
 

@@ -71,7 +71,8 @@ CHANGES = Table(
         _FIRST,
         _LAST,
         Column("n_added", "bigint", "New values between `first` and `last`"),
-        Column("n_revised", "bigint", "Values there that were changed, reflagged or withdrawn"),
+        Column("n_revised", "bigint", "Values there that were changed or flagged anew"),
+        Column("n_withdrawn", "bigint", "Values taken out. Null up to 0.3.0, which counted them as revised"),
     ),
 )
 
