@@ -45,6 +45,7 @@ class Intake:
     read: list[Entry] = field(default_factory=list)
     """What was read in this run."""
     has_new_settings: bool = False
+    files: tuple[Path, ...] = ()
     _batch: list[tuple[Entry, Delivery]] = field(default_factory=list)
     _batch_rows: int = 0
 
@@ -91,7 +92,9 @@ class Intake:
             if self.has_new_settings
             else dict(latest.select("site", pl.col("seconds") // pl.col("n")).iter_rows())
         )
-        return Context(self.section, role=self.role, folder=self.project.folder, steps=steps)
+        return Context(
+            self.section, role=self.role, folder=self.project.folder, steps=steps, files=self.files
+        )
 
     def _new_entry(self, path: str) -> Entry:
         entry = self.entries[path] = Entry(self.role, self.name, path, run_id=self.writer.run_id)
@@ -112,6 +115,7 @@ class Intake:
         if own := self.project.sites and self.project.folder / self.project.sites.path:
             files = {name: path for name, path in files.items() if path != own or len(files) == 1}
         retire(self.entries, set(files))
+        self.files = tuple(files[name] for name in sorted(files))
         describing = {name for name in files if site_patterns and File.at(files[name]).matches(site_patterns)}
         reading = None
         for names in (describing, files.keys() - describing):

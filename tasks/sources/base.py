@@ -66,6 +66,8 @@ class Context:
     """The project's folder."""
     steps: Mapping[str, int] = field(default_factory=dict)
     """By site, the interval in seconds of what the dataset already holds."""
+    files: Sequence[Path] = ()
+    """All of the dataset's files that are on disk, in order of name. It is one object throughout a run."""
     stored_days: Callable[[str, Collection[str], str | None], set[date]] | None = None
     """For a service: the UTC days on which a site has any value of some variables, from one sensor or any."""
 
@@ -147,6 +149,8 @@ class Delivery:
     """By station, why there is nothing for it, such as "in a water cell". Shown if no other file has it."""
     distances_km: Mapping[str, float] = field(default_factory=dict)
     """By station, how far away the unnamed point lies that stands for it. Of two files, the nearer wins."""
+    awaits_earlier: bool = False
+    """It needs a record of an earlier file that was not found. It is read again when other files arrive."""
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The series, whichever way they come."""
@@ -180,6 +184,7 @@ def joined(deliveries: Iterable[Delivery]) -> Delivery:
         frames("parameters"),
         notes,
         problems,
+        awaits_earlier=any(part.awaits_earlier for part in parts),
         left_out={site: why for part in parts for site, why in part.left_out.items()},
         distances_km={site: km for part in parts for site, km in part.distances_km.items()},
     )
