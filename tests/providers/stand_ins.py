@@ -72,6 +72,7 @@ class Services:
         self.newest, self.revision, self.most_points = LAST, 0.0, 200_000
         self.announces_end = True
         self.failing_element = None
+        self.unserved, self.bad_files = set(), {}
         services = self
 
         class Handler(BaseHTTPRequestHandler):
@@ -164,9 +165,10 @@ class Services:
                 top: (100 * (truth["top"] + bias), "kg m-2"),
                 "SoilM_0_100cm": (1000 * (truth["deep"] + bias), "kg m-2"),
                 "Qle": served["Qle"],
+                "Evap": (truth["Qle"] * 3600 / 2.501e6, "kg m-2"),
             }
-        if name not in served:
-            return Reply(b'{"message":"Unknown variable"}', 400)
+        if name not in served or name in self.unserved:
+            return Reply(b'{"message":"Data parameter is invalid"}', 403)
         times, index = self.hours(start, end)
         values = (
             np.full(len(index), -9999.0) if (north, east) == WATER else served[name][0][index] + self.revision
@@ -280,6 +282,8 @@ class Services:
 
     def arm_data(self, request):
         stream, day = re.fullmatch(r"(.+)\.(\d{8})\.000000\.nc", request["file"]).groups()
+        if day in self.bad_files:
+            return self.bad_files[day]
         latent = -100.0 - self.revision if "ebbr" in stream else 90.0
         name = "latent_heat_flux" if "ebbr" in stream else "lv_e"
         return Reply(arm_file(stream, date.fromisoformat(day), {name: np.full(48, latent)}))

@@ -7,7 +7,17 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 from projects import run_stages
-from providers.stand_ins import FIRST, HOUR, NEW_TOKEN, PASSWORD, WATER, Reply, Services, world
+from providers.stand_ins import (
+    FIRST,
+    HOUR,
+    NEW_TOKEN,
+    PASSWORD,
+    WATER,
+    Reply,
+    Services,
+    giovanni_reply,
+    world,
+)
 
 from landaudit.tasks.sources.services import client, windows
 from landaudit.warehouse import Warehouse
@@ -216,6 +226,53 @@ def test_static_maps_are_fetched_again_only_for_other_stations(tmp_path, server)
         assert not ingest(project(tmp_path, server, sites=sites, more=maps))
         assert len(server.asked("/NLDAS_")) == n_requests
         assert set(Warehouse(tmp_path).sql("from parameters")["site"]) == set(sites)
+
+
+def model(folder, server, keys=""):
+    days = "start = 2011-06-01\nend = 2011-06-01"
+    section = '[models.m]\nservice = "giovanni"\nproduct = "mosaic"\nforcing = "nldas"\n'
+    more = f'{section}base_url = "{server.url}"\n{days}\n{keys}'
+    sites = dict(list(TEN.items())[:2])
+    return project(folder, server, f'{days}\nvariables = ["pressure"]', sites, more)
+
+
+@pytest.mark.parametrize("keys", ["", 'variables = ["soil_moisture_100cm", "latent_heat"]'])
+def test_a_variable_that_a_model_lacks_is_named_once_and_the_others_come(tmp_path, server, keys):
+    server.unserved = {"SoilM_0_100cm", "Qle"}
+    problems = ingest(model(tmp_path, server, keys))
+    notes = str(Warehouse(tmp_path).sql("select notes from files").rows())
+    assert "so soil_moisture_100cm is left out" in (problems if keys else notes)
+    assert "token" not in problems
+    assert bool(problems) == bool(keys)
+    assert [r["data"].endswith(("0_100cm", "Qle")) for r in server.requests].count(True) == 2
+    query = (
+        "select value from series where variable = 'latent_heat' and time = '2011-06-01 18:00Z' order by site"
+    )
+    hour = (np.datetime64("2011-06-01T18") - FIRST) // HOUR
+    from_evaporation = Warehouse(tmp_path).sql(query)["value"].to_list()
+    assert from_evaporation == pytest.approx(
+        [world(north, -97.4375)["Qle"][hour] for north in (36, 37)], 1e-5
+    )
+
+
+def test_minutes_of_server_errors_are_waited_out(tmp_path, server, pauses):
+    server.faults = dict.fromkeys(range(1, 10), Reply(b'{"message":"Internal server error"}', 500))
+    assert not ingest(project(tmp_path, server))
+    assert 240 < sum(pauses) < 300
+    assert counts(tmp_path) == {"a": HOURS_IN_JUNE}
+
+
+@pytest.mark.parametrize("n_rows", [0, 5])
+@pytest.mark.parametrize("end_line", [b"", b"end_time,\n", b"end_time,NaT\n"])
+def test_a_reply_without_values_needs_no_end_time(tmp_path, server, n_rows, end_line):
+    times = np.datetime64("2011-06-01T00") + np.arange(n_rows) * HOUR
+    empty = giovanni_reply(
+        "NLDAS_FORA0125_H", "Tair", "K", (36.0625, -97.4375), times, [-9999] * n_rows, False
+    )
+    server.faults = {1: Reply(end_line + empty)}
+    assert not ingest(project(tmp_path, server, sites=dict(list(TEN.items())[:2])))
+    assert (counts(tmp_path), len(server.requests)) == ({"s1": HOURS_IN_JUNE}, 2)
+    assert "s0" in Warehouse(tmp_path).sql("select notes from files where dataset = 'nldas'").item()
 
 
 def test_a_name_of_the_grib_era_is_answered_with_the_new_one(tmp_path, server):

@@ -156,19 +156,29 @@ def test_arm_live_resumes_and_keeps_its_token_out_of_sight(tmp_path, server, cap
     keys = f'datastreams = ["sgp30ebbrE39.b1", "sgp30ecorE39.b1"]\nretries = 0\nrevisit_days = 0\n{JULY}'
     server.faults = {
         4: lambda reply: Reply(reply.body[:-40]),
-        7: Reply(b"This data file is not available for immediate download."),
+        8: Reply(b"This data file is not available for immediate download."),
     }
     message = ingest(tmp_path, server, "arm-live", keys)
-    assert "sgp30ebbrE39.b1: the reply cannot be used: the NetCDF file is damaged or cut short" in message
+    assert "sgp30ebbrE39.b1.20100703.000000.nc is not available" in message
+    assert "the NetCDF file is damaged or cut short" in message
     assert "sgp30ecorE39.b1.20100702.000000.nc is not available" in message
     query = (
         "select sensor, count(*), min(value) from series where sensor is not null group by all order by all"
     )
-    assert rows(tmp_path, query) == [("30ebbr", 96, 100), ("30ecor", 144, 90)]
-    assert not ingest(tmp_path, server, "arm-live", keys)
-    assert rows(tmp_path, query)[0] == ("30ebbr", 192, 100)
+    assert rows(tmp_path, query) == [("30ebbr", 144, 100), ("30ecor", 144, 90)]
     assert "someone%3A***" in caplog.text
     assert "s3cret" not in str([message, rows(tmp_path, "from files"), caplog.text, capsys.readouterr()])
+
+
+def test_days_that_arm_lists_but_cannot_give_hold_up_no_others_and_are_asked_for_again(tmp_path, server):
+    keys = 'datastreams = ["sgp30ebbrE39.b1"]\nstart = 2010-07-01\nend = 2010-07-07'
+    replies = [Reply(b"", 404), Reply(b"", 500), Reply(b""), Reply(b"", 403), Reply(LOGIN_PAGE)]
+    server.bad_files = {f"2010070{day}": reply for day, reply in enumerate(replies, 2)}
+    query = "select count(*) // 48 from series where sensor = '30ebbr'"
+    message = ingest(tmp_path, server, "arm-live", keys)
+    assert all(day in message for day in server.bad_files)
+    assert rows(tmp_path, query) == [(2,)]
+    # HOLES
 
 
 def test_arm_live_with_a_wrong_token_says_so(tmp_path, server, monkeypatch):

@@ -42,6 +42,14 @@ class Unavailable(InputError):
     retry_after: float = 0
 
 
+class ServerError(Unavailable):
+    """The service was reached, and answered with an error of its own."""
+
+
+class Unusable(Unavailable):
+    """A whole reply came, which cannot be read."""
+
+
 class Refused(InputError):
     """The service will not answer this request as it stands."""
 
@@ -88,30 +96,51 @@ for _name in ("httpx", "httpcore.http11"):
 
 
 class Client(httpx.Client):
-    def __init__(self, base_url: str, retries: int, *, has_quota: bool = False) -> None:
-        """With `has_quota`, status 429 means that the allowance is spent, and is not retried."""
+    def __init__(
+        self, base_url: str, retries: int, *, has_quota: bool = False, busy_retries: int | None = None
+    ) -> None:
+        """With `has_quota`, status 429 means that the allowance is spent, and is not retried.
+
+        `busy_retries` takes the place of `retries` where the service answers with an error of its own.
+        """
         super().__init__(
             base_url=base_url,
             timeout=_TIMEOUT,
             follow_redirects=True,  # httpx drops the Authorization header on the way to another host
+            event_hooks={"request": [self._keep_key_at_home]},
             max_redirects=10,
             headers={"User-Agent": f"landaudit/{version('landaudit')}", "Accept-Encoding": "gzip"},
             trust_env=not is_loopback(urlsplit(base_url).hostname or ""),
         )
         self.retries, self.has_quota = retries, has_quota
+        self.busy_retries = retries if busy_retries is None else busy_retries
 
     def fetch(
-        self, path: str, parse: Callable[[bytes], Parsed], method: str = "GET", **request: Any
+        self,
+        path: str,
+        parse: Callable[[bytes], Parsed],
+        method: str = "GET",
+        *,
+        once: bool = False,
+        **request: Any,
     ) -> Parsed:
         """The parsed reply. One that `parse` refuses is taken to be cut short, and is asked for again."""
         attempts = tenacity.Retrying(
             retry=tenacity.retry_if_exception_type(Unavailable),
-            stop=tenacity.stop_after_attempt(self.retries + 1),
+            stop=tenacity.stop_after_attempt(1) if once else self._has_tried_enough,
             wait=_pause,
             sleep=sleep,
             reraise=True,
         )
         return attempts(self._attempt, method, path, parse, request)
+
+    def _keep_key_at_home(self, request: httpx.Request) -> None:
+        if (request.url.scheme, request.url.netloc) != (self.base_url.scheme, self.base_url.netloc):
+            request.headers.pop("X-Api-Key", None)
+
+    def _has_tried_enough(self, state: tenacity.RetryCallState) -> bool:
+        is_busy = isinstance(state.outcome and state.outcome.exception(), ServerError)
+        return state.attempt_number > (self.busy_retries if is_busy else self.retries)
 
     def _attempt(
         self, method: str, path: str, parse: Callable[[bytes], Parsed], request: dict[str, Any]
@@ -127,7 +156,7 @@ class Client(httpx.Client):
             raise Unavailable(f"no whole reply came from {self.base_url.host} ({kind})") from None
         status = response.status_code
         if status >= 500 or status == 408 or (status == 429 and not self.has_quota):
-            failure = Unavailable(f"{self.base_url.host} answered with HTTP {status}")
+            failure = ServerError(f"{self.base_url.host} answered with HTTP {status}")
             failure.retry_after = _seconds_to_wait(response.headers.get("Retry-After", ""))
             if failure.retry_after > LONGEST_WAIT_SECONDS:
                 raise Halt(
@@ -143,7 +172,7 @@ class Client(httpx.Client):
         try:
             return parse(content)
         except InputError as error:
-            raise Unavailable(redacted(f"the reply cannot be used: {error}")) from None
+            raise Unusable(redacted(f"the reply cannot be used: {error}")) from None
 
 
 def one_by_one(jobs: Iterable[tuple[str, Iterator[Delivery]]]) -> Iterator[Delivery]:

@@ -14,6 +14,11 @@ LOGIN_URL = "https://urs.earthdata.nasa.gov"
 
 _HOW = "Set EARTHDATA_TOKEN to a new token, or set EARTHDATA_USERNAME and EARTHDATA_PASSWORD"
 _TERMS = re.compile(r"eula|licen[cs]e agreement|terms of use|approve_app|pre-?authoriz", re.IGNORECASE)
+_UNKNOWN_VARIABLE = re.compile(r"data parameter is invalid", re.IGNORECASE)
+
+
+class UnknownVariable(InputError):
+    """Giovanni does not serve this variable. It says so with the status that elsewhere means a bad token."""
 
 
 class Earthdata:
@@ -36,6 +41,8 @@ class Earthdata:
                 path, parse, headers={"Authorization": f"Bearer {self._token}"}, **request
             )
         except Refused as refusal:
+            if _UNKNOWN_VARIABLE.search(refusal.said):
+                raise UnknownVariable(str(refusal)) from None
             if refusal.status == 403 and _TERMS.search(refusal.said):
                 raise Halt(
                     'the Earthdata account must first accept the terms of use: approve "NASA GESDISC DATA '
