@@ -1,19 +1,21 @@
-"""Keep the `alerts` table in step with the conditions, and work out what each address is still owed."""
+"""Keep the `alerts` table in step with the conditions, and send each address what it is still owed."""
 
-from collections.abc import Iterable, Iterator
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
 import polars as pl
 
-from ...warehouse.tables.monitoring import ALERTS
-from .conditions import Condition
+from ...warehouse.tables.monitoring import ALERTS, DELIVERIES
+from .condition import NEXT_STEP, Condition
+from .recipients import Address
 
 Sent = dict[tuple[int, str, str], datetime | None]
 """The `deliveries` table: when each alert's event reached each recipient, or None if it has yet to."""
 
 _MOST_MESSAGES_OF_A_KIND = 20
+_MOST_FAILURES = 3  # one message that a service refuses must not hold up the rest, nor a dead service the run
 
 
 class Message(NamedTuple):
@@ -54,10 +56,58 @@ def owed(alerts: pl.DataFrame, sent: Sent, recipient: str, cleared_at: datetime 
     for (event, kind), group in groupby(due, lambda item: (item[0], item[1]["kind"])):
         rows = [row for _, row in group]
         title = f"landaudit: {kind}{' cleared' * (event == 'cleared')}"
-        bodies = [row["message"] + "\nThis has since cleared." * bool(row["cleared"]) for row in rows]
+        bodies = ["This has since cleared.\n" * bool(row["cleared"]) + row["message"] for row in rows]
         if len(rows) > _MOST_MESSAGES_OF_A_KIND:  # a folder of bad files must not flood an inbox
-            body = "\n".join([*bodies[:_MOST_MESSAGES_OF_A_KIND], "The `alerts` view lists them all."])
-            yield Message([row["alert_id"] for row in rows], event, f"{title} ({len(rows)} alerts)", body)
+            lines = [body.partition(NEXT_STEP)[0].strip() for body in bodies[:_MOST_MESSAGES_OF_A_KIND]]
+            lines += [f"{NEXT_STEP}run `landaudit sql 'from alerts'` to read each alert with its advice."]
+            numbers = [row["alert_id"] for row in rows]
+            yield Message(numbers, event, f"{title} ({len(rows)} alerts)", "\n".join(lines))
         else:
             for row, body in zip(rows, bodies, strict=True):
-                yield Message([row["alert_id"]], event, f"{title}: {row['subject']}", body)
+                # Nothing is left to do about an alert that has cleared.
+                text = body.partition(NEXT_STEP)[0].strip() if row["cleared"] else body
+                yield Message([row["alert_id"]], event, f"{title}: {row['subject']}", text)
+
+
+def deliver(
+    alerts: pl.DataFrame,
+    deliveries: pl.DataFrame,
+    recipients: Iterable[Address],
+    cleared_at: datetime | None,
+    record: Callable[[pl.DataFrame], None],
+) -> list[str]:
+    """Send what is owed, and return what the user should know. `record` stores the new `deliveries`."""
+    sent: Sent = {(number, event, to): time for number, event, to, time in deliveries.iter_rows()}
+
+    def save() -> None:
+        rows = [(*key, time) for key, time in sent.items()]
+        record(pl.DataFrame(rows, DELIVERIES.conform().schema, orient="row"))
+
+    remarks = []
+    for recipient in recipients:
+        if not (messages := list(owed(alerts, sent, recipient.digest, cleared_at))):
+            continue
+        keys = [[(number, m.event, recipient.digest) for number in m.alert_ids] for m in messages]
+        tried_before = set(sent)
+        sent |= {key: None for its in keys for key in its}
+        save()  # whoever is told of an alert can see it, and the results behind it
+        failures = 0
+        try:
+            for message, its in zip(messages, keys, strict=True):
+                outcome = recipient.send(message.title, message.body, message.event == "cleared")
+                # A service that takes messages and never answers would get the same one on every run.
+                if outcome == "unanswered" and tried_before.issuperset(its):
+                    outcome = "accepted"
+                    remarks.append(
+                        f"Again no answer came from {recipient.name}, so the alert is not sent a third "
+                        "time. Check that it has arrived."
+                    )
+                if outcome == "accepted":
+                    sent |= dict.fromkeys(its, datetime.now(UTC))
+                elif (failures := failures + 1) == _MOST_FAILURES:
+                    break
+        finally:
+            save()
+        if failures:
+            remarks.append(f"Alerts did not all reach {recipient.name}. The next run will send them again.")
+    return list(dict.fromkeys(remarks))

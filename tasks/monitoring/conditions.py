@@ -1,13 +1,23 @@
 """What is wrong now. An alert is open for as long as its condition is found."""
 
+import shlex
 from collections.abc import Iterator, Sequence
-from datetime import date
-from typing import NamedTuple
+from datetime import datetime
 
 from ...warehouse import Snapshot
+from ...warehouse.project import Project
+from ...warehouse.project.datasets import SERVICES
+from .condition import Condition
+from .feeds import stale_feeds
 
 _SCORE_NAMES = {"reference_nats": "information", "reference_anomaly_nats": "anomaly information"}
 _MOST_PROBLEMS = 5
+
+_JUDGED = {
+    "worse version": "select distinct model, target from comparisons",
+    "loss of skill": "select distinct model, target from trends",
+}
+_NOT_JUDGED = "The latest run could not check this again, so the earlier finding stands. "
 
 _RUNS = """select run_id, command, status = 'interrupted' and finished is null, status = 'interrupted',
         message, coalesce(names, []), coalesce(failed, [])
@@ -16,11 +26,18 @@ _RUNS = """select run_id, command, status = 'interrupted' and finished is null, 
     order by run_id"""
 
 
-class Condition(NamedTuple):
-    kind: str
-    subject: str
-    message: str
-    onset: date | None = None
+def current_conditions(
+    snapshot: Snapshot, project: Project, run_id: int, faults: Sequence[str], now: datetime
+) -> list[Condition]:
+    """`run_id` is the run in progress, and `faults` are its problems other than refused files."""
+    return [
+        *worse_versions(snapshot),
+        *skill_losses(snapshot),
+        *not_judged_again(snapshot, project),
+        *stale_feeds(snapshot, project, now),
+        *refused_files(snapshot),
+        *failed_runs(snapshot, run_id, faults),
+    ]
 
 
 def worse_versions(snapshot: Snapshot) -> Iterator[Condition]:
@@ -29,27 +46,59 @@ def worse_versions(snapshot: Snapshot) -> Iterator[Condition]:
     )
     for model, baseline, target, reason, cause in snapshot.sql(query).iter_rows():
         reason = reason.removeprefix("Worse: ")
-        message = f"{model} is worse than {baseline} for {target}: {reason} Cause: {cause}."
-        yield Condition("worse version", f"{model}, {target}", message)
+        yield Condition.of(
+            "worse version",
+            f"{model}, {target}",
+            f"{model} is worse than {baseline} for {target}: {reason} Cause: {cause}.",
+            f"keep {baseline} in use for now. Run `{shlex.join(['landaudit', 'compare', baseline, model])}` "
+            "to see at which stations and in which seasons the new version loses.",
+        )
 
 
 def skill_losses(snapshot: Snapshot) -> Iterator[Condition]:
     for row in snapshot.sql("from skill_losses order by model, target").iter_rows(named=True):
         if row["score"] == "rmse":
-            change = f"its RMSE is up by {row['loss']:.0%}"
+            change = f"its root-mean-square error (RMSE) is up by {row['loss']:.0%}"
         else:
             change = f"its {_SCORE_NAMES[row['score']]} is down by {row['loss']:.2f} nats"
-        message = (
+        yield Condition.of(
+            "loss of skill",
+            f"{row['model']}, {row['target']}",
             f"{row['model']} has lost skill for {row['target']} since {row['onset']:%Y-%m}: {change}, "
-            f"measured against {row['baseline'] or 'its own history'}."
+            f"measured against {row['baseline'] or 'its own history'}.",
+            f"find out what changed around {row['onset']:%Y-%m} in the model, in its forcing or at the "
+            "stations. The Trends page of `landaudit dashboard` shows the score month by month.",
+            row["onset"],
         )
-        yield Condition("loss of skill", f"{row['model']}, {row['target']}", message, row["onset"])
+
+
+def not_judged_again(snapshot: Snapshot, project: Project) -> Iterator[Condition]:
+    """Open alerts about a version that has no result now, as after a failed benchmark. No news is no cure."""
+    chosen = project.benchmark.targets
+    for kind, query in _JUDGED.items():
+        judged = {f"{model}, {target}" for model, target in snapshot.sql(query).iter_rows()}
+        alerts = "select subject, message, onset from alerts where kind = ? and cleared is null order by all"
+        for subject, message, onset in snapshot.sql(alerts, [kind]).iter_rows():
+            model, _, target = subject.rpartition(", ")
+            is_wanted = model in project.models and (not chosen or target in chosen)
+            is_own_baseline = kind == "worse version" and model == project.baseline
+            if subject not in judged and is_wanted and not is_own_baseline:
+                yield Condition(kind, subject, _NOT_JUDGED + message.removeprefix(_NOT_JUDGED), onset)
 
 
 def refused_files(snapshot: Snapshot) -> Iterator[Condition]:
     query = "select dataset, path, cause from files where status = 'refused' order by all"
     for dataset, path, cause in snapshot.sql(query).iter_rows():
-        yield Condition("refused file", f"{dataset}, {path}", f"{path} ({dataset}) was refused: {cause}.")
+        if path in SERVICES:
+            problem = f"{dataset} could not all be fetched from the service {path}: {cause}."
+            advice = "mend the cause if it lies on your side. The next run asks the service again."
+        else:
+            problem = f"{path} ({dataset}) was refused: {cause}."
+            advice = (
+                "correct the file or its section in landaudit.toml, or remove the file. Then run "
+                "`landaudit run`. What was stored before is still there."
+            )
+        yield Condition.of("refused file", f"{dataset}, {path}", problem, advice)
 
 
 def failed_runs(snapshot: Snapshot, run_id: int, its_faults: Sequence[str]) -> Iterator[Condition]:
@@ -74,4 +123,10 @@ def failed_runs(snapshot: Snapshot, run_id: int, its_faults: Sequence[str]) -> I
                 name: (text, left - stages) for name, (text, left) in failures.items() if left - stages
             }
     for command, (text, _) in failures.items():
-        yield Condition("failed run", command, text)
+        yield Condition.of(
+            "failed run",
+            command,
+            text,
+            "mend the cause and repeat that run. Until then, some results are missing or out of date; "
+            "`landaudit status` shows the present state.",
+        )

@@ -9,7 +9,7 @@ from landaudit.flows.ingest import ingest
 from landaudit.flows.monitor import monitor
 from landaudit.flows.run import execute
 from landaudit.tasks.monitoring.alerts import owed, reconcile
-from landaudit.tasks.monitoring.conditions import Condition
+from landaudit.tasks.monitoring.condition import Condition
 from landaudit.tasks.monitoring.feeds import stale_feeds
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import UsageError
@@ -187,7 +187,7 @@ def test_a_condition_that_returns_is_a_new_alert():
 def test_an_undelivered_alert_is_still_sent_after_it_clears_but_not_to_a_new_address():
     raised = reconcile(ALERTS.conform(), [Condition("failed run", "daily", "broke")], 1, NOW)
     alerts, sent = reconcile(raised, [], 2, NOW), {(1, "raised", "old"): None}
-    assert [message.body for message in owed(alerts, sent, "old", None)] == ["broke\nThis has since cleared."]
+    assert [message.body for message in owed(alerts, sent, "old", None)] == ["This has since cleared.\nbroke"]
     assert list(owed(alerts, sent, "new", NOW)) == []
 
 

@@ -17,6 +17,9 @@ class Verdicts(Section):
     margin_bins: Margin = 0.2
     """For bias and unbiased RMSE, in the target's bin widths."""
     margin_correlation: Margin = 0.01
+    margin_unusable: Margin = 0.01
+    """For output that is missing or impossible, as a share of the observed steps in a version's own span."""
+    margin_impossible: Margin = 0.001
     min_days: int = Field(90, ge=1)
     min_units: int = Field(4, ge=2)
 
@@ -33,7 +36,7 @@ class Alerts(Section):
     stale_days: Days | None = None
     """The age at which any feed is stale. Default: live feeds only, each by its own rhythm."""
     feeds: dict[str, Literal[False] | Days] = Field(default_factory=dict)
-    """`stale_days` by dataset; false for one that is not expected to grow."""
+    """`stale_days` by "dataset", "dataset, site" or "dataset, variable"; false for one that has ended."""
 
     @field_validator("notify", mode="before")
     @classmethod
