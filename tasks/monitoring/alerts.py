@@ -9,7 +9,7 @@ import polars as pl
 
 from ...warehouse.tables.monitoring import ALERTS, DELIVERIES
 from .condition import NEXT_STEP, Condition
-from .recipients import Address
+from .recipients import Recipient
 
 Sent = dict[tuple[int, str, str], datetime | None]
 """The `deliveries` table: when each alert's event reached each recipient, or None if it has yet to."""
@@ -72,7 +72,7 @@ def owed(alerts: pl.DataFrame, sent: Sent, recipient: str, cleared_at: datetime 
 def deliver(
     alerts: pl.DataFrame,
     deliveries: pl.DataFrame,
-    recipients: Iterable[Address],
+    recipients: Iterable[Recipient],
     cleared_at: datetime | None,
     record: Callable[[pl.DataFrame], None],
 ) -> list[str]:

@@ -27,17 +27,25 @@ _RUNS = """select run_id, command, status = 'interrupted' and finished is null, 
 
 
 def current_conditions(
-    snapshot: Snapshot, project: Project, run_id: int, faults: Sequence[str], now: datetime
+    snapshot: Snapshot, project: Project, run_id: int, faults: Sequence[str] | None, now: datetime
 ) -> list[Condition]:
-    """`run_id` is the run in progress, and `faults` are its problems other than refused files."""
+    """`run_id` is the run in progress, and `faults` are its problems other than refused files.
+
+    They are None while it has work ahead. Alerts of failed runs then stay as they are.
+    """
     return [
         *worse_versions(snapshot),
         *skill_losses(snapshot),
         *not_judged_again(snapshot, project),
         *stale_feeds(snapshot, project, now),
         *refused_files(snapshot),
-        *failed_runs(snapshot, run_id, faults),
+        *(_open(snapshot, "failed run") if faults is None else failed_runs(snapshot, run_id, faults)),
     ]
+
+
+def _open(snapshot: Snapshot, kind: str) -> list[Condition]:
+    query = "select kind, subject, message, onset from alerts where kind = ? and cleared is null order by all"
+    return [Condition(*row) for row in snapshot.sql(query, [kind]).iter_rows()]
 
 
 def worse_versions(snapshot: Snapshot) -> Iterator[Condition]:
@@ -77,8 +85,7 @@ def not_judged_again(snapshot: Snapshot, project: Project) -> Iterator[Condition
     chosen = project.benchmark.targets
     for kind, query in _JUDGED.items():
         judged = {f"{model}, {target}" for model, target in snapshot.sql(query).iter_rows()}
-        alerts = "select subject, message, onset from alerts where kind = ? and cleared is null order by all"
-        for subject, message, onset in snapshot.sql(alerts, [kind]).iter_rows():
+        for _, subject, message, onset in _open(snapshot, kind):
             model, _, target = subject.rpartition(", ")
             is_wanted = model in project.models and (not chosen or target in chosen)
             is_own_baseline = kind == "worse version" and model == project.baseline
@@ -113,7 +120,7 @@ def failed_runs(snapshot: Snapshot, run_id: int, its_faults: Sequence[str]) -> I
             faults = list(its_faults)
         elif is_killed:
             faults = ["It was killed before it finished."]
-        if faults and "monitor" in stages:
+        if faults and stages & {"monitor", "alerts"}:
             more = [f"And {len(faults) - _MOST_PROBLEMS} more."] * (len(faults) > _MOST_PROBLEMS)
             text = "\n".join([f"Run {number} ({command}) failed.", *faults[:_MOST_PROBLEMS], *more])
             failures[command] = text, set(failed) or stages

@@ -24,7 +24,7 @@ _LONGEST_TITLE, _LONGEST_BODY = 200, 8000
 _CUT = " [...]\n"
 
 
-class Address:
+class Recipient:
     def __init__(self, name: str, address: str) -> None:
         import apprise  # only projects that send alerts wait for it
 
@@ -66,9 +66,9 @@ class Address:
         return "unanswered" if waited >= answering and not answering <= connecting <= waited else "failed"
 
 
-def recipients_of(entries: Iterable[SecretStr]) -> tuple[list[Address], list[str]]:
+def recipients_of(entries: Iterable[SecretStr]) -> tuple[list[Recipient], list[str]]:
     """Each address of `[alerts] notify` once (an entry may hold several), and what is wrong with any."""
-    recipients: dict[str, Address] = {}
+    recipients: dict[str, Recipient] = {}
     problems = []
     for number, entry in enumerate(entries, 1):
         from apprise.utils.parse import parse_urls
@@ -81,24 +81,12 @@ def recipients_of(entries: Iterable[SecretStr]) -> tuple[list[Address], list[str
         addresses = parse_urls(text, store_unparseable=False) or [text]
         for part, address in enumerate(addresses, 1):
             try:
-                recipient = Address(f"part {part} of " * (len(addresses) > 1) + name, address)
+                recipient = Recipient(f"part {part} of " * (len(addresses) > 1) + name, address)
             except UsageError as error:
                 problems.append(str(error))
             else:
                 recipients.setdefault(recipient.digest, recipient)
     return list(recipients.values()), problems
-
-
-class Recipient:
-    def __init__(self, number: int, entry: SecretStr) -> None:
-        found, problems = recipients_of([entry])
-        self.name = f"address {number} of [alerts] notify"
-        if problems:
-            raise UsageError(problems[0].replace("address 1", f"address {number}"))
-        self.digest, self._all = found[0].digest, found
-
-    def send(self, title: str, body: str, is_good_news: bool) -> bool:
-        return {address.send(title, body, is_good_news) for address in self._all} == {"accepted"}
 
 
 def _shortened(body: str, room: int) -> str:

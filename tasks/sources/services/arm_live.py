@@ -75,7 +75,7 @@ class _Stream:
 
     def _holes(self, span: Span | None, site: str, variables: list[str], sensor: str | None) -> set[date]:
         """The days within the stored record that have no value."""
-        if span is None or not getattr(self.context, "stored_days", None):
+        if span is None or self.context.stored_days is None:
             return set()
         stored, (start, end) = self.context.stored_days(site, variables, sensor), period(self.context.keys)
         first, last = max(span[0], start).date(), (min(span[1], end) - HOUR).date()
