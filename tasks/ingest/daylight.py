@@ -7,17 +7,22 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...lib.quality.daylight import midday_and_night, minutes_late, solar_hours
+from ...lib.quality.daylight import midday_and_night, minutes_late, minutes_late_by_day, solar_hours
+from ...warehouse.errors import listed
 from ...warehouse.inventory import read_whole
 from ...warehouse.tables.checks import DAYLIGHT_CHECKS
 from ...warehouse.tables.inputs import SENSORS
 from ...warehouse.writer import Writer, matching
 from ..batches import site_batches
 
-_CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150}
+_CLOCKS = {"shortwave_down": 25, "net_radiation": 50, "latent_heat": 150, "sensible_heat": 150}
 """Minutes from solar noon that each may lie, best witness first. Evaporation lags by up to two hours."""
 _FLUXES = ("latent_heat", "sensible_heat", "net_radiation")
+_BY_DAY_SLACK = 20
+"""Further minutes for a record without nights, whose centre is less certain."""
 _FEWEST_DAYS = 5
+_FEWEST_TO_MENTION = 24
+"""In UTC, most records reach a few hours into another year, whose clock nobody expects to be checked."""
 _CLEAR_W_M2 = 20
 # Twelfths of a mean year stand in for months, since the calendar would cost more than reading the values.
 _MONTH_SECONDS = 2_629_746
@@ -64,13 +69,30 @@ def check_daylight(
                 if year >= since[site]:
                     row = {"dataset": dataset, "site": site, "variable": variable, "year": year}
                     doubts = _doubts(cycle, variable, longitudes[site], witnesses.get(site) == variable)
-                    found += [row | doubt for doubt in doubts if doubt["kind"] in checks]
+                    found += [row | doubt for doubt in doubts if doubt["kind"] in (*checks, "unchecked")]
+    unchecked = [row for row in found if row["kind"] == "unchecked"]
+    found = [row for row in found if row["kind"] != "unchecked"]
     old = read_whole(writer, DAYLIGHT_CHECKS).filter(dataset=dataset).to_dicts()
     kept = [row for row in old if row["year"] < since.get(row["site"], 9999)]
     if found or len(kept) < len(old):
         writer.replace(DAYLIGHT_CHECKS, pl.DataFrame(kept + found), matching(dataset=dataset))
-    query = "select message from findings where dataset = ? and site in ? order by site, variable"
-    return list(writer.sql(query, [dataset, [row["site"] for row in found]])["message"]) if found else []
+    query = """select message from findings where dataset = ? and site in ? and kind in ('clock', 'sign')
+        order by site, variable"""
+    messages = list(writer.sql(query, [dataset, [row["site"] for row in found]])["message"]) if found else []
+    if unchecked and "clock" in checks:
+        messages.append(_skipped(unchecked))
+    return messages
+
+
+def _skipped(rows: list[dict[str, Any]]) -> str:
+    years: dict[str, list[str]] = {}
+    for row in rows:
+        years.setdefault(row["site"], []).append(str(row["year"]))
+    where = listed([f"{site} ({listed(its, 3)})" for site, its in sorted(years.items())])
+    return (
+        f"The clock check was skipped at {where}. It needs a clear daily cycle, with values before and after "
+        f"noon on at least {_FEWEST_DAYS} days of a month."
+    )
 
 
 def _site_years(cycles: pl.DataFrame) -> Iterator[tuple[str, int, np.ndarray]]:
@@ -102,6 +124,11 @@ def _doubts(cycle: np.ndarray, variable: str, longitude: float, tells_time: bool
         is_full = n >= _FEWEST_DAYS
         # Clouds favour the afternoon; the month's brightest values follow the clear sky.
         shape = highest if variable == "shortwave_down" else mean
-        late = minutes_late(hours[is_full], shape[is_full], month[is_full], least_swing=50)
-        if abs(late) > _CLOCKS[variable]:
+        daily = hours[is_full], shape[is_full], month[is_full]
+        late, allowed = minutes_late(*daily, least_swing=50), _CLOCKS[variable]
+        if np.isnan(late):
+            late, allowed = minutes_late_by_day(*daily, least_swing=50), allowed + _BY_DAY_SLACK
+        if abs(late) > allowed:
             yield {"kind": "clock", "value": late}
+        elif np.isnan(late) and n.sum() >= _FEWEST_TO_MENTION:
+            yield {"kind": "unchecked"}

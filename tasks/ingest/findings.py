@@ -1,56 +1,55 @@
-"""Tell the user what the checks found in the records that a run has changed."""
-
-from collections.abc import Iterator
+"""What the checks have to say once all datasets are in."""
 
 import polars as pl
 
-from ...warehouse.errors import listed
 from ...warehouse.project import Project
+from ...warehouse.tables.checks import SAMPLING_CHECKS
 from ...warehouse.writer import Writer
 
-JOINT = "joint: "
-"""How the flag begins that marks a change of sensor."""
+_MOST_LINES_OF_A_KIND = 8
+_SPARSE_SECONDS = 12 * 3600
 
-_MOST_JOINTS = 10
-_CHANGED = "(from changes where run_id = ?)"
-_FLAGGED = f"""select dataset, flag, variable, list(distinct site order by site) as sites,
-        min(s.first) as first, max(s.last) as last
-    from sensors s semi join {_CHANGED} c using (dataset, site, variable)
-    where flag in ('future', 'stuck') or (starts_with(flag, '{JOINT}') and sensor is null)
-    group by dataset, flag, variable, if(flag in ('future', 'stuck'), null, site) order by all"""
+_NEW = """select dataset, kind, message from findings f where kind in ('future', 'stuck', 'joint', 'instant')
+    and ((kind = 'instant' and ?) or exists (
+        from changes c where run_id = ? and c.dataset = f.dataset and c.variable = f.variable
+            and c.site = coalesce(f.site, c.site)))
+    order by all"""
+_PAIRABLE = f"""select dataset, site, variable,
+        seconds = 0 and n > 2 and epoch(last - first) >= {_SPARSE_SECONDS} * (n - 1) as is_sparse
+    from sensors where sensor is null and flag is null"""
+_SPARSE = f"""select site from (
+        select site, epoch(time - lag(time) over (partition by site order by time)) as gap
+        from series where dataset = ? and variable = ? and site in ? and sensor is null)
+    group by site having median(gap) >= {_SPARSE_SECONDS}"""
 
 
 def check_records(writer: Writer, project: Project) -> list[str]:
-    """Call this once all datasets are in."""
-    flagged = writer.sql(_FLAGGED, [writer.run_id])
-    return [*_flagged_stretches(flagged), *_joints(flagged)]
+    """Store which instants meet means, and return the findings about the series that this run has changed."""
+    sampling = SAMPLING_CHECKS.conform(_instants_against_means(writer, project))
+    if is_new := sampling.rows() != writer.sql("from sampling_checks order by all").rows():
+        writer.replace(SAMPLING_CHECKS, sampling)
+    lines = []
+    for (dataset, kind), found in writer.sql(_NEW, [is_new, writer.run_id]).group_by(
+        "dataset", "kind", maintain_order=True
+    ):
+        lines += [f"{dataset}: {message}" for message in found["message"].head(_MOST_LINES_OF_A_KIND)]
+        if (more := len(found) - _MOST_LINES_OF_A_KIND) > 0:
+            lines.append(f"{dataset}: the view `findings` lists {more} more of the kind `{kind}`.")
+    return lines
 
 
-def _flagged_stretches(flagged: pl.DataFrame) -> Iterator[str]:
-    groups = flagged.filter(pl.col("flag").is_in(["future", "stuck"])).group_by(
-        "dataset", "flag", maintain_order=True
-    )
-    merged = groups.agg(
-        "variable", pl.col("sites").explode().unique().sort(), pl.min("first"), pl.max("last")
-    )
-    for dataset, flag, variables, sites, first, last in merged.iter_rows():
-        what = f"{dataset}: {listed(variables)} at {listed(sites)}"
-        if flag == "future":
-            yield (
-                f"{what} has values that are dated in the future, up to {last:%Y-%m-%d}. They are flagged "
-                "`future` and are not used. Correct the dates in the source."
-            )
-        else:
-            yield (
-                f"{what} stays at one value for months, between {first:%Y-%m-%d} and {last:%Y-%m-%d}. "
-                "Those values are flagged `stuck` and are not used."
-            )
-
-
-def _joints(flagged: pl.DataFrame) -> Iterator[str]:
-    joints = flagged.filter(pl.col("flag").str.starts_with(JOINT)).sort("dataset", "sites", "first")
-    for dataset, flag, variable, (site,), first, _ in joints.head(_MOST_JOINTS).iter_rows():
-        change = flag.removeprefix(JOINT)
-        yield f"{dataset}: {variable} at {site} joins two sensors on {first:%Y-%m-%d}: {change}."
-    if len(joints) > _MOST_JOINTS:
-        yield f"The view `findings` lists {len(joints) - _MOST_JOINTS} more changes of sensor."
+def _instants_against_means(writer: Writer, project: Project) -> pl.DataFrame | None:
+    """At a step of a day or more, a day's one instant is all that its mean is made of."""
+    if project.benchmark.step in ("1h", "3h") or not project.models:
+        return None
+    held = writer.sql(_PAIRABLE).filter(pl.col("dataset").is_in([*project.observations, *project.models]))
+    held = held.with_columns(is_model=pl.col("dataset").is_in(list(project.models)))
+    meetings = held.filter("is_sparse").join(held.filter(~pl.col("is_sparse")), on=["site", "variable"])
+    meetings = meetings.filter(pl.col("is_model") != pl.col("is_model_right")).sort("dataset", "variable")
+    rows = []
+    for (dataset, variable), its in meetings.group_by("dataset", "variable", maintain_order=True):
+        # Frequent instants with long gaps between them are sparse on average only.
+        if sites := writer.sql(_SPARSE, [dataset, variable, list(set(its["site"]))])["site"].to_list():
+            against = ", ".join(sorted(set(its.filter(pl.col("site").is_in(sites))["dataset_right"])))
+            rows.append({"dataset": dataset, "variable": variable, "against": against, "n_sites": len(sites)})
+    return pl.DataFrame(rows) if rows else None

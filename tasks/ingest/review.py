@@ -1,19 +1,24 @@
 """Flag doubtful values, and derive each site's one value from its sensors."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
-from ...lib.quality.soil import REACH_SECONDS, soil_faults
+from ...lib.quality import soil, stuck
 from ...warehouse.project.datasets import Series
-from ...warehouse.time_series import DERIVED, EMPTY, Extent, SeriesByKey, SeriesKey, TimeSeries, flag_code
+from ...warehouse.time_series import EMPTY, Extent, SeriesByKey, SeriesKey, TimeSeries, flag_code
 from ...warehouse.variables import VARIABLES
 from ..sources.clock import usual_interval
-from .plan import Plan, plan_site
+from .sensor_choice import SensorChoice, choose_sensors
+from .site_value import site_value
 
 _FREEZING_K = 273.15
-_OWN_FLAGS = {name: flag_code(name) for name in ("range", "frozen", "spike", "jump", "plateau")}
+_OWN_FLAGS = {name: flag_code(name) for name in ("range", "frozen", "spike", "jump", "plateau", "stuck")}
+_NEVER_STILL = re.compile(r"soil_moisture.*|.*_heat|net_radiation|longwave_.*|(air|surface)_temperature|nee")
+"""Others, such as rain, snow, flow and the temperature of thawing soil, can truly be still for months."""
+_WHOLE_RECORD = 2**60
 _ABSURD = 3
 """A simulated value is flagged only this many widths outside the range, since its errors must be scored."""
 
@@ -26,26 +31,35 @@ class QualityReview:
     role: str
 
     def reach(self, extents: Mapping[SeriesKey, Extent]) -> int:
-        has_soil = any(key.variable.startswith("soil_moisture") for key in extents)
-        return REACH_SECONDS * 10**6 if has_soil and self.role == "observations" else 0
+        """How far in time a value can affect others, in microseconds."""
+        if self.plan(extents).has_joints:
+            return _WHOLE_RECORD
+        variables = {key.variable for key in extents} if self.role == "observations" else set()
+        has_soil = any(variable.startswith("soil_moisture") for variable in variables)
+        may_stick = any(map(self._may_stick, variables))
+        return max(soil.REACH_SECONDS * has_soil, stuck.REACH_SECONDS * may_stick) * 10**6
 
-    def plan(self, extents: Mapping[SeriesKey, Extent]) -> Plan:
-        return plan_site({key: extent.n for key, extent in extents.items()}, self.section.sensors)
+    def plan(self, extents: Mapping[SeriesKey, Extent]) -> SensorChoice:
+        return choose_sensors(extents, self.section.sensors)
 
     def apply(self, tracks: SeriesByKey, extents: Mapping[SeriesKey, Extent]) -> SeriesByKey:
-        plan = self.plan(extents)
+        choice = self.plan(extents)
         checked = {key: self._in_range(key, track) for key, track in tracks.items()}
         if self.role == "observations":
             gauges = [track for key, track in checked.items() if key.variable == "precipitation"]
-            for key in [key for key in checked if key.variable.startswith("soil_moisture")]:
-                thermometer = (
-                    checked.get(plan.thermometers[key], EMPTY) if key in plan.thermometers else EMPTY
-                )
-                checked[key] = self._soil(checked[key], thermometer, gauges)
-        for variable, weights in plan.derived.items():
-            parts = [(checked.get(key, EMPTY), weight) for key, weight in weights.items()]
-            checked[SeriesKey(next(iter(weights)).site, variable)] = _weighted_mean(parts)
+            for key, track in checked.items():
+                if key.variable.startswith("soil_moisture"):
+                    thermometers = [checked.get(other, EMPTY) for other in choice.thermometers.get(key, ())]
+                    track = self._soil(track, thermometers, gauges)
+                if self._may_stick(key.variable):
+                    track = _flagged(track, stuck.stuck_values(track.time // 10**6, track.value), "stuck")
+                checked[key] = track
+        for variable, weights in choice.derived.items():
+            checked[SeriesKey(next(iter(extents)).site, variable)] = site_value(checked, weights)
         return checked
+
+    def _may_stick(self, variable: str) -> bool:
+        return "stuck" in self.section.checks and _NEVER_STILL.fullmatch(variable) is not None
 
     def _in_range(self, key: SeriesKey, track: TimeSeries) -> TimeSeries:
         """The track with its provider's flags and the range's, but none from an earlier review."""
@@ -60,10 +74,12 @@ class QualityReview:
         is_outside = (track.value < known.lowest - slack) | (track.value > known.highest + slack)
         return _flagged(track, is_outside, "range")
 
-    def _soil(self, track: TimeSeries, thermometer: TimeSeries, gauges: list[TimeSeries]) -> TimeSeries:
+    def _soil(
+        self, track: TimeSeries, thermometers: list[TimeSeries], gauges: list[TimeSeries]
+    ) -> TimeSeries:
         checks = self.section.checks
         usable = np.flatnonzero(track.flag == 0)
-        if "frozen" in checks:
+        for thermometer in thermometers if "frozen" in checks else ():
             frozen = thermometer.take((thermometer.flag == 0) & (thermometer.value < _FREEZING_K - 1e-4))
             track = _flagged(track, frozen.find(track.time)[0], "frozen")
         if len(usable):
@@ -71,7 +87,9 @@ class QualityReview:
             step = int(np.median(track.interval)) or usual_interval(seconds) or 0
             wet = [gauge.time[(gauge.value > 0) & (gauge.flag != _OWN_FLAGS["range"])] for gauge in gauges]
             rain = np.sort(np.concatenate(wet)) // 10**6 if wet else None
-            for name, is_faulty in soil_faults(seconds, track.value[usable], step, rain)._asdict().items():
+            for name, is_faulty in (
+                soil.soil_faults(seconds, track.value[usable], step, rain)._asdict().items()
+            ):
                 if name in checks:
                     chosen = np.zeros(track.size, bool)
                     chosen[usable[is_faulty]] = True
@@ -84,16 +102,3 @@ def _flagged(track: TimeSeries, chosen: np.ndarray, reason: str) -> TimeSeries:
     if not chosen.any():
         return track
     return track._replace(flag=np.where(chosen & (track.flag == 0), _OWN_FLAGS[reason], track.flag))
-
-
-def _weighted_mean(parts: list[tuple[TimeSeries, float]]) -> TimeSeries:
-    """At the times that all tracks have. A flag on any of them is passed on."""
-    (total, first_weight), *others = parts
-    if others:
-        total = total._replace(value=total.value * first_weight)
-    for track, weight in others:
-        is_shared, index = track.find(total.time)
-        total, other = total.take(is_shared), track.take(index[is_shared])
-        flag = np.where(total.flag == 0, other.flag, total.flag)
-        total = total._replace(value=total.value + weight * other.value, flag=flag)
-    return total._replace(source=np.broadcast_to(np.int32(DERIVED), total.size))
