@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
+from ..analysis.operations import out_of_date_sentences
 from ..warehouse import Snapshot
+from ..warehouse.project import Project
 from .terminal import say
 
 _MOST_LINES = 20
@@ -11,6 +13,14 @@ _ALERTS = """select strftime(raised, '%Y-%m-%d ') || kind || ': ' || message fro
 _REFUSED = """select format('{} ({}): {}', min(path), dataset, cause)
         || if(count(*) > 1, format(' (and {:,} more alike)', count(*) - 1), '')
     from files where status = 'refused' group by dataset, cause order by dataset, min(path)"""
+
+
+def show_out_of_date(snapshot: Snapshot, project: Project) -> None:
+    if sentences := out_of_date_sentences(snapshot, project):
+        say(
+            f"Some results are out of date. {' '.join(sentences)} `landaudit run` makes them again.\n",
+            "yellow",
+        )
 
 
 def show_attention(snapshot: Snapshot) -> bool:

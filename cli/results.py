@@ -1,11 +1,11 @@
-"""Print what a run has stored."""
+"""Print all that a run has stored."""
 
 from pathlib import Path
 
 from ..warehouse import Snapshot, Warehouse
 from .attribution import show_attribution
 from .efficiencies import show_efficiencies
-from .notices import show_attention
+from .notices import show_attention, show_out_of_date
 from .terminal import say, show_table
 from .verdicts import show_verdicts
 
@@ -21,6 +21,7 @@ def show_results(folder: Path) -> None:
     _show_satellites(snapshot, list(project.satellite))
     show_verdicts(snapshot)
     show_attention(snapshot)
+    show_out_of_date(snapshot, project)
     if not snapshot.sql("select count(*) from current_results").item():
         say("There are no results yet. They need observations, and a model version or a satellite product.")
 

@@ -15,6 +15,7 @@ from . import markup
 from .canvas import Page
 from .contents import PAGES
 from .live import LiveCanvas
+from .notices import mark_out_of_date
 from .pages import sql
 from .store import Memory, Store
 
@@ -50,7 +51,9 @@ def show(folder: Path) -> None:
 
 def _draw(page: Page, store: Store) -> None:
     st.html(markup.page_heading(page.title, page.purpose, store.project.synthetic))
-    page.draw(LiveCanvas(), store)
+    canvas = LiveCanvas()
+    mark_out_of_date(canvas, store, page)
+    page.draw(canvas, store)
 
 
 def _open(folder: Path) -> Store:

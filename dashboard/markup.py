@@ -17,7 +17,7 @@ _STATES: dict[str, tuple[Tone, str]] = {
     **dict.fromkeys(("better", "gain", "wins"), ("good", "▲")),
     **dict.fromkeys(("worse", "loss", "loses"), ("bad", "▼")),
     **dict.fromkeys(("completed", "ingested"), ("good", "")),
-    **dict.fromkeys(("failed", "refused", "stale"), ("bad", "")),
+    **dict.fromkeys(("failed", "killed", "refused", "stale"), ("bad", "")),
     **dict.fromkeys(("interrupted", "too little data"), ("warning", "")),
     "mixed": ("warning", "◆"),
 }

@@ -20,6 +20,7 @@ from . import markup, words
 from .canvas import Canvas, Options
 from .contents import PAGES
 from .figures.style import PLOTLY_CONFIG
+from .notices import mark_out_of_date
 from .pages import provenance
 from .store import Memory, Store
 
@@ -109,6 +110,7 @@ def _document(store: Store) -> str:
     pages, sections = [*PAGES, provenance.PAGE], []
     for page in pages:
         canvas = ReportCanvas()
+        mark_out_of_date(canvas, store, page)
         page.draw(canvas, store)
         heading = markup.page_heading(page.title, page.purpose, store.project.synthetic)
         sections.append(

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import polars as pl
 
+from ..analysis import operations
 from ..analysis.comparison import Comparison, compare
 from ..warehouse import Snapshot
 from ..warehouse.project import Project
@@ -49,14 +50,13 @@ class Store:
     @cached_property
     def runs(self) -> pl.DataFrame:
         """Every run, the latest first."""
-        return self.sql("from runs order by run_id desc")
+        return operations.runs(self.snapshot)
 
     @cached_property
     def last_run(self) -> dict[str, Any] | None:
-        """The run that left this state. One that is under way has shown readers nothing yet."""
-        shown = self.runs.filter(
-            (pl.col("status") != "running") | (pl.col("run_id") == (self.writing_run or 0))
-        )
+        """The run that left this state. One that is under way counts once it has stored results."""
+        latest = self.writing_run or self.sql("select coalesce(max(run_id), 0) from current_results").item()
+        shown = self.runs.filter((pl.col("status") != "running") | (pl.col("run_id") == latest))
         return shown.row(0, named=True) if len(shown) else None
 
     @property

@@ -1,12 +1,12 @@
 """The `conditionals` stage: what a station would have measured, given a satellite's or a model's value."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from functools import partial
 
 from ..tasks.conditionals import planning
 from ..tasks.conditionals.sebs import Failures, control_series, tower_batches
 from ..warehouse.errors import InputError, listed
-from ..warehouse.results import Result, Subject, current_results, outdated
+from ..warehouse.results import Result, Subject, current_results
 from ..warehouse.series import store_series
 from ..warehouse.tables.conditionals import CONDITIONAL_SIMILARITIES
 from .run import Run
@@ -17,7 +17,7 @@ SEBS_STAGE, FIT_STAGE, DRIFT_STAGE = "sebs", "conditionals", "conditional-drift"
 def conditionals(run: Run) -> None:
     _run_sebs(run)
     wanted = planning.provenances(run.warehouse, run.project)
-    due = _due(run, wanted)
+    due = run.outdated(FIT_STAGE, wanted, partial(planning.fit_stands, run.warehouse, run.project))
     run.warehouse.publish(FIT_STAGE, _refit(run, wanted, due) if due else [], keep=wanted)
     _compare_versions(run)
 
@@ -25,7 +25,7 @@ def conditionals(run: Run) -> None:
 def _run_sebs(run: Run) -> None:
     wanted = planning.sebs_provenances(run.warehouse, run.project)
     results = []
-    for (name,) in outdated(run.warehouse, SEBS_STAGE, wanted):
+    for (name,) in run.outdated(SEBS_STAGE, wanted):
         if _store_sebs(run, name):
             results.append(Result((name,), wanted[(name,)], {}))
         else:
@@ -52,26 +52,12 @@ def _store_sebs(run: Run, name: str) -> bool:
     return has_values
 
 
-def _due(run: Run, wanted: planning.Provenances) -> dict[Subject, str | None]:
-    """The subjects to pair again, each with the checksum of pairs that would need no new fit."""
-    stored = current_results(run.warehouse, FIT_STAGE)
-    due: dict[Subject, str | None] = {}
-    for subject, provenance in wanted.items():
-        held = stored.get(subject)
-        if held is None or held.provenance["settings"] != provenance["settings"]:
-            due[subject] = None
-        elif held.provenance["data"] != provenance["data"] and (
-            run.retrain or planning.has_moved(run.warehouse, run.project, subject, held)
-        ):
-            # A large result is stored again even so, or its pairs would be read on every later run.
-            due[subject] = held.provenance["pairs"] if held.provenance["n"] < planning.LARGE else None
-    return due
-
-
-def _refit(run: Run, wanted: planning.Provenances, due: Mapping[Subject, str | None]) -> list[Result]:
+def _refit(run: Run, wanted: planning.Provenances, due: list[Subject]) -> list[Result]:
     from ..tasks.conditionals.fitting import Refit, refit  # loads numba
 
-    calls = [(run.warehouse, run.project, Refit(s, wanted[s], held)) for s, held in due.items()]
+    stored = current_results(run.warehouse, FIT_STAGE)
+    jobs = [Refit(s, wanted[s], planning.unchanged_checksum(stored.get(s), wanted[s])) for s in due]
+    calls = [(run.warehouse, run.project, job) for job in jobs]
     results, faults = [], set()
     for outcome in run.map(refit, calls, "Fitting conditionals"):
         if isinstance(outcome, InputError):
@@ -93,7 +79,7 @@ def _compare_versions(run: Run) -> None:
         for dataset, other, target in planning.rivals(run.project, fits)
     }
     results = []
-    if due := outdated(run.warehouse, DRIFT_STAGE, wanted):
+    if due := run.outdated(DRIFT_STAGE, wanted):
         from ..tasks.conditionals.stored import compare
 
         mixtures = run.warehouse.sql("from mixtures")

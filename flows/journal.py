@@ -33,7 +33,7 @@ class Journal:
             {"run_id": self._writer.run_id, "stage": name, "seconds": seconds, "status": status}
         )
 
-    def note_finished(self, name: str, versions_before: Mapping[str, int]) -> None:
+    def note_finished(self, name: str, versions_before: Mapping[str, int], is_partial: bool) -> None:
         """A stage is up to date now, and those with results from what it has changed are not."""
         written = {table for table, n in self._writer.versions.items() if n != versions_before.get(table)}
         if behind := {other: stage for other, stage in STAGES.items() if written.intersection(stage.reads)}:
@@ -41,7 +41,8 @@ class Journal:
             for other, stage in behind.items():
                 if shown.intersection([other, *stage.results]):
                     self._out_of_date.setdefault(other, self._writer.run_id)
-        self._out_of_date.pop(name, None)
+        if name in STAGES and not (is_partial and STAGES[name].keeps_old_results):
+            self._out_of_date.pop(name, None)
 
     def commit(self, tidy: bool = False) -> None:
         """Show readers the work so far, together with the list of what it has left out of date."""

@@ -5,15 +5,15 @@ by a hash of its training data, and trained only if that is new.
 """
 
 from collections import ChainMap
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from functools import partial
+from typing import TYPE_CHECKING
 
-from ..tasks.benchmark.drift import Drift
 from ..tasks.benchmark.subjects import Subjects
-from ..tasks.paper import METHOD_VERSION
+from ..tasks.paper.provenance import provenance_of, result_stands
 from ..tasks.paper.stored import WAITING, stored_keys, waiting_rows
 from ..warehouse.errors import InputError
-from ..warehouse.results import Result, StoredResult, current_results
+from ..warehouse.results import Provenance, Result, Subject, current_results
 from ..warehouse.tables.paper import LAG_RELEVANCE, PAPER_REGRESSIONS
 from ..warehouse.views import quote
 from .run import Run
@@ -35,13 +35,15 @@ def paper(run: Run) -> None:
             writer.publish(stage, [], keep=())
         return
     subjects = Subjects(writer, run.project)
-    studies, stored = subjects.by_study(), current_results(writer, STAGE)
+    studies = subjects.by_study()
     version_before = writer.versions.get(PAPER_REGRESSIONS.name)
+    wanted: dict[Subject, Provenance] = {pair: provenance_of(subjects, *pair) for pair in subjects.pairs}
+    outdated = run.outdated(STAGE, wanted, partial(result_stands, writer, subjects))
     results: list[Result] = []
     lags: list[Result] = []
     for (target, forcing), models in studies.items():
-        if due := [m for m in models if _is_due(run, subjects, m, target, stored.get((m, target)))]:
-            its_results, its_lags = _update(run, subjects, target, forcing, due)
+        if due := [m for m in models if (m, target) in outdated]:
+            its_results, its_lags = _update(run, wanted, target, forcing, due)
             results += its_results
             lags.append(its_lags)
     writer.publish(STAGE, results, keep=subjects.pairs)
@@ -56,32 +58,18 @@ def paper(run: Run) -> None:
         writer.root.delete_folder(WAITING)
 
 
-def _settings(subjects: Subjects, model: str, target: str) -> dict[str, Any]:
-    own = {"paper_version": METHOD_VERSION, "tolerance": subjects.project.benchmark.paper_tolerance}
-    return {k: v for k, v in subjects.settings(model, target).items() if k != "reference_period"} | own
-
-
-def _is_due(run: Run, subjects: Subjects, model: str, target: str, result: StoredResult | None) -> bool:
-    if result is None or result.provenance["settings"] != _settings(subjects, model, target):
-        return True
-    if result.provenance["data"] == subjects.data(model, target):
-        return False
-    series = [*subjects.study_series(target, run.project.models[model].forcing), (model, target)]
-    return Drift.since(run.warehouse, series, result.run_id).calls_for_training(run.retrain)
-
-
 def _update(
-    run: Run, subjects: Subjects, target: str, forcing: str, models: list[str]
+    run: Run, wanted: Mapping[Subject, Provenance], target: str, forcing: str, models: list[str]
 ) -> tuple[list[Result], Result]:
     """The results of `models`, and the lag analysis of their study."""
     from ..tasks.benchmark.study import Study  # numba and scipy would slow a run that has nothing to do
-    from ..tasks.paper.regressions import Plan, keys_by_site, survey
+    from ..tasks.paper.regressions import Regressions, keys_by_site, survey
     from ..tasks.paper.summary import Keys, summarise, summarise_lags
 
     study = Study.open(run.warehouse, run.project, target, forcing)
     calls = [(study, sites) for sites in study.batches(slots=run.slots)]
-    plan = Plan(study, ChainMap(*run.map(survey, calls, f"The paper's records of {target}")))
-    at_sites, controls, rain = plan.at_sites(), plan.controls(), plan.rain_alone()
+    regressions = Regressions(study, ChainMap(*run.map(survey, calls, f"The paper's records of {target}")))
+    at_sites, controls, rain = regressions.at_sites(), regressions.controls(), regressions.rain_alone()
     jobs: list[Job] = []
     keys = {}
     for model in models:
@@ -90,7 +78,7 @@ def _update(
             keys[model] = Keys({}, {}, {})
             continue
         try:
-            pooled = plan.across_sites(section.parameters)
+            pooled = regressions.across_sites(section.parameters)
         except InputError as error:
             run.fail(f"paper: {error}")
         else:
@@ -99,14 +87,12 @@ def _update(
     _store(run, study, jobs + rain)
 
     results = []
-    summaries = run.map(summarise, [(plan, *pair) for pair in keys.items()], f"The paper's split of {target}")
+    summaries = run.map(
+        summarise, [(regressions, *pair) for pair in keys.items()], f"The paper's split of {target}"
+    )
     for (model, its), rows in zip(keys.items(), summaries, strict=True):
-        provenance = {
-            "settings": _settings(subjects, model, target),
-            "data": subjects.data(model, target),
-            "regressions": [key for kind in vars(its).values() for key in kind.values()],
-        }
-        results.append(Result((model, target), provenance, rows))
+        used = [key for kind in vars(its).values() for key in kind.values()]
+        results.append(Result((model, target), {**wanted[model, target], "regressions": used}, rows))
     lags = keys_by_site(rain)
     lag_rows = {LAG_RELEVANCE: summarise_lags(study, lags)}
     return results, Result((target, forcing), {"regressions": list(lags.values())}, lag_rows)

@@ -7,7 +7,7 @@ it is a subflow. Called or deployed alone, it makes a run of its own.
 from collections.abc import Sequence
 from contextlib import suppress
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial, update_wrapper
 from importlib import import_module
 from typing import Any, Literal
 
@@ -31,14 +31,22 @@ class RunFailed(LandauditError):
 @flow(name="landaudit", flow_run_name="{command}")
 def pipeline(folder: str, command: str, stages: list[str], retrain: bool = False) -> None:
     """Run `stages` on the project in `folder`, now."""
-    run_as_subflows(folder, command, [*map(stage_named, stages)], retrain=retrain)
+    _run_as_subflows(folder, command, [*map(stage_named, stages)], retrain=retrain)
 
 
 @flow(name="landaudit-schedule", flow_run_name="{schedule}")
 def scheduled(folder: str, schedule: Literal["daily", "retrain", "sensitivity", "conditionals"]) -> None:
     """Do a schedule's work on the project in `folder`, once any other run has finished."""
     stages = [*map(stage_named, SCHEDULED[schedule])]
-    run_as_subflows(folder, schedule, stages, retrain=schedule != "daily", wait_seconds=_PATIENCE_SECONDS)
+    _run_as_subflows(folder, schedule, stages, retrain=schedule != "daily", wait_seconds=_PATIENCE_SECONDS)
+
+
+@flow(name="landaudit-experiment", flow_run_name="{name}")
+def analyze_experiment(folder: str, name: str) -> None:
+    """Take in new observations, then compute one sensitivity experiment."""
+    whole: Any = stage_named("sensitivity")
+    stages = [stage_named("ingest"), update_wrapper(partial(whole, only=name), whole)]
+    _run_as_subflows(folder, "sensitivity analyze", stages)
 
 
 def stage_named(name: str) -> StageFunction:
@@ -60,7 +68,7 @@ def __getattr__(name: str) -> Any:
     return stage_flow(name)
 
 
-def run_as_subflows(folder: str, command: str, stages: Sequence[StageFunction], **options: Any) -> None:
+def _run_as_subflows(folder: str, command: str, stages: Sequence[StageFunction], **options: Any) -> None:
     progress = artifacts.Progress(f"Stages of `{command}`")
 
     def as_subflow(run: Run, stage: StageFunction) -> None:
@@ -82,7 +90,7 @@ def _join_or_run_alone(name: str, folder: str, retrain: bool) -> None:
             raise RunFailed(problems[0])
     else:
         project, stages = load_project(folder), [stage_named(name)]
-        _conclude(execute(project, name, stages, retrain=retrain, wait_seconds=_PATIENCE_SECONDS))
+        _conclude(execute(project, f"stage {name}", stages, retrain=retrain, wait_seconds=_PATIENCE_SECONDS))
 
 
 def _conclude(run: Run) -> None:

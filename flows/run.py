@@ -51,6 +51,8 @@ class Run:
     faults: list[str] = field(default_factory=list)
     """The problems other than refused files, which have alerts of their own."""
     regressions_trained: int = 0
+    left_partial: set[str] = field(default_factory=set)
+    """Stages that were asked for only a part of their work."""
 
     def __post_init__(self) -> None:
         self.journal = Journal(self.warehouse)
@@ -110,7 +112,9 @@ class Run:
         try:
             with self.warehouse.all_or_nothing():
                 stage(self)
-            self.journal.note_finished(name, versions)
+            self.journal.note_finished(
+                name, versions, name in self.left_partial or len(self.faults) > n_faults
+            )
         except (LandauditError, OSError) as error:
             self.fail(f"{name}: {error}")
         except Exception as error:

@@ -22,6 +22,8 @@ class Stage:
     """The names under which it publishes results, besides its own."""
     is_wanted: Callable[[Project], bool] = lambda project: True
     """If not, and it has no results to withdraw, it is left out."""
+    keeps_old_results: bool = False
+    """A result that it fails to compute again stays, so the stage is then still out of date."""
     commits: bool = True
     """False if readers should see its work only together with that of the next stage."""
 
@@ -41,10 +43,15 @@ STAGES = {
         "Repeat the in-sample recipe of Nearing et al. (2016).",
         DATA,
         is_wanted=lambda project: "paper" in project.benchmark.methods,
+        keeps_old_results=True,
     ),
     "attribution": Stage("Find which inputs carry the information.", SCORES),
-    "sensitivity": Stage("Find which parameters matter.", DATA),
-    "conditionals": Stage("Fit what a station would measure, given a satellite's or a model's value.", DATA),
+    "sensitivity": Stage("Find which parameters matter.", DATA, keeps_old_results=True),
+    "conditionals": Stage(
+        "Fit what a station would measure, given a satellite's or a model's value.",
+        DATA,
+        keeps_old_results=True,
+    ),
     "report": Stage("Write the report into the project's folder `reports`."),
 }
 

@@ -1,38 +1,32 @@
 """Tell of a project file that stops the schedules. Such a run never reaches the warehouse, or its alerts."""
 
-import time
-from datetime import UTC, datetime
+from datetime import datetime
 
 from cronsim import CronSim
 
+from ..analysis.operations import cron_lines
 from ..tasks.monitoring.recipients import Recipient
 from ..warehouse.errors import UsageError
 from ..warehouse.project import Project, load_project
-
-_SECONDS_BETWEEN_CHECKS = 10
 
 
 class Watch:
     """Keeps the last valid project in memory, since the addresses of its alerts must not be stored."""
 
-    def __init__(self, project: Project, cron_lines: list[str], now: datetime) -> None:
-        self._project, self._cron_lines, self._checked = project, cron_lines, now
+    def __init__(self, project: Project, now: datetime) -> None:
+        self._project, self._checked = project, now
         self._told: set[tuple[str, str]] = set()
 
-    def keep(self) -> None:
-        while True:
-            time.sleep(_SECONDS_BETWEEN_CHECKS)
-            self.check(datetime.now(UTC))
-
-    def check(self, now: datetime) -> None:
-        """A file that is being edited troubles nobody: a fault counts only when a schedule falls due."""
+    def check(self, now: datetime) -> Project:
+        """The last valid project. A fault counts only when a schedule falls due, not during an edit."""
         since, self._checked = self._checked, now
         try:
             self._project = load_project(self._project.folder)
             self._told.clear()
         except UsageError as error:
-            if any(next(CronSim(line, since)) <= now for line in self._cron_lines):
+            if any(next(CronSim(line, since)) <= now for line in cron_lines(self._project).values()):
                 self._tell(str(error))
+        return self._project
 
     def _tell(self, fault: str) -> None:
         title = f"landaudit: the schedules of {self._project.folder.name} have stopped"

@@ -6,6 +6,7 @@ import typer
 
 from ..launch import launch
 from ..results import show_results
+from ..summary import show_summary
 from ..terminal import HERE, ProjectOption
 
 
@@ -18,7 +19,10 @@ def run(
     retrain: Annotated[
         bool, typer.Option("--retrain", help="Refit every regression whose training data has changed at all.")
     ] = False,
+    details: Annotated[
+        bool, typer.Option("--details", help="Print every result, not only the summary.")
+    ] = False,
     project: ProjectOption = HERE,
 ) -> None:
-    """Ingest, recompute what changed, and print the result."""
-    launch(project, "run", retrain=retrain, show=show_results)
+    """Ingest, recompute what changed, and print a summary."""
+    launch(project, "run", retrain=retrain, show=show_results if details else show_summary)

@@ -52,7 +52,7 @@ def design(
 def analyze(name: NameArgument, project: ProjectOption = HERE) -> None:
     """Compute one experiment from its outputs, store it, and print the selection."""
     with prefect_server():
-        from ...flows.sensitivity import analyze_experiment
+        from ...flows.pipeline import analyze_experiment
 
         analyze_experiment(str(_checked_plan(project, name).project.folder), name)
     show_experiment(Warehouse(project).snapshot(), name)

@@ -1,14 +1,17 @@
 """`landaudit status`."""
 
+from datetime import UTC, datetime
 from typing import Annotated, Any
 
+import polars as pl
 import typer
 
+from ...analysis import operations
 from ...dashboard.words import age
 from ...warehouse import Snapshot, Warehouse
 from ...warehouse.errors import UsageError
 from ...warehouse.project import PROJECT_FILE, Project
-from ..notices import show_attention, show_lines
+from ..notices import show_attention, show_lines, show_out_of_date
 from ..terminal import HERE, ProjectOption, complain, say, show_table
 
 _MOST_ROWS = 10
@@ -30,15 +33,14 @@ _COVERAGE = """
 _NOTES = """select distinct dataset || ': ' || unnest(split(notes, chr(10)))
     from files where status <> 'archived' order by all"""
 _DOUBTS = "select dataset || ': ' || message from findings where dataset in ?::text[] order by all"
-_RUNS = """select run_id, command, started, round(epoch(finished - started), 1), status, regressions_trained
-    from runs order by run_id desc limit 5"""
+_MOST_RUNS = 5
 
 
 def status(
     every_site: Annotated[bool, typer.Option("--sites", help="List every site of every dataset.")] = False,
     project: ProjectOption = HERE,
 ) -> None:
-    """Show freshness, coverage, refused files, the last runs and open alerts."""
+    """Show freshness, coverage, refused files, the last runs, the schedules and open alerts."""
     try:
         warehouse = Warehouse(project)
     except UsageError:
@@ -53,10 +55,32 @@ def status(
     show_lines("Notes", snapshot.sql(_NOTES).to_series().to_list(), "files")
     doubts = snapshot.sql(_DOUBTS, [list(warehouse.project.series)])
     show_lines("Clocks and signs", doubts.to_series().to_list(), "findings")
-    headings = ["run", "command", "started (UTC)", "seconds", "status", "trained"]
-    show_table(headings, snapshot.sql(_RUNS).rows(), "Last runs")
+    _show_runs(snapshot)
+    _show_schedules(snapshot, warehouse.project)
+    show_out_of_date(snapshot, warehouse.project)
     if not show_attention(snapshot):
         say("No file is refused, and no alert is open.")
+
+
+def _show_runs(snapshot: Snapshot) -> None:
+    runs = operations.runs(snapshot).head(_MOST_RUNS)
+    seconds = ((pl.col("finished") - pl.col("started")).dt.total_milliseconds() / 1000).round(1)
+    rows = runs.select("run_id", "command", "started", seconds, "status", "regressions_trained").rows()
+    show_table(["run", "command", "started (UTC)", "seconds", "status", "trained"], rows, "Last runs")
+    if len(runs) and runs[0, "status"] == operations.KILLED:
+        say(
+            f"Run {runs[0, 'run_id']} died before it finished. The next run does what it left undone.\n",
+            "red",
+        )
+
+
+def _show_schedules(snapshot: Snapshot, project: Project) -> None:
+    in_force = operations.schedules_in_force(snapshot)
+    if in_force:
+        show_table(["schedule", "cron line (UTC)"], in_force.items(), "Schedules in force")
+    if in_force is not None and in_force != operations.cron_lines(project):
+        say("The project file has other cron lines, which are not in force yet.", "yellow")
+    say(operations.next_run_sentence(in_force, datetime.now(UTC)) + "\n")
 
 
 def _show_coverage(snapshot: Snapshot, project: Project, every_site: bool) -> None:

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import polars as pl
 from cronsim import CronSim
 
+from ...analysis import operations
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars
@@ -74,7 +75,9 @@ def _runs(canvas: Canvas, store: Store) -> None:
         ]
         for run in store.runs.head(_MOST_ROWS).to_dicts()
     ]
-    with canvas.card("Runs", "A run's results appear all together, when it ends."):
+    with canvas.card(
+        "Runs", "Data, scores and verdicts appear together. The slower results follow, stage by stage."
+    ):
         canvas.html(
             markup.table(["Run", "Command", "Status", "Started", "Took", "Regressions trained"], rows)
         )
@@ -98,16 +101,20 @@ def _timings(canvas: Canvas, store: Store) -> None:
 
 
 def _schedules(canvas: Canvas, store: Store) -> None:
+    in_force, now = operations.schedules_in_force(store.snapshot), datetime.now(UTC)
     rows = []
-    for name, line in store.project.schedules.model_dump().items():
-        times = CronSim(line, datetime.now(UTC)) if line else None
-        when = markup.join([times.explain(), markup.lesser(markup.code(line))]) if times else "Off"
-        rows.append([words.capital(name), when, words.moment(next(times, None) if times else None)])
-    meaning = markup.join(
-        ["Times are UTC. They apply while", markup.code("landaudit serve"), "is running."], " "
-    )
-    with canvas.card("Schedules", meaning):
-        canvas.html(markup.table(["Schedule", "When", "Next"], rows))
+    for name, written in store.project.schedules.model_dump().items():
+        line = written if in_force is None else in_force.get(name, "")
+        times = CronSim(line, now) if line else None
+        when = [times.explain(), markup.lesser(markup.code(line))] if times else ["Off"]
+        if line != written:
+            when.append(markup.lesser("The project file has another line, which is not in force yet."))
+        upcoming = (
+            "Not scheduled" if times and in_force is None else words.moment(times and next(times, None))
+        )
+        rows.append([words.capital(name), markup.join(when), upcoming])
+    with canvas.card("Schedules", markup.with_code(operations.next_run_sentence(in_force, now))):
+        canvas.html(markup.table(["Schedule", "When (UTC)", "Next"], rows))
 
 
 def _rest(canvas: Canvas, rows: pl.DataFrame, name: str) -> None:

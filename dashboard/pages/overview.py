@@ -1,11 +1,13 @@
 """Does anything need attention?"""
 
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import polars as pl
 from markupsafe import Markup
 
+from ...analysis import operations
 from ...analysis.deciding import deciding_test
 from ...analysis.wording import METRIC_LABELS, listed
 from .. import markup, words
@@ -20,6 +22,12 @@ _MOST_ALERTS = 30
 _ALERTS = """from alerts where cleared is null
     order by kind = 'refused file', kind = 'worse version', alert_id desc"""
 _STEPS = {"1h": "hourly", "3h": "3-hourly", "1d": "daily"}
+_GRACE = timedelta(hours=1)  # a team's own Prefect workers may start a run late
+_BAD_ENDINGS = {
+    "failed": "The last run had problems.",
+    "interrupted": "The last run was stopped before it finished.",
+    operations.KILLED: "The last run died before it finished: it was killed, or its machine stopped.",
+}
 _SEVERITY = ("worse", "mixed", "better", "no detectable change", "too little data")
 _VERDICT_WORDS = {
     "worse": "is worse than",
@@ -45,6 +53,8 @@ def draw(canvas: Canvas, store: Store) -> None:
     alerts = store.sql(_ALERTS)
     canvas.html(_headline(canvas, store, verdicts, alerts))
     canvas.html(_tiles(store, store.last_run))
+    in_force = operations.schedules_in_force(store.snapshot)
+    canvas.note(markup.with_code(operations.next_run_sentence(in_force, datetime.now(UTC))))
     meaning = (
         "The share of the observations' information that each version supplies, and its verdict."
         + canvas.hint(" Click a verdict to see where it arises.")
@@ -81,7 +91,8 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
     kinds = Counter(alerts["kind"])
     refused = store.sql("select count(*) from files where status = 'refused'").item()
     doubted = store.held_out.drop_nulls("warning")["model"].n_unique()
-    has_failed = store.last_run is not None and store.last_run["status"] in ("failed", "interrupted")
+    ended = store.runs.filter(pl.col("status") != "running")
+    ending = _BAD_ENDINGS.get(ended[0, "status"]) if len(ended) else None
     findings = []
     for verdict, how in (("worse", "worse than"), ("mixed", "mixed against")):
         if number := worse.filter(verdict=verdict)["model"].n_unique():
@@ -96,17 +107,31 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
     ):
         if number:
             findings.append(f"{words.count(number, noun)} {'has' if number == 1 else 'have'} {what}.")
-    if has_failed or kinds["failed run"]:
-        findings.append("The last run had problems." if has_failed else "A run had problems.")
+    if ending or kinds["failed run"]:
+        findings.append(ending or "A run had problems.")
+    if missed := _missed_schedules(store):
+        findings.append(f"The schedules have stopped: {listed(missed)} fell due and did not run.")
     if not findings and len(alerts):
         findings.append(f"{words.count(len(alerts), 'alert')} open.")
     if findings:
-        link = canvas.action("See the runs and files", "operations") if has_failed or refused else ""
+        link = canvas.action("See the runs and files", "operations") if ending or refused or missed else ""
         return markup.banner("bad", "Needs attention", markup.join([*findings, link], " "))
     if store.held_out["model"].n_unique() > 1 and set(verdicts["verdict"]) <= {"too little data"}:
         return markup.banner("plain", "No verdict yet", "No alert is open, but no version has been judged.")
+    if operations.out_of_date_sentences(store.snapshot, store.project, ("benchmark", "monitor")):
+        return markup.banner(
+            "plain", "A run is due", "When these results were made, nothing needed attention."
+        )
     fine = "No version is worse than the baseline, and no" if len(verdicts) else "No"
     return markup.banner("good", "Nothing needs attention", f"{fine} alert is open.")
+
+
+def _missed_schedules(store: Store) -> list[str]:
+    """Those that have run before, and are overdue while `serve` is not there to catch up."""
+    if operations.schedules_in_force(store.snapshot) is not None or "running" in store.runs["status"]:
+        return []
+    late = operations.overdue(store.snapshot, store.project, datetime.now(UTC) - _GRACE)
+    return [name for name in late if name in store.runs["command"]]
 
 
 def _tiles(store: Store, run: Row) -> Markup:
@@ -115,7 +140,7 @@ def _tiles(store: Store, run: Row) -> Markup:
     newest = store.sql(query, tuple(store.project.observations)).item()
     scored, step = store.held_out["n_sites"].max() or 0, store.project.benchmark.step
     baseline = f"judged against {store.project.baseline}" if store.project.baseline else ""
-    status = "this report's run" if run["status"] == "running" else run["status"]
+    status = "this report's run" if run["run_id"] == store.writing_run else run["status"]
     return markup.tiles(
         [
             ("Versions", str(store.held_out["model"].n_unique()), baseline),

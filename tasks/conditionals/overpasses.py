@@ -12,7 +12,7 @@ from ...warehouse.series_slices import read_usable
 HOUR = 3600
 
 
-class Record(NamedTuple):
+class TimeSeries(NamedTuple):
     """One site's usable values in order of time. Times are seconds since 1970."""
 
     ends: np.ndarray
@@ -24,18 +24,18 @@ class Record(NamedTuple):
         return self.ends - self.intervals // 2
 
 
-def read_records(
+def read_time_series(
     snapshot: Snapshot, datasets: Sequence[str], variable: str, sites: list[str]
-) -> dict[str, Record]:
+) -> dict[str, TimeSeries]:
     """A variable at its own step. Each site's comes from the first of `datasets` that has it."""
-    records: dict[str, Record] = {}
+    records: dict[str, TimeSeries] = {}
     for dataset in datasets:
         found = read_usable(snapshot, dataset, variable, set(sites) - records.keys(), None)
-        records |= {site: Record(*values) for site, values in found.items()}
+        records |= {site: TimeSeries(*values) for site, values in found.items()}
     return records
 
 
-def nearest(record: Record, seconds: np.ndarray, tolerance: float) -> np.ndarray:
+def nearest(record: TimeSeries, seconds: np.ndarray, tolerance: float) -> np.ndarray:
     """The value whose interval holds each time, else the nearest within `tolerance` seconds, else NaN."""
     after = np.minimum(np.searchsorted(record.ends, seconds), len(record.ends) - 1)
     choices = np.stack([after, np.maximum(after - 1, 0)])
@@ -45,7 +45,7 @@ def nearest(record: Record, seconds: np.ndarray, tolerance: float) -> np.ndarray
     return np.where(gaps.min(axis=0) <= tolerance, record.values[chosen], np.nan)
 
 
-def at_overpasses(station: Record, satellite: Record, tolerance: float) -> np.ndarray:
+def at_overpasses(station: TimeSeries, satellite: TimeSeries, tolerance: float) -> np.ndarray:
     """The station's value for each of the satellite's, or NaN.
 
     A daily or longer product is paired with the station's mean over its interval. An overpass is never paired
@@ -54,7 +54,7 @@ def at_overpasses(station: Record, satellite: Record, tolerance: float) -> np.nd
     found = np.full(len(satellite.ends), np.nan)
     for length in np.unique(satellite.intervals):
         these = satellite.intervals == length
-        fine = Record(*(column[station.intervals <= max(length, HOUR)] for column in station))
+        fine = TimeSeries(*(column[station.intervals <= max(length, HOUR)] for column in station))
         if not len(fine.ends):
             continue
         if length > HOUR or 0 < fine.intervals.min() <= length:
@@ -64,7 +64,7 @@ def at_overpasses(station: Record, satellite: Record, tolerance: float) -> np.nd
     return found
 
 
-def _means(record: Record, ends: np.ndarray, length: int) -> np.ndarray:
+def _means(record: TimeSeries, ends: np.ndarray, length: int) -> np.ndarray:
     """Means of the values whose middle lies in each interval, where they cover enough of it."""
     weights = record.intervals.astype(float)
     # An instant stands for the time to its usual neighbour, but a lone overpass is no daily mean.

@@ -10,7 +10,7 @@ from ...warehouse.pairing import observation_sources, read_steps
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ..batches import site_batches
-from .overpasses import Record, at_overpasses, read_records
+from .overpasses import TimeSeries, at_overpasses, read_time_series
 from .sebs import surrogate_records
 from .vegetation import VEGETATION, Vegetation, fixed_fractions
 
@@ -49,11 +49,11 @@ def _stations(
                 given = (
                     surrogate_records(snapshot, project, dataset, batch)
                     if is_surrogate
-                    else read_records(snapshot, [dataset], target, batch)
+                    else read_time_series(snapshot, [dataset], target, batch)
                 )
-                measured = read_records(snapshot, [source], target, batch)
+                measured = read_time_series(snapshot, [source], target, batch)
                 paired = _at_overpasses(measured, given, 60 * project.conditionals.overpass_minutes)
-            vegetation = Vegetation(read_records(snapshot, datasets, VEGETATION, batch), fixed)
+            vegetation = Vegetation(read_time_series(snapshot, datasets, VEGETATION, batch), fixed)
             for site, seconds, observed, values in paired:
                 cover, offset = places[site]
                 draws = values.reshape(len(seconds), -1)
@@ -69,7 +69,9 @@ def _at_steps(
             yield site, steps.end_seconds - step // 2, observed[site].on(steps, target), steps.values[target]
 
 
-def _at_overpasses(measured: Mapping[str, Record], given: Mapping[str, Record], tolerance: float) -> _Paired:
+def _at_overpasses(
+    measured: Mapping[str, TimeSeries], given: Mapping[str, TimeSeries], tolerance: float
+) -> _Paired:
     for site in sorted(measured.keys() & given.keys()):
         record = given[site]
         yield site, record.middles, at_overpasses(measured[site], record, tolerance), record.values

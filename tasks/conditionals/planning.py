@@ -7,13 +7,11 @@ from ...warehouse.pairing import observation_sources
 from ...warehouse.project import Project
 from ...warehouse.project.conditionals import SEBS_KEYS
 from ...warehouse.reader import Snapshot
-from ...warehouse.results import DataVersions, StoredResult, Subject, fingerprint
+from ...warehouse.results import METHODS, DataVersions, Provenance, StoredResult, Subject, fingerprint
 from ...warehouse.variables import TARGETS
 from .sebs import INPUTS, input_datasets
 from .vegetation import VEGETATION, fixed_fractions
 
-METHOD_VERSION = 2
-SEBS_VERSION = 1
 LARGE = 20_000
 """Pairs from which a fit rests on a small sample of them, so that a few more cannot move it."""
 
@@ -27,7 +25,7 @@ def sebs_provenances(snapshot: Snapshot, project: Project) -> Provenances:
     versions, sites = DataVersions(snapshot), _sites_version(snapshot, project, "*")
     return {
         (name,): {
-            "method": SEBS_VERSION,
+            "method": METHODS["sebs"],
             "settings": project.satellite[name].model_dump(include={"emissivity", "hours"}),
             "inputs": input_datasets(project, name),
             "sites": sites,
@@ -41,7 +39,7 @@ def provenances(snapshot: Snapshot, project: Project) -> Provenances:
     """Every dataset and target that has both values and observations."""
     versions = DataVersions(snapshot)
     shared = {
-        "method": METHOD_VERSION,
+        "method": METHODS["conditionals"],
         "seed": project.benchmark.seed,
         "forcing": list(versions.of(project.forcing, [VEGETATION])),
         "sites": _sites_version(snapshot, project, "site, land_cover, utc_offset_hours, longitude"),
@@ -63,10 +61,20 @@ def provenances(snapshot: Snapshot, project: Project) -> Provenances:
     return wanted
 
 
-def has_moved(snapshot: Snapshot, project: Project, subject: Subject, stored: StoredResult) -> bool:
-    """Whether enough has been added or revised since a fit, at any one site, to be worth another."""
+def unchanged_checksum(stored: StoredResult | None, wanted: Provenance) -> str | None:
+    """The checksum of pairs that would need no new fit.
+
+    A large result is stored again even so, or its pairs would be read on every later run.
+    """
+    if stored and stored.changes(wanted) == {"data"} and stored.provenance["n"] < LARGE:
+        return stored.provenance["pairs"]
+    return None
+
+
+def fit_stands(snapshot: Snapshot, project: Project, subject: Subject, stored: StoredResult) -> bool:
+    """Whether too little has changed since a fit, at every site, to be worth another."""
     if stored.provenance["n"] < LARGE or not project.conditionals.refit_fraction:
-        return True
+        return False
     query = """with held as (
             select dataset, site, variable, sum(seconds) / sum(n) as step from sensors
             where dataset in $datasets and variable in ($target, $vegetation) group by all),
@@ -75,8 +83,8 @@ def has_moved(snapshot: Snapshot, project: Project, subject: Subject, stored: St
             where dataset = $dataset and variable = $target
             and site in (select site from held where dataset <> $dataset and variable = $target)),
         changed as (
-            select dataset, site, variable, sum(n_added + n_revised) as n from changes
-            where run_id > $since group by all),
+            select dataset, site, variable, sum(n_added + n_revised + coalesce(n_withdrawn, 0)) as n
+            from changes where run_id > $since group by all),
         fitted as (select site, n from mixtures where dataset = $dataset and target = $target)
         select count(*) from changed join held using (dataset, site, variable)
         join pair_step using (site) left join fitted using (site)
@@ -93,7 +101,7 @@ def has_moved(snapshot: Snapshot, project: Project, subject: Subject, stored: St
         "fraction": project.conditionals.refit_fraction,
         "least": project.conditionals.min_pairs,
     }
-    return snapshot.sql(query, bindings).item() > 0
+    return snapshot.sql(query, bindings).item() == 0
 
 
 def rivals(project: Project, subjects: Mapping[Subject, Any]) -> list[tuple[str, str, str]]:

@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ...lib.physics import sebs as physics
-from ...lib.physics.evaporation import standard_pressure
+from ...lib.physics.evaporation import humidity_of, standard_pressure
 from ...warehouse.errors import UsageError, suggest
 from ...warehouse.pairing import DAY, Steps, as_times, read_steps
 from ...warehouse.project import Project
@@ -17,11 +17,12 @@ from ...warehouse.project.conditionals import Satellite
 from ...warehouse.reader import Snapshot
 from ..batches import site_batches
 from ..runtime import task
-from .overpasses import HOUR, Record, read_records
+from .overpasses import HOUR, TimeSeries, read_time_series
 from .vegetation import VEGETATION, Vegetation, fixed_fractions
 
 INPUTS = (
     *("air_temperature", "specific_humidity", "wind_speed", "pressure", "surface_temperature"),
+    *("relative_humidity", "vapour_pressure_deficit"),
     *("net_radiation", "shortwave_down", "shortwave_up", "longwave_down", "longwave_up"),
 )
 
@@ -48,7 +49,7 @@ class TowerRun:
     conditions: physics.Conditions
     latent_heat: np.ndarray
 
-    def surrogate(self, site: str, section: Satellite, seed: int) -> Record:
+    def surrogate(self, site: str, section: Satellite, seed: int) -> TimeSeries:
         """Latent heat as (hour, draw), with a satellite's error in the surface temperature."""
         draws = physics.surrogate_latent_heat(
             self.conditions,
@@ -57,7 +58,7 @@ class TowerRun:
             draws=section.draws,
             rng=np.random.default_rng([seed, crc32(site.encode())]),
         )
-        return Record(self.ends, np.full(len(self.ends), HOUR), draws)
+        return TimeSeries(self.ends, np.full(len(self.ends), HOUR), draws)
 
 
 def input_datasets(project: Project, name: str) -> list[str]:
@@ -100,7 +101,9 @@ def control_series(
     return pl.concat(frames).with_columns(interval_seconds=HOUR), failures
 
 
-def surrogate_records(snapshot: Snapshot, project: Project, name: str, sites: list[str]) -> dict[str, Record]:
+def surrogate_records(
+    snapshot: Snapshot, project: Project, name: str, sites: list[str]
+) -> dict[str, TimeSeries]:
     return {
         site: run.surrogate(site, project.satellite[name], project.benchmark.seed)
         for batch in tower_batches(snapshot, project, name, sites)
@@ -112,7 +115,7 @@ def _run_towers(
     snapshot: Snapshot, project: Project, name: str, sites: list[str]
 ) -> tuple[dict[str, TowerRun], Failures]:
     section, datasets = project.satellite[name], input_datasets(project, name)
-    measured = read_records(snapshot, datasets, VEGETATION, sites)
+    measured = read_time_series(snapshot, datasets, VEGETATION, sites)
     vegetation = Vegetation(measured, fixed_fractions(snapshot, project))
     weather = _read_hours(snapshot, datasets, sites)
     runs, failures = {}, defaultdict(list)
@@ -177,7 +180,8 @@ def _conditions(
     net_shortwave = measured["shortwave_down"] - measured["shortwave_up"]
     from_parts = physics.net_radiation(net_shortwave, measured["longwave_down"], surface, emissivity)
     return {
-        **{name: measured[name] for name in ("air_temperature", "specific_humidity", "wind_speed")},
+        **{name: measured[name] for name in ("air_temperature", "wind_speed")},
+        "specific_humidity": humidity_of(measured, 1000 * standard_pressure(fixed("elevation_m"))),
         "surface_temperature": surface,
         "net_radiation": _first_known(from_parts, measured["net_radiation"]),
         "pressure": _first_known(measured["pressure"], 1000 * standard_pressure(fixed("elevation_m"))),

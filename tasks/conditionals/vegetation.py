@@ -13,7 +13,7 @@ from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ..sources.tables.headers import plain_name
-from .overpasses import Record, nearest
+from .overpasses import TimeSeries, nearest
 
 VEGETATION = "vegetation_fraction"
 _PARAMETER_NAMES = (VEGETATION, "greenness")
@@ -45,7 +45,7 @@ def _are_fractions(values: list[float]) -> bool:
 class Vegetation:
     """A measured series where one is near in time, and otherwise the site's fixed or monthly value."""
 
-    measured: Mapping[str, Record]
+    measured: Mapping[str, TimeSeries]
     fixed: Mapping[str, list[float]]
 
     def at(self, site: str, seconds: np.ndarray) -> np.ndarray:

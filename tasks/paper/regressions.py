@@ -13,10 +13,11 @@ from ...lib.benchmark.pooled import Parameters
 from ...lib.benchmark.station import Station
 from ...lib.physics.classes import expand_classes
 from ...warehouse.errors import InputError
+from ...warehouse.results import METHODS
 from ..benchmark.stored import content_key
 from ..benchmark.study import Study
 from ..runtime import task
-from . import METHOD_VERSION, stored
+from . import stored
 
 _CONTROL_SITES = 3
 
@@ -84,7 +85,7 @@ def _across_sites(
     return paper.fit_across_sites(lambda: read_records(study, parameters), parameters, effort)
 
 
-class Plan:
+class Regressions:
     """The stations of a study whose record is long enough, and the regressions on them."""
 
     def __init__(self, study: Study, surveyed: Mapping[str, str | None]) -> None:
@@ -128,7 +129,7 @@ class Plan:
 
     def _key(self, function: Callable[..., Any], sites: Iterable[str], *content: Any) -> str:
         benchmark = self.study.project.benchmark
-        settings = [METHOD_VERSION, function.__name__, benchmark.paper_tolerance, benchmark.seed]
+        settings = [METHODS["paper"], function.__name__, benchmark.paper_tolerance, benchmark.seed]
         return content_key(settings, [self._hashes[site] for site in sites], *content)
 
 

@@ -20,7 +20,7 @@ from ...warehouse.variables import BIN_WIDTHS
 from ..benchmark.study import Study
 from ..benchmark.summary import describe
 from ..runtime import task
-from .regressions import Plan, read_records, record_of
+from .regressions import Regressions, read_records, record_of
 from .stored import count_processes, load
 
 
@@ -34,14 +34,17 @@ class Keys:
 
 
 @task(name="result of the paper")
-def summarise(plan: Plan, model: str, keys: Keys) -> dict[Table, pl.DataFrame]:
-    study, bin_width = plan.study, BIN_WIDTHS[plan.study.target]
+def summarise(regressions: Regressions, model: str, keys: Keys) -> dict[Table, pl.DataFrame]:
+    study, bin_width = regressions.study, BIN_WIDTHS[regressions.study.target]
     assimilates = study.project.models[model].assimilates
-    tally = Tally.of(_paired(plan, model, keys), study.step_seconds, bin_width)
+    tally = Tally.of(_paired(regressions, model, keys), study.step_seconds, bin_width)
     subject = {"model": model, "target": study.target}
     row: dict[str, Any] = {**subject, "method": "paper", "n": 0, "n_sites": 0}
     if tally.n_by_station.sum() < 2:
-        row |= {"summary": "There is too little data for the paper's recipe.", "note": _too_short(plan)}
+        row |= {
+            "summary": "There is too little data for the paper's recipe.",
+            "note": _too_short(regressions),
+        }
         return {EFFICIENCIES: pl.DataFrame([row])}
 
     row |= plug_in_split(tally.cells)
@@ -63,7 +66,7 @@ def summarise(plan: Plan, model: str, keys: Keys) -> dict[Table, pl.DataFrame]:
         warnings.append(f"{checks['n_unconverged']} fits stopped short of the tolerance.")
     row |= {
         "summary": f"{describe(row, assimilates).removesuffix('.')} (in-sample).",
-        "note": " ".join(_notes(plan, row, assimilates)) or None,
+        "note": " ".join(_notes(regressions, row, assimilates)) or None,
         "warning": " ".join(filter(None, warnings)) or None,
     }
     histograms = (
@@ -86,10 +89,10 @@ def summarise_lags(study: Study, keys: Mapping[str, str]) -> pl.DataFrame:
     return pl.DataFrame({"target": study.target, "forcing": study.forcing, "n_sites": len(scales), **curve})
 
 
-def _paired(plan: Plan, model: str, keys: Keys) -> Iterator[Paired]:
+def _paired(regressions: Regressions, model: str, keys: Keys) -> Iterator[Paired]:
     """The steps of each record that the version covers, where there are any."""
-    study, levels = plan.study, {"forcing": keys.at_sites, "parameter": keys.pooled}
-    for sites in study.batches(plan.sites):
+    study, levels = regressions.study, {"forcing": keys.at_sites, "parameter": keys.pooled}
+    for sites in study.batches(regressions.sites):
         batch = study.read(sites)
         simulated = batch.simulated(model)
         fitted = {
@@ -125,24 +128,26 @@ def _anomaly_correlation(moments: Mapping[str, np.ndarray]) -> float | None:
     return float(np.nanmean(correlations)) if np.isfinite(correlations).any() else None
 
 
-def _too_short(plan: Plan) -> str:
-    hours = record_hours(plan.study.target)
-    if plan.sites:
+def _too_short(regressions: Regressions) -> str:
+    hours = record_hours(regressions.study.target)
+    if regressions.sites:
         return f"The recipe uses a station's earliest {hours:,} hours, and this version has none."
     return f"No station has {hours:,} hours with an observation and 25 complete days of forcing before it."
 
 
-def _notes(plan: Plan, row: Mapping[str, Any], assimilates: bool) -> list[str]:
-    notes, hours = [], record_hours(plan.study.target)
+def _notes(regressions: Regressions, row: Mapping[str, Any], assimilates: bool) -> list[str]:
+    notes, hours = [], record_hours(regressions.study.target)
     if assimilates:
         notes.append("This version assimilates observations, so its information is not split.")
     elif np.isnan(row["parameter_nats"]):
         notes.append("Parameters get no bound: that needs a parameter set and at least two stations.")
-    if left_out := plan.n_stations - len(plan.sites):
+    if left_out := regressions.n_stations - len(regressions.sites):
         notes.append(
-            f"{left_out} of {plan.n_stations} stations have less than {hours:,} complete hours "
-            f"of {plan.study.target} and are left out."
+            f"{left_out} of {regressions.n_stations} stations have less than {hours:,} complete hours "
+            f"of {regressions.study.target} and are left out."
         )
-    if (share := row["n"] / len(plan.sites) / record_steps(hours, plan.study.step_seconds)) < 0.99:
+    if (
+        share := row["n"] / len(regressions.sites) / record_steps(hours, regressions.study.step_seconds)
+    ) < 0.99:
         notes.append(f"This version covers {share:.0%} of the record, and only that part is scored.")
     return notes

@@ -15,8 +15,8 @@ import psutil
 import pytest
 from projects import landaudit
 
+from landaudit.analysis.operations import overdue, schedules_in_force
 from landaudit.flows.run import execute
-from landaudit.flows.schedules import overdue
 from landaudit.flows.watch import Watch
 from landaudit.tasks.demo import write_demo
 from landaudit.warehouse import Warehouse
@@ -48,12 +48,12 @@ def start_serving(folder, options):
 def test_what_fell_due_during_downtime_is_caught_up(tmp_path):
     (tmp_path / "landaudit.toml").write_text('[schedules]\nsensitivity = ""\nconditionals = ""\n')
     warehouse, now = Warehouse(tmp_path), datetime.now(UTC)
-    assert overdue(warehouse, now) == ["daily", "retrain"]
+    assert overdue(warehouse.snapshot(), warehouse.project, now) == ["daily", "retrain"]
     for name in ("daily", "retrain"):
         execute(warehouse.project, name, [])
-    assert overdue(warehouse, now) == []
-    assert "daily" in overdue(warehouse, now + timedelta(hours=25))
-    assert overdue(warehouse, now + timedelta(days=32)) == ["daily", "retrain"]
+    assert overdue(warehouse.snapshot(), warehouse.project, now) == []
+    assert "daily" in overdue(warehouse.snapshot(), warehouse.project, now + timedelta(hours=25))
+    assert overdue(warehouse.snapshot(), warehouse.project, now + timedelta(days=32)) == ["daily", "retrain"]
 
 
 def test_a_dropped_in_version_gets_its_verdict_and_alert_on_schedule(tmp_path, webhook):
@@ -86,6 +86,22 @@ def test_a_dropped_in_version_gets_its_verdict_and_alert_on_schedule(tmp_path, w
         assert httpx.post(f"{api}/deployments/filter", trust_env=False).status_code == 401
         auth = tuple(login.read_text().strip().split(":"))
         assert len(httpx.post(f"{api}/deployments/filter", auth=auth, trust_env=False).json()) == 4
+        toml.write_text(
+            toml.read_text()
+            .replace('daily = "* * * * *"', 'daily = ""')
+            .replace('retrain = ""', 'retrain = "7 7 7 7 *"')
+        )
+        eventually(
+            lambda: schedules_in_force(Warehouse(folder).snapshot()) == {"retrain": "7 7 7 7 *"}, serve
+        )
+        deployments = httpx.post(f"{api}/deployments/filter", auth=auth, trust_env=False).json()
+        active = [
+            (d["parameters"]["schedule"], s["schedule"]["cron"])
+            for d in deployments
+            for s in d["schedules"]
+            if s["active"]
+        ]
+        assert active == [("retrain", "7 7 7 7 *")]
         assert httpx.get(f"http://127.0.0.1:{port}/_stcore/health", trust_env=False).status_code == 200
         children = psutil.Process(serve.pid).children(recursive=True)
         assert listening(serve) >= {("127.0.0.1", port), ("127.0.0.1", prefect_port)}
@@ -95,6 +111,7 @@ def test_a_dropped_in_version_gets_its_verdict_and_alert_on_schedule(tmp_path, w
         serve.send_signal(signal.SIGTERM)
         code = serve.wait(90)
     assert code == 0
+    assert schedules_in_force(Warehouse(folder).snapshot()) is None
     assert survivors(children, 10) == []
 
 
@@ -116,7 +133,7 @@ def test_a_broken_project_file_is_told_once_when_a_schedule_falls_due(tmp_path, 
     file, valid = tmp_path / "landaudit.toml", f'[alerts]\nnotify = ["{address}"]\n'
     file.write_text("")
     start = datetime(2030, 1, 1, 5, tzinfo=UTC)
-    watch = Watch(Warehouse(tmp_path).project, ["0 6 * * *"], start)
+    watch = Watch(Warehouse(tmp_path).project, start)
     broken = valid + "[benchmark]\nstpe = 1\n"
     for hours, text, n_told in [
         (0.1, valid, 0),

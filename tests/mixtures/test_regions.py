@@ -5,7 +5,7 @@ from landaudit.lib.mixtures.calibration import calibrate
 from landaudit.lib.mixtures.drift import yearly_drift
 from landaudit.lib.mixtures.regions import Regionalisation
 from landaudit.lib.mixtures.sampling import Pairs
-from landaudit.tasks.conditionals.overpasses import Record, at_overpasses
+from landaudit.tasks.conditionals.overpasses import TimeSeries, at_overpasses
 
 
 def study(covers, sizes, truth, days=730):
@@ -75,7 +75,7 @@ def test_drift_shows_a_changed_year_but_not_a_new_site():
 
 def record(minutes, length, values=None):
     values = np.arange(len(minutes)) if values is None else values
-    return Record(60 * np.array(minutes), np.full(len(minutes), 60 * length), np.array(values, float))
+    return TimeSeries(60 * np.array(minutes), np.full(len(minutes), 60 * length), np.array(values, float))
 
 
 @pytest.mark.parametrize(

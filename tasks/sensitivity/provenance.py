@@ -1,0 +1,60 @@
+"""What an experiment's result depends on, and how much new data an emulator tolerates."""
+
+from datetime import date, timedelta
+from typing import Any
+
+from ...warehouse import Snapshot
+from ...warehouse.pairing import observation_sources
+from ...warehouse.parameters import parameters_version
+from ...warehouse.project.sensitivity import SCREENED_TARGETS
+from ...warehouse.results import METHODS, Provenance, StoredResult, fingerprint
+from ...warehouse.variables import WEATHER
+from . import design_files
+from .command import command_version
+from .plan import Plan
+
+EMULATOR_TOLERANCE = 0.05
+"""The share of its data that must be new or revised before an emulator is trained again."""
+
+_CHANGED_SHARE = """select sum(n_added + n_revised + coalesce(n_withdrawn, 0)) filter (run_id > $run)
+        / sum(n_added) filter (run_id <= $run)
+    from changes where dataset = $dataset having bool_or(run_id > $run)"""
+
+
+def provenance_of(snapshot: Snapshot, plan: Plan) -> dict[str, Any]:
+    project, keys = plan.project, plan.keys
+    provenance: dict[str, Any] = {
+        "method": METHODS["emulator" if plan.kind == "emulator" else "sensitivity"],
+        "settings": keys.model_dump(exclude_unset=True),
+        "step_seconds": plan.step_seconds,
+    }
+    observed = [*(keys.targets or SCREENED_TARGETS), "nitrogen"]
+    reads = dict.fromkeys(project.observations, observed)
+    clocks = snapshot.sql("select site, utc_offset_hours from sites order by site").rows()
+    gauges = None
+    if plan.kind != "emulator":
+        gauges = [observation_sources(snapshot, project, variable) for variable in observed]
+    provenance["sites"] = fingerprint([clocks, gauges])
+    if plan.kind == "emulator":
+        model = project.models[plan.model]
+        reads = {plan.model: observed, model.forcing: list(WEATHER)}
+        provenance["parameters"] = parameters_version(snapshot, model.parameters)
+    elif plan.kind == "built-in":
+        reads[project.models[plan.model].forcing] = list(WEATHER)
+    elif keys.command:
+        provenance["outputs"] = command_version(plan)
+    else:
+        provenance["outputs"] = design_files.files_version(project.folder, design_files.output_files(plan))
+    # Days after the scored period change nothing.
+    last = min(keys.end or date.max, date.max - timedelta(days=2)) + timedelta(days=2)
+    query = "select max(run_id) from changes where dataset = ? and variable in ? and first < ?::date"
+    provenance["data"] = [[name, snapshot.sql(query, [name, v, last]).item()] for name, v in reads.items()]
+    return provenance
+
+
+def emulator_stands(snapshot: Snapshot, stored: StoredResult, wanted: Provenance) -> bool:
+    earlier = dict(stored.provenance["data"])
+    if list(earlier) != list(dict(wanted["data"])):
+        return False
+    shares = (snapshot.sql(_CHANGED_SHARE, {"dataset": d, "run": n or 0}).rows() for d, n in earlier.items())
+    return all(share is not None and share < EMULATOR_TOLERANCE for rows in shares for (share,) in rows)
