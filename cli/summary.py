@@ -69,7 +69,7 @@ def _show_scores(scores: Sequence[dict[str, Any]], baseline: str | None) -> None
         for row in scores[:_MOST_ROWS]
     ]
     title = "Information in nats: all that the observations hold, and how much of it each source supplies"
-    show_table(["version", "target", "observed", "forcing", "version", "verdict", "cause"], cells, title)
+    show_table(["version", "target", "observations", "forcing", "model", "verdict", "cause"], cells, title)
     if rest := Counter(row["verdict"] or "not judged" for row in scores[_MOST_ROWS:]):
         say(f"Not shown: {', '.join(f'{n} {verdict}' for verdict, n in rest.items())}.")
 
