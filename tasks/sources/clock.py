@@ -6,6 +6,11 @@ import polars as pl
 from ...warehouse.errors import InputError
 
 DAY = 86_400
+ZONE_HOURS = {
+    **{"UTC": 0, "GMT": 0, "AST": -4, "EST": -5, "CST": -6, "MST": -7, "PST": -8},
+    **{"AKST": -9, "YST": -9, "HST": -10, "HAST": -10, "SST": -11, "GST": 10, "CHST": 10},
+}
+"""Standard times as agencies of the United States abbreviate them. Elsewhere the letters mean other zones."""
 _FURTHEST_FROM_SUN_HOURS = 4
 
 

@@ -89,6 +89,8 @@ class Parameters(Dataset):
 class Series(Dataset):
     site: str | None = None
     """The station of files that name none, or that name it otherwise than the project does."""
+    site_in_name: str | None = None
+    """Where a table's file name has its station, such as "{site}_*.csv"."""
     units: dict[str, str] = Field(default_factory=dict)
     """By variable, where the file's unit is not the registry's."""
     clock: Literal["utc", "local-standard"] | None = None
@@ -106,6 +108,8 @@ class Series(Dataset):
     gap_filled: bool | None = None
     """Whether values that the provider filled in count as usable. Default: only in forcing."""
     checks: tuple[Annotated[str, _one_of("check", CHECKS)], ...] = CHECKS
+    on_overlap: Literal["ask", "revise", "replace"] = "ask"
+    """For a model: what new output means that disagrees with a part of the stored, where that is unclear."""
 
     @property
     def is_monthly(self) -> bool:
@@ -126,6 +130,13 @@ class Series(Dataset):
         for name in units.keys() - VARIABLES.keys():
             raise ValueError(f"unknown variable {name!r}; {suggest(name, VARIABLES)}")
         return units
+
+    @field_validator("site_in_name")
+    @classmethod
+    def _marks_the_site(cls, pattern: str) -> str:
+        if pattern.count("{site}") != 1 or pattern.count("*") > 3:
+            raise ValueError('write {site} once, and * at most three times, as in "{site}_*.csv"')
+        return pattern
 
     @field_validator("step")
     @classmethod

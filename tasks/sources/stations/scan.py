@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 
 from ....warehouse.errors import InputError
 from ..base import Context, Delivery, File, joined
-from ..clock import DAY
+from ..clock import DAY, ZONE_HOURS
 from ..files import decode
 from ..limits import MOST_PARSED_BYTES
 from ..tables.cells import has_decimal_comma, numbers, words
@@ -29,6 +29,8 @@ _STEPS = {"HOURLY": 3600, "DAILY": DAY}
 _TITLES = {
     "soil moisture percent": "SMS",
     "soil temperature observed": "STO",
+    "snow water equivalent": "WTEQ",
+    "snow depth": "SNWD",
     "precipitation increment": "PRCP",
     "air temperature average": "TAVG",
     "air temperature observed": "TOBS",
@@ -52,6 +54,7 @@ _PAGE_HEADING = re.compile(
     r"(?P<code>[A-Z]+)\.(?P<kind>[IHD])-(?P<ordinal>\d{1,3})(?::(?P<inches>-?\d+))? \((?P<unit>[^)]+)\).*",
     re.IGNORECASE,
 )
+_ONE_STATION = re.compile(r"\((\d+)\)[^\n]{0,200}\n#[^\n]{0,60}? (SCAN|SNOTEL) Site")
 
 
 class _Value(BaseModel):
@@ -93,12 +96,14 @@ def read(file: File, context: Context) -> Delivery:
     if file.matches(["*.json"]):
         return read_awdb(file.read(MOST_PARSED_BYTES), context)
     cells = read_cells(file, ["date", "time", "station_id", "site_id", "stationTriplet"])
+    cells, offset = _with_plain_time(cells)
     if cells.is_empty():
         raise InputError("it has a header but no rows")
     if "date" not in cells.columns:
         return _read_metadata(cells, context)
     preamble = "" if file.matches(["*.xlsx"]) else next(text_blocks(file))[:100_000].decode("latin-1")
     named = set(re.findall(r"#\s*([A-Z]+) (\d+): ", preamble))
+    named |= {(network, number) for number, network in _ONE_STATION.findall(preamble)}
     networks = {number: network.replace("SNOTEL", "SNTL") for network, number in named}
     column = next((name for name in ("station_id", "site_id") if name in cells.columns), None)
     only = next(iter(networks)) if len(networks) == 1 else None
@@ -113,8 +118,23 @@ def read(file: File, context: Context) -> Delivery:
                 raise InputError("it does not say which station it is from; set `site`")
             stations.setdefault(station, []).append(element)
     if not stations:
-        raise InputError("none of its columns is soil moisture, soil temperature or weather of the NRCS")
-    return _deliver_all(stations, networks, context)
+        raise InputError(
+            "none of its columns is soil moisture, soil temperature, snow or weather of the NRCS"
+        )
+    return _deliver_all(
+        stations, networks, context, None if context.keys.utc_offset_hours is not None else offset
+    )
+
+
+def _with_plain_time(cells: pl.DataFrame) -> tuple[pl.DataFrame, float | None]:
+    """The heading `Time (CST)` as `time`, and the offset that it names."""
+    for name in cells.columns:
+        if match := re.fullmatch(r"TIME\s*\(\s*(\S*?)\s*\)", name.upper()):
+            if match[1] and match[1] not in ZONE_HOURS:
+                raise InputError(f"the heading {name[:40]!r} names a clock that is no known standard time")
+            require_distinct([*cells.columns, "time"])
+            return cells.rename({name: "time"}), ZONE_HOURS.get(match[1])
+    return cells, None
 
 
 def read_awdb(content: bytes, context: Context) -> Delivery:
@@ -157,12 +177,17 @@ def read_awdb(content: bytes, context: Context) -> Delivery:
     return replace(delivery, sites=sites, notes=[*notes, *delivery.notes])
 
 
-def _deliver_all(stations: dict[str, list[Element]], networks: dict[str, str], context: Context) -> Delivery:
+def _deliver_all(
+    stations: dict[str, list[Element]],
+    networks: dict[str, str],
+    context: Context,
+    offset: float | None = None,
+) -> Delivery:
     fixed = context.keys.site
     if fixed and len(stations) > 1:
         raise InputError(f"`site` names one station, but it holds {len(stations)}")
     return joined(
-        deliver(fixed or site_of(context, station, networks.get(station, "SCAN")), elements, context)
+        deliver(fixed or site_of(context, station, networks.get(station)), elements, context, offset)
         for station, elements in stations.items()
     )
 

@@ -12,6 +12,7 @@ from ..humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
 from ..units import convert
 
 SOIL = {"SMS": "soil_moisture", "STO": "soil_temperature"}
+SNOW = {"WTEQ": "snow_water_equivalent", "SNWD": "snow_depth"}
 WEATHER = {
     "precipitation": ("PRCP",),
     "air_temperature": ("TAVG", "TOBS"),
@@ -20,8 +21,8 @@ WEATHER = {
 }
 """Each variable's elements, the preferred one first. Pressure is left out: it is reduced to sea level."""
 HUMIDITY = ("RHUMV", "RHUM")
-CODES = (*SOIL, *(code for codes in WEATHER.values() for code in codes), *HUMIDITY, "TMAX", "TMIN")
-INSTANTS = ("SMS", "STO", "TOBS", "SRAD", "WSPD", "RHUM")
+CODES = (*SOIL, *SNOW, *(code for codes in WEATHER.values() for code in codes), *HUMIDITY, "TMAX", "TMIN")
+INSTANTS = (*SOIL, *SNOW, "TOBS", "SRAD", "WSPD", "RHUM")
 
 
 @dataclass(frozen=True)
@@ -38,19 +39,25 @@ class Element:
     """`local` (the end of the interval, on the station's clock), `value` and `flag`."""
 
 
-def site_of(context: Context, station: str, network: str = "SCAN") -> str:
-    """`SCAN-2057` for a triplet or a number, unless the project knows the station by one of those."""
+def site_of(context: Context, station: str, network: str | None = None) -> str:
+    """`SCAN-2057` for a triplet or a number, unless the project knows the station by another name."""
     number, *rest = station.split(":")
     network = rest[-1] if rest else network
-    triplets = [site for site in context.details if site.startswith(f"{number}:") and site.endswith(network)]
-    return next((name for name in (*triplets, number) if name in context.details), f"{network}-{number}")
+    names = []
+    for each in [network] if network else ["SCAN", "SNTL"]:
+        names += [site for site in context.details if site.startswith(f"{number}:") and site.endswith(each)]
+        names += [number, f"{each}-{number}", f"{each.replace('SNTL', 'SNOTEL')}-{number}"]
+    return next((name for name in names if name in context.details), f"{network or 'SCAN'}-{number}")
 
 
-def deliver(site: str, elements: Sequence[Element], context: Context) -> Delivery:
-    """A station's series. The first sensor of a kind of weather is the site's own value."""
-    if all(element.step == DAY for element in elements):
+def deliver(site: str, elements: Sequence[Element], context: Context, offset: float | None) -> Delivery:
+    """A station's series. The first sensor of a kind of weather or snow is the site's own value.
+
+    `offset` is that of the clock that the file names, in hours from UTC.
+    """
+    if offset is None and all(element.step == DAY for element in elements):
         offset = context.details.get(site, {}).get("utc_offset_hours") or 0
-    else:
+    elif offset is None:
         offset = context.utc_offset(site)
     parts, notes = [], []
 
@@ -65,9 +72,12 @@ def deliver(site: str, elements: Sequence[Element], context: Context) -> Deliver
             variable, inches = SOIL[element.code], abs(element.inches)
             sensor, depth = f"{element.code}:{0 - inches:g}:{element.ordinal}", round(inches * 0.0254, 4)
             add(variable, element, _values(element, variable), sensor=sensor, depth_m=depth)
-    for variable, codes in WEATHER.items():
-        # A reading taken once a day, at midnight, says little about the day's weather.
-        fitting = [e for e in _preferred(elements, codes) if not (e.is_instant and e.step == DAY)]
+    snow = {variable: (code,) for code, variable in SNOW.items()}
+    for variable, codes in (WEATHER | snow | {"relative_humidity": HUMIDITY}).items():
+        fitting = _preferred(elements, codes)
+        if variable not in snow:
+            # A reading taken once a day, at midnight, says little about the day's weather.
+            fitting = [e for e in fitting if not (e.is_instant and e.step == DAY)]
         kind = [e for e in fitting if (e.code, e.step) == (fitting[0].code, fitting[0].step)]
         for element in kind:
             is_first = element is kind[0] and element.ordinal == 1
@@ -83,7 +93,9 @@ def deliver(site: str, elements: Sequence[Element], context: Context) -> Deliver
         alike = [e for e in thermometers if e.is_instant == humidity.is_instant]
         for thermometer in (alike or thermometers * (humidity.step < DAY))[:1]:
             pressure = usual_pressure(context.details.get(site, {}).get("elevation_m"))
-            notes += [NEEDS_ELEVATION] * int(np.isnan(pressure))
+            if np.isnan(pressure):
+                notes.append(NEEDS_ELEVATION)
+                continue
             kelvin, percent = _kelvin(thermometer, humidity).to_numpy(), humidity.rows["value"].to_numpy()
             add(
                 "specific_humidity", humidity, pl.Series(specific_humidity(kelvin, pressure, percent=percent))

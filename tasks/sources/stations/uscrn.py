@@ -32,7 +32,8 @@ _HUMIDITY = 27
 
 def read(file: File, context: Context) -> Delivery:
     """One station's hours. Its site is `USCRN-<WBAN>`, unless `[sites]` lists its WBAN or its file's name."""
-    lines = _lines(whole_text(file))
+    # NOAA's files have runs of NUL bytes where a write was broken off.
+    lines = _lines(whole_text(file).replace("\0", " "))
 
     def field(number: int) -> pl.Series:
         return lines.list.get(number - 1).alias(f"field {number}")
@@ -58,7 +59,9 @@ def read(file: File, context: Context) -> Delivery:
     pressure = usual_pressure(context.details.get(site, {}).get("elevation_m"))
     temperature, percent = weather["air_temperature"].to_numpy(), values(_HUMIDITY).to_numpy()
     humidity = pl.Series(specific_humidity(temperature, pressure, percent=percent))
-    parts.append(series_rows(times, "specific_humidity", humidity, flag=flags(_HUMIDITY + 1)))
+    parts.append(series_rows(times, "relative_humidity", values(_HUMIDITY), flag=flags(_HUMIDITY + 1)))
+    if not np.isnan(pressure):
+        parts.append(series_rows(times, "specific_humidity", humidity, flag=flags(_HUMIDITY + 1)))
     details = {
         "site": site,
         "name": name[1].replace("_", " ") if name else None,
