@@ -185,3 +185,91 @@ def test_real_files_need_no_sites_table(project, real_data):
     assert project.column(query) == [frozen]
     assert project.ingest().splitlines() == [problem]
     assert project.column("select distinct run_id from files where cause is null") == [1]
+
+
+BIF = "SITE_ID,GROUP_ID,VARIABLE_GROUP,VARIABLE,DATAVALUE\n"
+SOIL = "# Site: A\nTIMESTAMP_START,TIMESTAMP_END,{}\n"
+SOIL += "202405312330,202406010000,30\n202406010000,202406010030,20\n"
+DEPTHS = "select depth_m, value from series where sensor is not null order by time"
+
+
+def variable_info(*groups):
+    return BIF + "".join(
+        f"A,{number},GRP_VAR_INFO,VAR_INFO_{name},{value}\n"
+        for number, group in enumerate(groups)
+        for name, value in zip(("VARNAME", "HEIGHT", "DATE"), group, strict=False)
+    )
+
+
+@pytest.mark.parametrize(
+    ("groups", "depths"),
+    [
+        ([("SWC_F_MDS_1", -0.2, 202406), ("SWC_F_MDS_1", -0.05, 20230101)], [0.05, 0.2]),
+        ([("SWC_F_MDS_1", -0.05, 2025)], [0.05, 0.05]),
+        ([("SWC_F_MDS_1",), ("LE_F_MDS", 3)], [None, None]),
+    ],
+    ids=["moved", "dated later", "no depths"],
+)
+def test_each_date_of_the_variable_information_starts_a_depth(project, groups, depths):
+    project.write("data/X_A_FLUXNET_FLUXMET_HH_2024.csv", SOIL.format("SWC_F_MDS_1"))
+    project.write("data/X_A_FLUXNET_BIFVARINFO_HH_2024.csv", variable_info(*groups))
+    project.section('path = "data"\nformat = "fluxnet"')
+    assert project.ingest() == ""
+    assert project.rows(DEPTHS) == list(zip(depths, [0.3, 0.2], strict=True))
+
+
+def test_the_measurement_height_table_gives_the_depths_of_base_files(project):
+    project.write("data/AMF_A_BASE_HH_1-5.csv", SOIL.format("SWC_PI_1_1_1"))
+    project.write(
+        "data/BASE_MeasurementHeight_20250101.csv",
+        "Site_ID,Variable,Start_Date,Height,Comment\nA,SWC_PI_1_1_1,,-0.05,\nA,LE,,3,\n"
+        "A,SWC_PI_1_1_1,202406010000,-0.1,moved\nUS-Xyz,SWC_1_1_1,,-0.5,\nA,TS_1,,,\n",
+    )
+    project.section('path = "data"\nformat = "ameriflux"')
+    assert project.ingest() == ""
+    assert project.rows(DEPTHS) == [(0.05, 0.3), (0.1, 0.2)]
+
+
+@pytest.mark.parametrize(
+    ("format_name", "headings", "measured", "filled"),
+    [
+        ("ameriflux", "FC,NEE_PI,NEE_PI_F,GPP_PI_F", "-4,-5,-5,9", "-9999,-9999,-6,10"),
+        (
+            "fluxnet",
+            "NEE_CUT_REF,NEE_VUT_REF,NEE_VUT_REF_QC,NEE_VUT_25,GPP_DT_VUT_REF,GPP_NT_VUT_REF",
+            "1,-5,0,1,1,9",
+            "1,-6,2,1,1,10",
+        ),
+    ],
+)
+def test_gpp_counts_as_measured_where_nee_is(format_name, headings, measured, filled):
+    text = BASE.format(headings, measured) + f"201007011230,201007011300,{filled}\n"
+    assert values(read(format_name, text), "variable", "flag") == [
+        ("nee", None, -5),
+        ("nee", "gap-filled", -6),
+        ("gpp", None, 9),
+        ("gpp", "gap-filled", 10),
+    ]
+
+
+@pytest.mark.parametrize(("stamp", "days"), [("20200229", 1), ("202002", 29)])
+def test_daily_and_monthly_fluxnet_files_give_amounts_per_day(stamp, days):
+    text = f"TIMESTAMP,P_F,GPP_NT_VUT_REF\n{stamp},2,12.011\n"
+    delivery = read("fluxnet", text, "FLX_US-Xyz_FULLSET.csv")
+    assert set(delivery.series["time", "interval_seconds"].rows()) == {
+        (datetime(2020, 3, 1, tzinfo=UTC), days * 86_400)
+    }
+    expected = {"precipitation": 2 * days, "gpp": 1e6 / 86_400}  # a mole a day
+    assert dict(values(delivery, "variable")) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("format_name", ["ameriflux", "fluxnet"])
+def test_towers_give_humidity_as_measured(format_name):
+    rows = dict(values(read(format_name, BASE.format("RH,VPD", "50,11.7")), "variable"))
+    assert rows == {"relative_humidity": 50, "vapour_pressure_deficit": 1170}
+
+
+def test_nul_bytes_in_a_uscrn_file_are_blank():
+    later = CRN.replace("0100", "0200").replace("1800", "1900")
+    damaged = CRN + "\0" * 500 + "\n\0\0" + later + "\0" * 9
+    assert read("uscrn", damaged).series.equals(read("uscrn", CRN + later).series)

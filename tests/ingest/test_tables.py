@@ -116,7 +116,7 @@ def test_a_workbook_may_hold_the_date_and_the_time_of_day_apart():
     [
         ("007,01/02/2020,90000", "day or month first"),
         ("007,2020-02-30,90000", "cannot be read as a date"),
-        ("007,43843,90000", "cannot be read as a date"),
+        ("007,4384,90000", "cannot be read as a date"),
         ('007,2020-01-02,"101,325"', "decimals or thousands"),
         ("007,2020-01-02,90000,5", "has no heading"),
         ("007,2020-01-02,1013", "most of pressure lies outside"),

@@ -20,7 +20,7 @@ SERVICES = ("giovanni", "awdb", "uscrn", "arm-live", "usgs")
 CHECKS = ("provider", "range", "frozen", "spike", "jump", "plateau", "clock", "sign", "future", "stuck")
 
 _STEP = re.compile(r"([1-9]\d{0,4}) ?(s|min|h|d)")
-_NETCDF = re.compile(r"\.nc4?(\.gz)?$", re.IGNORECASE)
+_NETCDF = re.compile(r"\.(nc4?|cdf)(\.gz)?$|wrfout[^/]*$|\.LDAS(OUT|IN)_DOMAIN[^/]*$", re.IGNORECASE)
 _SECONDS = {"s": 1, "min": 60, "h": 3600, "d": 86_400}
 
 
@@ -71,7 +71,7 @@ class Dataset(TableKeys, ProviderKeys):
     @model_validator(mode="before")
     @classmethod
     def _follows_the_suffix(cls, keys: Any) -> Any:
-        is_netcdf = isinstance(keys, dict) and _NETCDF.search(str(keys.get("path")))
+        is_netcdf = isinstance(keys, dict) and (keys.get("mapping") or _NETCDF.search(str(keys.get("path"))))
         return {"format": "netcdf"} | keys if is_netcdf else keys
 
     @model_validator(mode="after")

@@ -1,4 +1,4 @@
-"""What AmeriFlux and FLUXNET files share: their names, time stamps and site metadata (BADM)."""
+"""What AmeriFlux and FLUXNET files share: their layout and time stamps."""
 
 import json
 import re
@@ -13,40 +13,13 @@ from ....warehouse.variables import VARIABLES
 from ..base import Context, Delivery, File, series_rows
 from ..clock import DAY, to_utc
 from ..humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
-from ..tables.cells import numbers, words
-from ..tables.tabular import read_cells, read_numbers, require
+from ..tables.tabular import read_numbers, require
 from ..units import convert
-
-NAMES = {
-    "LE": ("latent_heat", "W/m2"),
-    "H": ("sensible_heat", "W/m2"),
-    "G": ("ground_heat", "W/m2"),
-    "NETRAD": ("net_radiation", "W/m2"),
-    "SW_IN": ("shortwave_down", "W/m2"),
-    "SW_OUT": ("shortwave_up", "W/m2"),
-    "LW_IN": ("longwave_down", "W/m2"),
-    "LW_OUT": ("longwave_up", "W/m2"),
-    "TA": ("air_temperature", "degC"),
-    "T_CANOPY": ("surface_temperature", "degC"),
-    "PA": ("pressure", "kPa"),
-    "P": ("precipitation", "mm"),
-    "WS": ("wind_speed", "m/s"),
-    "SWC": ("soil_moisture", "percent"),
-    "TS": ("soil_temperature", "degC"),
-}
-BASE_NAME = "|".join([*NAMES, "RH", "VPD"])
-SITE_PATTERNS = ("*_bif*", "*_badm*.xlsx", "*_badm*.csv")
+from .tower_metadata import SITE_PATTERNS, probe_depth, read_metadata
+from .tower_names import CARBON, NAMES, base_name
 
 _STAMPS = ("TIMESTAMP_START", "TIMESTAMP_END", "TIMESTAMP")
-_BADM = {
-    "SITE_NAME": "name",
-    "IGBP": "land_cover",
-    "LOCATION_LAT": "latitude",
-    "LOCATION_LONG": "longitude",
-    "LOCATION_ELEV": "elevation_m",
-    "UTC_OFFSET": "utc_offset_hours",
-    "DOI": "doi",
-}
+_LAST_MONTH = 999_912
 
 
 @dataclass(frozen=True)
@@ -66,37 +39,48 @@ def read_tower(
 ) -> Delivery:
     """A tower's file. `measurements` makes sense of the columns that match `pattern`."""
     if file.matches(SITE_PATTERNS):
-        return Delivery(sites=_read_badm(file))
+        return Delivery(sites=read_metadata(file))
     keys = context.keys
     chosen = {column.upper(): variable for variable, column in keys.columns.items()}
+    flags = {quality_column(column) for column in chosen}
     preamble, columns = read_numbers(
-        file, _STAMPS, lambda name: name in chosen or bool(pattern.fullmatch(name)), keys
+        file, _STAMPS, lambda name: name in chosen or name in flags or bool(pattern.fullmatch(name)), keys
     )
     if columns.is_empty():
         raise InputError("it has a header but no rows")
-    site = keys.site or _site_id(preamble, file.name)
-    times = _times(columns, site, context)
+    site = keys.site or context.known_site(_site_id(preamble, file.name))
+    starts = _starts(columns)
+    times = _times(columns, starts, site, context)
     details = context.details.get(site, {})
-    depths = json.loads(details.get("attributes") or "{}")
+    attributes = json.loads(details.get("attributes") or "{}")
     found = list(measurements(columns))
     parts = [_chosen_rows(times, columns, column, variable, context) for column, variable in chosen.items()]
     notes = []
     for each in found:
-        variable, unit = NAMES.get(each.name, ("", ""))
+        variable = NAMES.get(each.name, ("", ""))[0]
         if variable and (each.sensor or variable not in keys.columns):
-            values = convert(each.values, keys.units.get(variable, unit), variable)
+            values = _converted(each.values, each.name, variable, times, context)
             sensor = each.sensor or (each.name if variable.startswith("soil") else None)
-            depth = depths.get(f"depth_m {sensor}")
-            flag = _flags(each.is_filled)
+            depth, flag = probe_depth(attributes, sensor, starts), _flags(each.is_filled)
             parts.append(series_rows(times, variable, values, sensor=sensor, depth_m=depth, flag=flag))
     if "specific_humidity" not in keys.columns and (humidity := _humidity(found, details.get("elevation_m"))):
-        parts.append(
-            series_rows(times, "specific_humidity", humidity.values, flag=_flags(humidity.is_filled))
-        )
-        notes += [NEEDS_ELEVATION] * (details.get("elevation_m") is None and humidity.values.is_nan().all())
+        if humidity.values.is_not_nan().any():
+            flag = _flags(humidity.is_filled)
+            parts.append(series_rows(times, "specific_humidity", humidity.values, flag=flag))
+        elif details.get("elevation_m") is None:
+            notes.append(NEEDS_ELEVATION)
     if not parts:
         raise InputError(f"it has none of the columns {', '.join(NAMES)}")
     return Delivery(pl.concat(parts), notes=notes)
+
+
+def _converted(
+    values: pl.Series, base: str | None, variable: str, times: pl.DataFrame, context: Context
+) -> pl.Series:
+    unit, seconds = NAMES[base][1] if base else VARIABLES[variable].unit, times["interval_seconds"]
+    if seconds[0] >= DAY:  # FLUXNET's daily and monthly files give amounts per day
+        unit = {CARBON: "gC m-2 d-1", "mm": "mm/day"}.get(unit, unit)
+    return convert(values, context.keys.units.get(variable, unit), variable, interval_seconds=seconds)
 
 
 def _flags(is_filled: pl.Series | None) -> pl.Series | None:
@@ -112,11 +96,19 @@ def _chosen_rows(
     if variable not in VARIABLES:
         raise InputError(f"`columns` names an unknown variable {variable!r}; {suggest(variable, VARIABLES)}")
     require(columns, column)
-    base = max((name for name in NAMES if f"{column}_".startswith(f"{name}_")), key=len, default=None)
-    unit = context.keys.units.get(variable, NAMES[base][1] if base else VARIABLES[variable].unit)
-    quality = next((q for q in (f"{column}_QC", f"{base}_F_MDS_QC") if q in columns.columns), None)
+    base = base_name(column)
+    if variable == "specific_humidity" and base in ("RH", "VPD"):
+        raise InputError(f"{column} is {NAMES[base][0]}, and specific_humidity is worked out from it unasked")
+    qualities = (quality_column(column), f"{base}_F_MDS_QC")
+    quality = next((name for name in qualities if name in columns.columns), None)
     is_filled = is_gap_filled(columns, quality) if quality else None
-    return series_rows(times, variable, convert(columns[column], unit, variable), flag=_flags(is_filled))
+    values = _converted(columns[column], base, variable, times, context)
+    return series_rows(times, variable, values, flag=_flags(is_filled))
+
+
+def quality_column(column: str) -> str:
+    """GPP is worked out from NEE, so it is measured where that is."""
+    return re.sub(r"^GPP_[ND]T", "NEE", column) + "_QC"
 
 
 def is_gap_filled(columns: pl.DataFrame, quality: str) -> pl.Series:
@@ -132,7 +124,10 @@ def _humidity(found: list[Measurement], elevation_m: float | None) -> Measuremen
         beside = [each for each in filled if (each.sensor or "").partition("_")[2] == position]
         return max(beside or filled, key=lambda each: each.values.count(), default=None)
 
-    moisture = fullest("RH") or fullest("VPD")
+    # FLUXNET fills the gaps of the deficit but not of relative humidity, so there it is the fuller record.
+    deficit = fullest("VPD")
+    is_fuller = deficit and deficit.is_filled is not None and not deficit.values.has_nulls()
+    moisture = deficit if is_fuller else fullest("RH") or deficit
     temperature = moisture and fullest("TA", moisture.sensor)
     if not (moisture and temperature):
         return None
@@ -155,20 +150,36 @@ def _site_id(preamble: str, name: str) -> str:
     return match[1]
 
 
-def _times(columns: pl.DataFrame, site: str, context: Context) -> pl.DataFrame:
+def _starts(columns: pl.DataFrame) -> pl.Series:
+    """When each row begins, as YYYYMMDDHHMM."""
+    if "TIMESTAMP" not in columns.columns:
+        require(columns, *_STAMPS[:2])
+        return columns["TIMESTAMP_START"]
+    days = columns["TIMESTAMP"]
+    return (days * 100 + 1 if _are_months(days) else days) * 10_000
+
+
+def _are_months(stamps: pl.Series) -> bool:
+    return (stamps <= _LAST_MONTH).all()
+
+
+def _times(columns: pl.DataFrame, starts: pl.Series, site: str, context: Context) -> pl.DataFrame:
+    begins = _stamps(starts)
     if "TIMESTAMP" in columns.columns:
         offset = context.details.get(site, {}).get("utc_offset_hours") or 0
-        ends, seconds = _stamps(columns["TIMESTAMP"] * 10_000) + DAY, np.full(len(columns), DAY)
+        ends = begins + DAY
+        if _are_months(columns["TIMESTAMP"]):
+            ends = (begins.astype("M8[s]").astype("M8[M]") + 1).astype("M8[s]").astype(np.int64)
+        seconds = ends - begins
     else:
-        require(columns, *_STAMPS[:2])
         offset = 0 if context.keys.clock == "utc" else context.utc_offset(site)
         ends = _stamps(columns["TIMESTAMP_END"])
-        seconds = ends - _stamps(columns["TIMESTAMP_START"])
-    if len(wrong := np.flatnonzero((seconds <= 0) | (seconds > DAY))):
-        raise InputError(
-            f"row {wrong[0] + 1} under the header lasts {seconds[wrong[0]] / 60:g} minutes. "
-            "A spreadsheet may have rounded the time stamps"
-        )
+        seconds = ends - begins
+        if len(wrong := np.flatnonzero((seconds <= 0) | (seconds > DAY))):
+            raise InputError(
+                f"row {wrong[0] + 1} under the header lasts {seconds[wrong[0]] / 60:g} minutes. "
+                "A spreadsheet may have rounded the time stamps"
+            )
     times = pl.DataFrame({"time": to_utc(pl.Series(ends * 1_000_000), offset), "interval_seconds": seconds})
     return times.select("time", pl.col("interval_seconds").cast(pl.Int32), site=pl.lit(site, pl.Categorical))
 
@@ -188,32 +199,3 @@ def _stamps(column: pl.Series) -> np.ndarray:
     if is_bad.any():
         raise InputError(f"{column.name} in row {is_bad.argmax() + 1} under the header is not YYYYMMDDHHMM")
     return dates.astype(np.int64)[index] * DAY + hour * 3600 + minute * 60
-
-
-def _read_badm(file: File) -> pl.DataFrame:
-    names = ["SITE_ID", "GROUP_ID", "VARIABLE", "DATAVALUE"]
-    cells = read_cells(file, names)
-    require(cells, *names)
-    sites: dict[str, dict[str, str]] = {}
-    groups: dict[tuple[str, str], dict[str, str]] = {}
-    for site, group, name, value in pl.DataFrame([words(cells[n]) for n in names]).drop_nulls().iter_rows():
-        if name in _BADM:
-            sites.setdefault(site, {}).setdefault(_BADM[name], value)
-        elif name in ("VAR_INFO_VARNAME", "VAR_INFO_HEIGHT"):
-            groups.setdefault((site, group), {})[name] = value
-
-    def number(name: str, text: str | None) -> float | None:
-        return numbers(pl.Series(name, [text], pl.String), decimal_comma="," in (text or ""))[0]
-
-    attributes: dict[str, dict[str, object]] = {site: {} for site in sites}
-    for (site, _), group in groups.items():
-        sensor = re.sub(r"_F_MDS|_PI", "", group.get("VAR_INFO_VARNAME", ""))
-        if sensor.startswith(("SWC", "TS")) and (height := number("height", group.get("VAR_INFO_HEIGHT"))):
-            sites.setdefault(site, {})
-            attributes.setdefault(site, {})[f"depth_m {sensor}"] = abs(height)
-    rows = []
-    for site, details in sites.items():
-        extra = attributes[site] | ({"doi": details.pop("doi")} if "doi" in details else {})
-        typed = {k: v if k in ("name", "land_cover") else number(k, v) for k, v in details.items()}
-        rows.append({"site": site, **typed, "attributes": json.dumps(extra) if extra else None})
-    return pl.DataFrame(rows or {"site": []}, infer_schema_length=None)

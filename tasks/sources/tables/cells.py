@@ -7,7 +7,12 @@ import polars as pl
 
 from ....warehouse.errors import InputError
 
-MISSING_WORDS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "missing")
+MISSING_WORDS = ("", "na", "n/a", "nan", "null", "none", "-", "–", "—", "--", ".", "missing", "<na>")
+SHEET_ERRORS = (
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"),
+    *("#nv", "#wert!", "#bezug!", "#zahl!", "#valeur!", "#nombre!", "#n/d", "#¡div/0!", "#¡valor!"),
+)
+"""What a spreadsheet saves for a formula that has no result, also in German, French and Spanish."""
 MISSING_NUMBERS = (-9999.0, -9999.9, -9999.99, -99999.0, -6999.0, -999.0, -999.9, -999.99)
 
 
@@ -89,7 +94,7 @@ def numbers(
 
 def _typed_numbers(cells: pl.Series, missing: list[str], decimal_comma: bool) -> pl.Series:
     text = cells.str.strip_chars().str.replace("−", "-", literal=True)
-    text = text.set(text.str.to_lowercase().is_in([*MISSING_WORDS, *missing]), None)
+    text = text.set(text.str.to_lowercase().is_in([*MISSING_WORDS, *SHEET_ERRORS, *missing]), None)
     mark, group = (",", ".") if decimal_comma else (".", ",")
     grouped = rf"^[-+]?[1-9]\d{{0,2}}([{group}\s'’]\d{{3}})+"
     is_grouped = text.str.contains(grouped + rf"([{mark}]\d+)?$").fill_null(False)

@@ -13,12 +13,19 @@ MOST_TITLE_LINES = 500
 HEAD_BYTES = 262_144
 _SEPARATORS = ",;\t|"
 _NUMBER = re.compile(r"-?\d+(\.\d*)?")
+_UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
 _LINE = re.compile(r"[^\n]*\n|[^\n]+")
 
 
 def plain_name(heading: str) -> str:
     """A heading without its case, spaces and hyphens."""
     return re.sub(r"[\s_-]+", "_", heading.strip().lower())
+
+
+def split_unit(heading: str) -> tuple[str, str | None]:
+    """`latent_heat (W/m2)` as its name and its unit."""
+    match = _UNIT.fullmatch(heading[:200])
+    return (match[1], match[2]) if match else (heading, None)
 
 
 def refuse_web_page(text: str) -> None:
@@ -49,23 +56,50 @@ class Header(NamedTuple):
     """Where the rows begin in the text."""
     cells: list[str]
     separator: str
+    is_commented: bool = False
+    """Whether its line begins with `#`."""
 
 
 def locate_header(text: str, names: Collection[str], is_required: bool) -> Header:
     refuse_web_page(text)
     first_lines = islice(_LINE.finditer(text, 0, HEAD_BYTES), MOST_TITLE_LINES)
-    lines = [line for line in first_lines if not line[0].startswith(("#", "sep="))]
+    lines = [line for line in first_lines if not line[0].startswith("sep=")]
     # Splitting a line in every possible way is slow, and few lines can be the header.
     starts = {name.partition("_")[0] for name in names}
     likely = [line for line in lines if any(start in line[0].lower() for start in starts)]
-    options = [
-        Header(line.end(), next(csv.reader([line[0]], delimiter=mark, skipinitialspace=True), []), mark)
-        for line in (likely if likely and is_required else lines)
-        for mark in [mark for mark in _SEPARATORS if mark in line[0]] or ","
-    ]
+    plain = [line for line in lines if not line[0].startswith("#")]
+    likely_plain = [line for line in likely if not line[0].startswith("#")]
+    options = _split(likely_plain if likely_plain and is_required else plain)
+    best = max((header_score(option.cells, names) for option in options), default=0)
+    if best < 2:
+        # A comment may name columns too, but only a header has as many cells as the rows.
+        options += [
+            option
+            for option in _split(line for line in likely if line[0].startswith("#"))
+            if header_score(option.cells, names) > best and _is_as_wide_as_a_row(option, text)
+        ]
     header = options[find_header([option.cells for option in options], names, is_required)]
     check_count(len(header.cells), MOST_COLUMNS, "columns")
     return header
+
+
+def _split(lines: Iterable[re.Match[str]]) -> list[Header]:
+    """Each line, by each separator that it has."""
+    return [
+        Header(line.end(), _cells(line[0].lstrip("#"), mark), mark, line[0].startswith("#"))
+        for line in lines
+        for mark in [mark for mark in _SEPARATORS if mark in line[0]] or ","
+    ]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+
+
+def _is_as_wide_as_a_row(header: Header, text: str) -> bool:
+    lines = (line[0] for line in islice(_LINE.finditer(text, header.end), MOST_TITLE_LINES))
+    row = next((line for line in lines if re.match(r"(?!# ).*\d", line)), "")
+    return len(_cells(row, header.separator)) == len(header.cells) > 1
 
 
 def check_complete(ending: str, header: Header) -> None:

@@ -5,24 +5,34 @@ from functools import cached_property
 
 import polars as pl
 
-from ....warehouse.errors import InputError, suggest
+from ....warehouse.errors import InputError, listed
 from ....warehouse.project.datasets import Series, Sites
 from ....warehouse.tables.inputs import SITES
-from ....warehouse.variables import VARIABLES
+from ....warehouse.variables import LAYERS, VARIABLES
 from ..base import Context, Delivery, File, series_rows, with_series
+from ..flow import discharge_scale, mm_per_cubic_metre
 from ..spill import Spill, ahead
 from ..units import convert
-from .cells import RowError, check_filled, has_commas, has_decimal_comma, numbers, runs_of, words
+from .cells import RowError, check_filled, has_commas, has_decimal_comma, numbers, words
 from .headers import plain_name
+from .series_columns import check_humidity, unit_of, variable_in
+from .site_names import site_by_pattern, site_column, site_in_name
 from .table_times import Stamps
-from .tabular import Batches, read_cells, require, split_unit
+from .tabular import Batches, require
+from .time_parts import PARTS
 
-PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.parquet", "*.pq", "*.xlsx")
+PATTERNS = ("*.csv", "*.tsv", "*.txt", "*.dat", "*.parquet", "*.pq", "*.xlsx", "*.xlsm")
 
 _KEYS = ("site", "time", "date", "sensor", "depth_m")
+_ALIASES = {
+    **{name: name for name in ("time", "date", "record", *PARTS)},
+    **dict.fromkeys(("timestamp", "datetime", "date_time"), "time"),
+    **dict.fromkeys(("doy", "jday", "julian_day"), "day_of_year"),
+    **{"yr": "year", "yyyy": "year", "mo": "month", "mon": "month", "mnth": "month", "hr": "hour"},
+}
 _PLACE_NAMES = {"lat": "latitude", "lon": "longitude"}
 _SUMMARY = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|average|mean)( *\(.*\))?:?$"
-_USUAL_UNITS = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "kg/kg": "g/kg", "1": "percent"}
+_USUAL_UNITS = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "1": "percent"}
 
 
 def read(file: File, context: Context) -> Delivery:
@@ -38,8 +48,18 @@ class _SeriesTable:
     """
 
     def __init__(self, file: File, context: Context) -> None:
-        self.context, self.keys = context, context.keys
-        self.batches = Batches(file, [*_KEYS, *VARIABLES], self.keys)
+        self.file, self.context, self.keys = file, context, context.keys
+        self.batches = Batches(
+            file,
+            [*_KEYS, *VARIABLES],
+            self.keys,
+            aliases=_ALIASES,
+            is_site=lambda name: context.known_site(name) in context.details,
+            may_have_units=True,
+        )
+        self.notes: list[str] = []
+        self.variables: dict[str, str] = {}
+        """By column."""
         self.stamps = Stamps(self.batches, context)
         self.spill = Spill()
         self.units: dict[str, str | None] = {}
@@ -52,31 +72,59 @@ class _SeriesTable:
                 try:
                     self.spill.add(self._parsed(cells), len(self.units))
                 except RowError as error:
-                    raise error.below(n_rows) from None
+                    raise error.below(n_rows + self.batches.n_unit_rows) from None
                 n_rows += len(cells)
         if not n_rows:
-            raise InputError("it has a header but no rows")
+            raise InputError("; ".join(["it has a header but no rows", *_comments(self.batches)]))
         self.steps = self.stamps.steps(self.spill.groups(["site", "time"]))
-        return with_series(Delivery(), self.spill, map(self._series, self.spill.groups()))
+        notes = [*self.stamps.notes, *self.notes, *_comments(self.batches)]
+        return with_series(Delivery(notes=notes), self.spill, map(self._series, self.spill.groups()))
 
     def _parsed(self, cells: pl.DataFrame) -> pl.DataFrame:
-        if self.keys.site and ("site" not in cells.columns or self._is_one_site):
-            sites = pl.repeat(self.keys.site, len(cells), dtype=pl.Categorical, eager=True).alias("site")
-        else:
-            sites = _site_column(cells, self.context)
+        sites = self._sites(cells)
         columns = {"site": sites, "time": self.stamps.read(cells, sites)}
-        comma = has_commas(_numeric(cells)) and self._has_decimal_comma
+        self.variables = self.variables or self._variables_in(cells)
+        comma = has_commas(self._numeric(cells)) and self._has_decimal_comma
         columns |= _sensors(cells, comma)
-        for column in cells.drop(_KEYS, strict=False).iter_columns():
-            variable, unit = _variable(column.name, self.keys)
-            if variable in columns:
-                raise InputError(f"two columns hold {variable}")
-            values = numbers(column, self.keys.missing, decimal_comma=comma)
-            columns[variable] = values.cast(pl.Float32) if column.dtype == pl.Float32 else values
-            self.units[variable] = unit
-        if not self.units:
-            raise InputError("it has no column of values")
+        for name, variable in self.variables.items():
+            values = numbers(cells[name], self.keys.missing, decimal_comma=comma)
+            columns[variable] = values.cast(pl.Float32) if cells[name].dtype == pl.Float32 else values
         return pl.DataFrame(columns)
+
+    def _sites(self, cells: pl.DataFrame) -> pl.Series:
+        keys, has_column = self.keys, "site" in cells.columns
+        if keys.site_in_name and (not has_column or self._is_one_site):
+            site = site_by_pattern(self.file.name, keys.site_in_name, self.context)
+        elif keys.site and (not has_column or self._is_one_site):
+            site = keys.site
+        elif has_column:
+            return site_column(cells, self.context)
+        else:
+            site = site_in_name(self.file.name, cells.columns, self.context)
+        return pl.repeat(site, len(cells), dtype=pl.Categorical, eager=True).alias("site")
+
+    def _variables_in(self, cells: pl.DataFrame) -> dict[str, str]:
+        found, batches = {}, self.batches
+        names = cells.drop(*_KEYS, *PARTS, "record", strict=False).columns
+        for name in names:
+            if variable := variable_in(name, self.keys):
+                if variable in self.units:
+                    raise InputError(f"two columns hold {variable}")
+                found[name] = variable
+                under = batches.units.get(name)
+                self.units[variable] = unit_of(variable, name, batches.headings[name], under, self.keys)
+        lacking = [name for name in self.keys.variables or () if name not in self.units]
+        if lacking and not found:
+            headings = listed([name[:40] for name in names]) or "its sites and times"
+            raise InputError(f"it has no column for {listed(lacking)}, only {headings}. Name it in `columns`")
+        if not found:
+            raise InputError("it has no column of values")
+        if lacking := [name for name in lacking if name not in LAYERS or "soil_moisture" not in self.units]:
+            self.notes.append(f"it has no column for {listed(lacking)}")
+        return found
+
+    def _numeric(self, cells: pl.DataFrame) -> pl.DataFrame:
+        return pl.DataFrame([cells[name] for name in (*self.variables, "depth_m") if name in cells.columns])
 
     @cached_property
     def _is_one_site(self) -> bool:
@@ -85,7 +133,7 @@ class _SeriesTable:
 
     @cached_property
     def _has_decimal_comma(self) -> bool:
-        return any(has_decimal_comma(_numeric(cells)) for cells in self.batches)
+        return any(has_decimal_comma(self._numeric(cells)) for cells in self.batches)
 
     def _series(self, rows: pl.DataFrame) -> pl.DataFrame:
         times = self.stamps.intervals(rows, self.steps)
@@ -93,6 +141,8 @@ class _SeriesTable:
         parts = []
         for variable in self.units:
             values = self._converted(rows[variable], times)
+            if variable not in self.plausible:
+                check_humidity(variable, values, self.units[variable])
             # Where most of the file is impossible, so is most of some group.
             if variable not in self.plausible and 2 * len(_outside(values)) > values.count():
                 self._check_plausible(_outside(values))
@@ -103,6 +153,12 @@ class _SeriesTable:
         values, seconds = values.cast(pl.Float64), times["interval_seconds"]
         if (unit := self.units[values.name]) is None:
             return values
+        if values.name in ("streamflow", "runoff") and (scale := discharge_scale(unit)):
+            if not seconds.min():
+                raise InputError(f"{values.name} in {unit!r} needs the length of its interval; set `step`")
+            sites = times["site"].cast(pl.String)
+            depths = {site: mm_per_cubic_metre(self.context, site) for site in sites.unique()}
+            return values * scale * seconds * sites.replace_strict(depths)
         return convert(values, unit, values.name, interval_seconds=seconds if seconds.min() else None)
 
     def _check_plausible(self, examples: pl.Series) -> None:
@@ -113,6 +169,12 @@ class _SeriesTable:
             excess += 2 * len(_outside(values)) - values.count()
         if excess > 0:
             known = VARIABLES[variable]
+            if variable == "specific_humidity" and not self.units[variable]:
+                raise InputError(
+                    f"most of specific_humidity lies outside 0 to {known.highest:g} kg/kg (such as "
+                    f"{examples[0]:g}). If it is relative humidity, name it relative_humidity. If not, give "
+                    "its unit in `units`"
+                )
             raise InputError(
                 f"most of {variable} lies outside {known.lowest:g} to {known.highest:g} {known.unit} (such "
                 f"as {examples[0]:g}, read as {self.units[variable] or known.unit}). Give its unit, as in "
@@ -125,12 +187,12 @@ class _SeriesTable:
 def read_sites(file: File, keys: Sites) -> pl.DataFrame:
     """The `[sites]` table, with the columns of `sites`. A spreadsheet's row of totals is no station."""
     types = {column.name: column.type for column in SITES.columns if column.name != "attributes"}
-    cells = read_cells(file, types, keys)
-    short = {name: _PLACE_NAMES.get(plain_name(name), name) for name in cells.columns}
-    cells = cells.rename({name: full for name, full in short.items() if full not in cells.columns})
+    batches = Batches(file, [*types, "area_km2"], keys, aliases=_PLACE_NAMES, is_site=lambda _: True)
+    cells = batches.whole()
     require(cells, "site", "latitude", "longitude")
+    cells = cells.filter(~_is_commented_out(cells[:, 0]))
     cells = cells.filter(~words(cells["site"]).str.contains(_SUMMARY).fill_null(False))
-    numeric = [name for name in cells.columns if types.get(name) == "double"]
+    numeric = [name for name in cells.columns if types.get(name) == "double" or name == "area_km2"]
     comma = has_decimal_comma(cells[numeric])
     sites = pl.DataFrame(
         [
@@ -147,10 +209,30 @@ def read_sites(file: File, keys: Sites) -> pl.DataFrame:
     return SITES.conform(sites)
 
 
+def _is_commented_out(first: pl.Series) -> pl.Series:
+    """`#12` is a site's name. `#Plot`, or `#2057` among sites that are numbers, is a row taken out."""
+    cells = first.cast(pl.String).fill_null("")
+    is_hashed = cells.str.starts_with(" #")  # as `Batches` marks them; a quoted one has no space
+    others = cells.filter(~is_hashed).str.strip_chars()
+    if first.name == "site" and others.is_empty():
+        return is_hashed & False
+    if first.name == "site" and not others.str.contains(r"^\d+$").any():
+        return is_hashed & ~cells.str.contains(r"^ #\d+\w?$")
+    return is_hashed
+
+
+def _comments(batches: Batches) -> list[str]:
+    note = (
+        f"rows that begin with {listed(list(batches.commented))} were taken as comments. To make one a site, "
+        "put its name in quotes in the sites table"
+    )
+    return [note] if batches.commented else []
+
+
 def _read_parameters(file: File, context: Context) -> pl.DataFrame:
-    cells = read_cells(file, ["site"], context.section)
+    cells = Batches(file, ["site"], context.section, is_site=context.details.__contains__).whole()
     require(cells, "site")
-    sites, comma = _site_column(cells, context), has_decimal_comma(cells.drop("site"))
+    sites, comma = site_column(cells, context), has_decimal_comma(cells.drop("site"))
     if cells.width == 1:
         raise InputError("it has no column of values")
     return pl.concat(
@@ -165,26 +247,6 @@ def _read_parameters(file: File, context: Context) -> pl.DataFrame:
     )
 
 
-def _site_column(cells: pl.DataFrame, context: Context) -> pl.Series:
-    """Identifiers as the sites table spells them, whatever their letter case here."""
-    require(cells, "site")
-    typed = cells["site"] if cells["site"].dtype == pl.Categorical else words(cells["site"])
-    check_filled(typed)
-    sites = typed.cast(pl.Categorical)
-    distinct, which, lengths = runs_of(sites)
-    folded = {site.casefold(): site for site in context.details}
-    folded = folded if len(folded) == len(context.details) else {}
-    names = [site and folded.get(site.casefold(), site) for site in words(distinct)]
-    if names != distinct.to_list():
-        sites = pl.Series("site", names, pl.Categorical).gather(which.repeat(lengths))
-        check_filled(sites)
-    return sites
-
-
-def _numeric(cells: pl.DataFrame) -> pl.DataFrame:
-    return cells.drop("site", "time", "date", "sensor", strict=False)
-
-
 def _sensors(cells: pl.DataFrame, comma: bool) -> dict[str, pl.Series]:
     labels = {"sensor": words(cells["sensor"])} if "sensor" in cells.columns else {}
     if "depth_m" in cells.columns:
@@ -195,18 +257,6 @@ def _sensors(cells: pl.DataFrame, comma: bool) -> dict[str, pl.Series]:
         named = labels.get("sensor", at)
         labels["sensor"] = at if named is at else (named + " " + at).fill_null(named).fill_null(at)
     return labels | {name: labels[name].cast(pl.Categorical) for name in labels.keys() & {"sensor"}}
-
-
-def _variable(heading: str, keys: Series) -> tuple[str, str | None]:
-    """The registry's name for a column, and its unit if one is given."""
-    name, unit = split_unit(heading)
-    variable = plain_name(name)
-    if variable not in VARIABLES:
-        raise InputError(
-            f"unknown column {heading[:60]!r}; {suggest(name[:60], VARIABLES)}. Rename it in `columns`, or "
-            "list it in `ignore`"
-        )
-    return variable, keys.units.get(variable, unit)
 
 
 def _outside(values: pl.Series) -> pl.Series:

@@ -6,9 +6,10 @@ import re
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from functools import cache
 from itertools import chain, islice
 from pathlib import Path
 from typing import Literal
@@ -20,15 +21,17 @@ from ....warehouse.errors import InputError, suggest
 from ....warehouse.project.datasets import TableKeys
 from ..files import File
 from ..limits import MOST_HELD_BYTES, MOST_HELD_CELLS, check_count, check_size
-from .cells import RowError, has_decimal_comma, numbers, words
+from .cells import SHEET_ERRORS, RowError, has_decimal_comma, numbers, words
 from .headers import (
     HEAD_BYTES,
     MOST_TITLE_LINES,
+    Header,
     check_complete,
     find_header,
     header_score,
     locate_header,
     plain_name,
+    split_unit,
 )
 from .parquet_batches import parquet_batches
 from .text_blocks import text_blocks
@@ -38,7 +41,8 @@ _MOST_CELLS_PER_BYTE = 4
 _PARQUET, _WORKBOOKS = ("*.parquet", "*.pq"), ("*.xlsx", "*.xlsm")
 _DAYS_ZERO = {"1899-12-31 ": "1900-01-01 00:00:00", "1904-01-01 ": "1904-01-02 00:00:00"}  # and their ends
 _EMPTY_LAST_CELL = re.compile(rb'[,;\t|"]$', re.MULTILINE)
-_UNIT = re.compile(r"(.+?)\s*[(\[]([^\[\]]{1,40})[)\]]")
+_MOST_UNIT_ROWS = 3
+_VALUE_OR_DATE = r"^\s*[-+−]?[\d.,]+([eE][-+]?\d+)?\s*$|\d{4}|[-/:. ]\d\d\b|\d[a-zA-Z]{3}\d\d"
 
 _Part = tuple[list[str], pl.DataFrame]
 """A table's headings, and some of its rows."""
@@ -76,11 +80,7 @@ def read_cells(
     file: File, expected: Collection[str], keys: TableKeys | None = None, *, is_header_required: bool = True
 ) -> pl.DataFrame:
     """The rows under a table's header, renamed as `keys` ask. Cells of text files stay text."""
-    batches, n_cells = [], 0
-    for batch in Batches(file, expected, keys or TableKeys(), is_header_required):
-        check_count(n_cells := n_cells + len(batch) * batch.width, MOST_HELD_CELLS, "cells; split it")
-        batches.append(batch.cast({pl.Categorical: pl.String}))
-    return pl.concat(batches)
+    return Batches(file, expected, keys or TableKeys(), is_header_required).whole()
 
 
 @dataclass
@@ -91,6 +91,20 @@ class Batches:
     expected: Collection[str]
     keys: TableKeys
     is_header_required: bool = True
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """Other plain names of columns. They count only where no column has the proper name."""
+    is_site: Callable[[str], bool] = lambda _: False
+    """Whether a first cell that begins with `#` names a site, and so begins no comment."""
+    may_have_units: bool = False
+    """Whether rows without any number or date, right under the header, describe the columns."""
+
+    headings: dict[str, str] = field(default_factory=dict, init=False)
+    """By column, its heading as typed."""
+    units: dict[str, str | None] = field(default_factory=dict, init=False)
+    """By column, its cell in the row of units."""
+    n_unit_rows: int = field(default=0, init=False)
+    commented: dict[str, None] = field(default_factory=dict, init=False)
+    """The first cells of some comments that have the shape of rows."""
     _only: pl.DataFrame | None = None
 
     def __iter__(self) -> Iterator[pl.DataFrame]:
@@ -99,41 +113,81 @@ class Batches:
         self._only = first[0] if len(first) == 1 else None
         return chain(first, batches)
 
+    def whole(self) -> pl.DataFrame:
+        batches, n_cells = [], 0
+        for batch in self:
+            check_count(n_cells := n_cells + len(batch) * batch.width, MOST_HELD_CELLS, "cells; split it")
+            batches.append(batch.cast({pl.Categorical: pl.String}))
+        return pl.concat(batches)
+
     def _read(self) -> Iterator[pl.DataFrame]:
         file, keys = self.file, self.keys
         renames = {plain_name(theirs): ours for ours, theirs in keys.columns.items()}
         names = {plain_name(name): name for name in self.expected} | renames
+        sought = [*names, *self.aliases]
         try:
             if file.matches(_PARQUET):
                 parts = parquet_batches(file)
             elif file.matches(_WORKBOOKS):
-                parts = iter([_read_workbook(file.read(), names, keys.sheet, self.is_header_required)])
+                parts = iter([_read_workbook(file.read(), sought, keys.sheet, self.is_header_required)])
             else:
-                parts = _read_text(file, names, self.is_header_required)
-            for header, frame in parts:
-                yield _named(header, frame, names, self.expected, keys)
+                parts = _read_text(file, sought, self.is_header_required, self._is_row)
+            for number, (header, frame) in enumerate(parts):
+                cells = _named(frame, self._names(header, names))
+                yield self._below_units(cells) if self.may_have_units and not number else cells
         except (pl.exceptions.PolarsError, pa.ArrowException, csv.Error) as error:
             raise InputError(f"it cannot be read as a table: {str(error).splitlines()[0][:200]}") from None
 
+    def _is_row(self, first_cell: str) -> bool:
+        # A spreadsheet saves ### for what is too wide for its column.
+        is_row = first_cell.lower() in SHEET_ERRORS or not first_cell.strip("#") or self.is_site(first_cell)
+        if not is_row and len(self.commented) < 5:
+            self.commented[first_cell[:40]] = None
+        return is_row
 
-def _named(
-    header: list[str], frame: pl.DataFrame, names: dict[str, str], expected: Collection[str], keys: TableKeys
-) -> pl.DataFrame:
+    def _names(self, header: list[str], known: dict[str, str]) -> list[str | None]:
+        """Each column's name, or None if it is left out."""
+        ignored = [pattern.lower() for pattern in self.keys.ignore]
+        chosen = set(map(plain_name, self.keys.columns.values()))
+        taken = {known.get(plain_name(heading)) for heading in header}
+        is_timed = not taken.isdisjoint(("time", "date"))
+        names: list[str | None] = []
+        for position, heading in enumerate(map(str.strip, header)):
+            plain, lower = plain_name(heading), heading.lower()
+            alias = self.aliases.get(plain_name(split_unit(heading)[0]))
+            is_index = (position == 0 and heading in ("", "Unnamed: 0")) or heading == "__index_level_0__"
+            # A pattern spares the names that landaudit knows, so that "*" means all the others.
+            is_known = plain in known or (alias is not None and not is_timed)
+            is_matched = not is_known and any(fnmatchcase(lower, pattern) for pattern in ignored)
+            if is_index or is_matched or (lower in ignored and plain not in chosen):
+                names.append(None)
+                continue
+            names.append(name := known.get(plain) or (alias if alias and alias not in taken else heading))
+            taken.add(name)
+            self.headings[name] = heading
+        return names
+
+    def _below_units(self, cells: pl.DataFrame) -> pl.DataFrame:
+        top = cells.head(_MOST_UNIT_ROWS + 1).drop("site", strict=False)
+        if set(top.dtypes) != {pl.String()}:
+            return cells
+        is_data = pl.any_horizontal(pl.all().str.contains(_VALUE_OR_DATE) & (pl.all() != "1")).fill_null(
+            False
+        )
+        self.n_unit_rows = top.select(is_data).to_series().arg_max() or 0
+        if self.n_unit_rows:
+            self.units = top.row(0, named=True)
+        return cells[self.n_unit_rows :]
+
+
+def _named(frame: pl.DataFrame, names: list[str | None]) -> pl.DataFrame:
     """The columns that count under their proper names, and the rows that are not blank."""
-    ignored = [pattern.lower() for pattern in keys.ignore]
     columns = []
-    for position, (heading, column) in enumerate(zip(header, frame.iter_columns(), strict=True)):
-        heading = heading.strip()
-        name = names.get(plain_name(heading), heading)
-        is_index = (position == 0 and heading in ("", "Unnamed: 0")) or heading == "__index_level_0__"
-        if is_index or (
-            name == heading not in expected and any(fnmatchcase(name.lower(), p) for p in ignored)
-        ):
-            continue
-        if heading:
+    for position, (name, column) in enumerate(zip(names, frame.iter_columns(), strict=True)):
+        if name:
             is_coded = column.dtype == pl.Categorical and name != "site"
             columns.append((column.cast(pl.String) if is_coded else column).alias(name))
-        elif column.count() and (filled := words(column).drop_nulls()).len():
+        elif name is not None and column.count() and (filled := words(column).drop_nulls()).len():
             raise InputError(f"column {position + 1} has no heading, but holds {filled[0][:40]!r}")
     require_distinct(column.name for column in columns)
     for column in columns:
@@ -210,12 +264,6 @@ def _check_even(file: File, cells: pl.DataFrame) -> None:
         raise RowError("a cell is missing", cells[:, -1].is_null().arg_true()[0], "")
 
 
-def split_unit(heading: str) -> tuple[str, str | None]:
-    """`latent_heat (W/m2)` as its name and its unit."""
-    match = _UNIT.fullmatch(heading[:200])
-    return (match[1], match[2]) if match else (heading, None)
-
-
 def require(frame: pl.DataFrame, *names: str) -> None:
     for name in names:
         if name not in frame.columns:
@@ -229,7 +277,9 @@ def require_distinct(names: Iterable[str]) -> None:
             raise InputError(f"{count} columns are named {name!r}")
 
 
-def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterator[_Part]:
+def _read_text(
+    file: File, names: Collection[str], is_required: bool, is_row: Callable[[str], bool]
+) -> Iterator[_Part]:
     blocks = text_blocks(file)
     first = next(blocks)
     head = first[:HEAD_BYTES].decode(errors="ignore")
@@ -239,7 +289,12 @@ def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterato
     blank = (header.separator * (len(cells) - 1) + "\n").encode()
     # Any other quote is a mere character, as in 5" probe.
     opening_quote = re.compile(rb'[\n%b]"' % header.separator.encode())
-    for block in chain([first[len(head[: header.end].encode()) :]], blocks):
+    first = first[len(head[: header.end].encode()) :]
+    under = first[: first.find(b"\n") + 1].decode()
+    has_same_cells = under.count(header.separator) == len(header.cells) - 1
+    if header.is_commented and has_same_cells and not re.search(r"\d\d", under):
+        first = first.lstrip(b"#")  # the units, marked as the header is
+    for block in (_with_hashed_rows(lines, header, is_row) for lines in chain([first], blocks)):
         check_complete(block[-HEAD_BYTES:].decode(errors="ignore"), header)
         if block.count(b"\n") * len(cells) > _MOST_CELLS_PER_BYTE * len(block) + 10**6:
             raise InputError("nearly all of its rows are empty, or have far fewer cells than the header")
@@ -253,6 +308,17 @@ def _read_text(file: File, names: Collection[str], is_required: bool) -> Iterato
             truncate_ragged_lines=True,
         )
         yield cells, frame[1:]
+
+
+def _with_hashed_rows(block: bytes, header: Header, is_row: Callable[[str], bool]) -> bytes:
+    """With a space before each row that begins with `#`, so that it does not pass for a comment."""
+    if b"#" not in block:
+        return block
+    mark = re.escape(header.separator)
+    n_others = max(sum(map(bool, header.cells)) - 1, 1)
+    shaped = rf"(?m)^#[^\s{mark}][^{mark}\n]*(?=(?:{mark}[^{mark}\n]*+){{{n_others}}})(?=.*\d)"
+    spelled = cache(lambda cell: b" " * is_row(cell.decode().strip()) + cell)
+    return re.sub(shaped.encode(), lambda match: spelled(match[0]), block)
 
 
 def _read_workbook(content: bytes, names: Collection[str], sheet: str | None, is_required: bool) -> _Part:

@@ -53,6 +53,8 @@ def _chunks(file: File) -> Iterator[bytes]:
 
 
 def _as_utf8(lines: bytes) -> bytes:
+    if b"\0" in lines:  # a logger that loses power leaves NUL bytes between its lines
+        lines = re.sub(rb"(?m)^\x00+", b"", lines)
     return lines if lines.isascii() else decode(lines).encode()
 
 
