@@ -1,0 +1,1 @@
+"""Drought: percentiles and categories, their skill, and the differences between two grids."""

@@ -1,0 +1,54 @@
+"""The `[drought]` and `[map]` sections."""
+
+from datetime import date
+
+from pydantic import Field, field_validator
+
+from .section import Section
+
+DROUGHT_TARGETS = (
+    "soil_moisture_10cm",
+    "soil_moisture_100cm",
+    "streamflow",
+    "runoff",
+    "snow_water_equivalent",
+)
+
+
+class Drought(Section):
+    climatology: tuple[date, date] | None = None
+    """The first and last day of what each day is ranked against. Default: each series' own record."""
+    window_days: int | None = Field(None, ge=1, le=365)
+    """Default: wide enough for the record's length."""
+    min_years: int = Field(3, ge=2, le=100)
+    targets: tuple[str, ...] = Field(DROUGHT_TARGETS, min_length=1)
+    margin: float = Field(0.02, ge=0, le=1)
+    """A smaller change in the skill score is neither better nor worse."""
+
+    @field_validator("climatology")
+    @classmethod
+    def _runs_forward(cls, period: tuple[date, date] | None) -> tuple[date, date] | None:
+        if period and period[0] >= period[1]:
+            raise ValueError("the first date must come before the second")
+        return period
+
+    @field_validator("window_days")
+    @classmethod
+    def _is_centred(cls, days: int | None) -> int | None:
+        if days is not None and days % 2 == 0:
+            raise ValueError(
+                f"give an odd number, since the window is centred on its day: {days + 1} takes {days // 2} "
+                "days on each side"
+            )
+        return days
+
+
+class Map(Section):
+    versions: tuple[str, ...] | None = Field(None, min_length=1)
+    """Those to map against the baseline. Default: every version whose files are grids."""
+    baseline: str | None = None
+    """Default: the benchmark's."""
+    targets: tuple[str, ...] | None = Field(None, min_length=1)
+    """Default: every variable that both versions have, weather aside."""
+    near_km: float = Field(50, gt=0, le=20_000)
+    folder: str = "maps"
