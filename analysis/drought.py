@@ -7,10 +7,11 @@ import polars as pl
 
 from ..warehouse.project import Project
 from ..warehouse.reader import Snapshot
-from ..warehouse.tables.drought import DROUGHT_CHANGES, DROUGHT_COMPARISONS
 
 REFERENCE_NAMES = {"observed": "the observed percentiles", "monitor": "the Drought Monitor"}
 SEASONS = ("winter", "spring", "summer", "autumn")
+
+_NOT_OBSERVED = " No observations of this variable are stored, so this counts every station as if it had them."
 
 
 class DroughtComparison(NamedTuple):
@@ -18,20 +19,31 @@ class DroughtComparison(NamedTuple):
     """Rows of `drought_changes`."""
     verdicts: pl.DataFrame
     """Rows of `drought_comparisons`."""
+    maps: pl.DataFrame
+    """Rows of `map_summaries`, if a run has mapped this pair."""
+
+    @property
+    def is_worse(self) -> bool:
+        return "worse" in self.verdicts["verdict"]
 
 
 def compare_drought(snapshot: Snapshot, project: Project, old: str, new: str) -> DroughtComparison:
-    """The comparison that a run has stored, or else one worked out. It is empty without `[drought]`."""
-    tables = (DROUGHT_CHANGES, DROUGHT_COMPARISONS)
+    """The comparison that a run has stored, or else one worked out. Without `[drought]` it has only maps."""
+    query = "select * exclude (run_id, result_id) from {} where baseline = ? and model = ? order by target"
+    changes, verdicts, maps = (
+        snapshot.sql(query.format(table), [old, new])
+        for table in ("drought_changes", "drought_comparisons", "map_summaries")
+    )
     if project.drought is None:
-        return DroughtComparison(*(table.conform() for table in tables))
-    query = "from {} where baseline = ? and model = ?"
-    stored = DroughtComparison(*(snapshot.sql(query.format(table.name), [old, new]) for table in tables))
-    if len(stored.changes):
-        return stored
-    from .drought_skill import work_out_comparison  # numba and scipy would slow every other comparison
+        changes, verdicts = changes.clear(), verdicts.clear()
+    elif changes.is_empty():
+        from .drought_skill import work_out_comparison  # numba and scipy would slow every other comparison
 
-    return work_out_comparison(snapshot, project, old, new)
+        worked_out = work_out_comparison(snapshot, project, old, new)
+        changes, verdicts = worked_out[0].select(changes.columns), worked_out[1].select(verdicts.columns)
+    season = pl.when(dimension="season").then(pl.col("part").cast(pl.Enum(SEASONS), strict=False))
+    changes = changes.sort("target", "dimension", season, "part")
+    return DroughtComparison(changes, verdicts.sort("target", "reference"), maps)
 
 
 def change_sentence(changes: pl.DataFrame) -> str:
@@ -54,9 +66,10 @@ def unseen_sentence(summary: Mapping[str, Any]) -> str:
     if not summary["n_changed_cells"]:
         return "The two versions are the same in every cell."
     if not summary["n_stations"]:
-        return "No station on the grid observes this variable, so the stations see none of the change."
+        return "No station lies on the grid, so the stations see none of the change."
+    caveat = "" if summary["do_stations_observe"] else _NOT_OBSERVED
     return (
         f"{summary['unseen_share']:.0%} of the change lies in cells that are neither near a station nor like "
         f"one, so no verdict covers it. {summary['far_share']:.0%} lies more than {summary['near_km']:g} km "
-        f"from a station, and {summary['unlike_share']:.0%} in cells that are like no station's cell."
+        f"from a station, and {summary['unlike_share']:.0%} in cells that are like no station's cell.{caveat}"
     )

@@ -19,7 +19,7 @@ from ..warehouse.tables.drought import (
     DROUGHT_COMPARISONS,
     DROUGHT_SKILL,
 )
-from .drought import REFERENCE_NAMES, SEASONS, DroughtComparison
+from .drought import REFERENCE_NAMES, SEASONS
 from .drought_series import MONITOR, OBSERVED, Daily, Holdings, in_batches, read_days, read_reference
 
 Row = dict[str, Any]
@@ -53,7 +53,8 @@ def score_drought(
     return DROUGHT_SKILL.conform(pl.DataFrame(rows)), DROUGHT_CATEGORY_SKILL.conform(pl.DataFrame(by_category))
 
 
-def work_out_comparison(snapshot: Snapshot, project: Project, old: str, new: str) -> DroughtComparison:
+def work_out_comparison(snapshot: Snapshot, project: Project, old: str, new: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """The rows of `drought_changes`, and of `drought_comparisons`."""
     holdings, changes, tests = Holdings(snapshot, project), [], []
     southern = set(snapshot.sql("select site from sites where latitude < 0")["site"])
     for target in holdings.targets(old, new):
@@ -68,7 +69,7 @@ def work_out_comparison(snapshot: Snapshot, project: Project, old: str, new: str
     for test in tests:
         test["p_value"] = float(np.minimum(test["p_value"] * n_tests, 1))
         test |= _verdict(test, project)
-    return DroughtComparison(
+    return (
         DROUGHT_CHANGES.conform(pl.DataFrame(changes, infer_schema_length=None)),
         DROUGHT_COMPARISONS.conform(pl.DataFrame(tests, infer_schema_length=None)),
     )

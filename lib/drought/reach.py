@@ -21,6 +21,10 @@ class Reach(NamedTuple):
     stations: np.ndarray
     """By station: whether it lies in a cell that was compared. The others see nothing."""
 
+    @property
+    def is_unseen(self) -> np.ndarray:
+        return ~(self.is_near | self.is_alike)
+
 
 def on_sphere(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Unit vectors, along a new last axis."""

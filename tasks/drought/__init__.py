@@ -1,0 +1,1 @@
+"""Drought at the stations."""

@@ -1,0 +1,1 @@
+"""Where two gridded versions differ, from their own files."""
