@@ -11,7 +11,9 @@ from ..warehouse.reader import Snapshot
 REFERENCE_NAMES = {"observed": "the observed percentiles", "monitor": "the Drought Monitor"}
 SEASONS = ("winter", "spring", "summer", "autumn")
 
-_NOT_OBSERVED = " No observations of this variable are stored, so this counts every station as if it had them."
+_NOT_OBSERVED = (
+    " No observations of this variable are stored, so this counts every station as if it had them."
+)
 
 
 class DroughtComparison(NamedTuple):

@@ -98,7 +98,9 @@ def _read_maps(snapshot: Snapshot, dataset: str, sites: Collection[str]) -> dict
     """A map that is given for a whole week shows the state on its first day."""
     offsets = dict(snapshot.sql("select site, coalesce(utc_offset_hours, 0) * 3600 from sites").iter_rows())
     found = {}
-    for site, (ends, intervals, values) in read_usable(snapshot, dataset, MONITOR_VARIABLE, sites, None).items():
+    for site, (ends, intervals, values) in read_usable(
+        snapshot, dataset, MONITOR_VARIABLE, sites, None
+    ).items():
         moments = ends - intervals + np.minimum(intervals, DAY) // 2
         # An instant at midnight UTC is a date, which the station's clock would move to the day before.
         local = moments + np.where((intervals == 0) & (moments % DAY == 0), 0, round(offsets.get(site, 0)))

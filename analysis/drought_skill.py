@@ -50,10 +50,14 @@ def score_drought(
         for k in CATEGORIES:
             scores = {column: found.scores[f"{name}/{k}"] for column, name in _BY_CATEGORY.items()}
             by_category.append(keys | {"category": k, "n_reference": found.n_reference[k]} | _columns(scores))
-    return DROUGHT_SKILL.conform(pl.DataFrame(rows)), DROUGHT_CATEGORY_SKILL.conform(pl.DataFrame(by_category))
+    return DROUGHT_SKILL.conform(pl.DataFrame(rows)), DROUGHT_CATEGORY_SKILL.conform(
+        pl.DataFrame(by_category)
+    )
 
 
-def work_out_comparison(snapshot: Snapshot, project: Project, old: str, new: str) -> tuple[pl.DataFrame, pl.DataFrame]:
+def work_out_comparison(
+    snapshot: Snapshot, project: Project, old: str, new: str
+) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows of `drought_changes`, and of `drought_comparisons`."""
     holdings, changes, tests = Holdings(snapshot, project), [], []
     southern = set(snapshot.sql("select site from sites where latitude < 0")["site"])

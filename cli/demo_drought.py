@@ -14,7 +14,8 @@ _SHARES = """select avg((category >= 1)::int) filter (longitude > $3),
     from drought join sites using (site) where dataset = 'stations' and date between $1 and $2"""
 _CHANGED = """select count(*) filter (is_planted and rms_difference > 0), count(*) filter (is_planted),
         count(*) filter (not is_planted and rms_difference > 0)
-    from (select *, latitude between $1 and $2 and longitude between $3 and $4 as is_planted from map_cells)"""
+    from (select *, latitude between $1 and $2 and longitude between $3 and $4 as is_planted
+        from map_cells)"""
 
 
 def show_planted_drought(snapshot: Snapshot) -> None:
@@ -25,8 +26,8 @@ def show_planted_drought(snapshot: Snapshot) -> None:
         east, west = snapshot.sql(_SHARES, [start, end, DROUGHT_EAST_OF]).fill_null(float("nan")).row(0)
         say(
             f"A drought was planted east of {-DROUGHT_EAST_OF}°W, from {first} to {last}. The driest months "
-            f"found are {start:%Y-%m} to {end:%Y-%m}, with D1 or worse on {east:.0%} of the days in the east "
-            f"and {west:.0%} in the west."
+            f"found are {start:%Y-%m} to {end:%Y-%m}, with D1 or worse on {east:.0%} of the days in the "
+            f"east and {west:.0%} in the west."
         )
     for summary in snapshot.sql("from map_summaries").to_dicts():
         found, planted, others = snapshot.sql(_CHANGED, [*CHANGED_LATITUDES, *CHANGED_LONGITUDES]).row(0)

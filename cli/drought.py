@@ -54,7 +54,10 @@ def show_drought_comparison(comparison: DroughtComparison, n_stations: int) -> N
             shares = ("differs_share", "drier_share", "wetter_share")
             cells = [
                 [row["dimension"], row["part"], row["n"], *(f"{row[name]:.1%}" for name in shares)]
-                for row in [*changes.filter(dimension="season").to_dicts(), *sites.head(n_stations).to_dicts()]
+                for row in [
+                    *changes.filter(dimension="season").to_dicts(),
+                    *sites.head(n_stations).to_dicts(),
+                ]
             ]
             title = "By season, and at the stations where it differs most"
             show_table(["by", "", "days", "category differs", "drier", "wetter"], cells, title)
@@ -68,8 +71,8 @@ def show_map(row: Row) -> None:
     say(f"{row['target']} on the grid: {row['model']} against {row['baseline']}", "bold")
     say(
         f"From {row['first']} to {row['last']}, they differ in {row['n_changed_cells']:,} of "
-        f"{row['n_cells']:,} cells. The mean difference is {row['mean_difference']:+z.3g} {unit}, and the RMS "
-        f"difference {row['rms_difference']:.3g} {unit}."
+        f"{row['n_cells']:,} cells. The mean difference is {row['mean_difference']:+z.3g} {unit}, and the "
+        f"RMS difference {row['rms_difference']:.3g} {unit}."
     )
     if differs is not None and not math.isnan(differs):
         say(f"The drought category differs on {differs:.1%} of the days, averaged over the area.")

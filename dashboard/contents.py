@@ -1,8 +1,28 @@
 """The pages that the dashboard and the report share, in the order of the menu."""
 
-from .pages import compare, conditionals, operations, overview, sensitivity, stations, trends, uncertainty
+from .pages import (
+    compare,
+    conditionals,
+    drought,
+    operations,
+    overview,
+    sensitivity,
+    stations,
+    trends,
+    uncertainty,
+)
 
 PAGES = [
     module.PAGE
-    for module in (overview, trends, uncertainty, compare, stations, sensitivity, conditionals, operations)
+    for module in (
+        overview,
+        trends,
+        uncertainty,
+        compare,
+        drought,
+        stations,
+        sensitivity,
+        conditionals,
+        operations,
+    )
 ]

@@ -18,9 +18,13 @@ Wanted = dict[Subject, dict[str, Any]]
 def drought(run: Run) -> None:
     writer, project, baseline = run.warehouse, run.project, run.project.baseline or ""
     holdings, versions = Holdings(writer, project), DataVersions(writer)
-    sites = fingerprint(writer.sql("select site, latitude < 0, utc_offset_hours from sites order by 1").rows())
+    sites = fingerprint(
+        writer.sql("select site, latitude < 0, utc_offset_hours from sites order by 1").rows()
+    )
 
-    def provenance(datasets: list[str], targets: list[str], *, with_references: bool = True) -> dict[str, Any]:
+    def provenance(
+        datasets: list[str], targets: list[str], *, with_references: bool = True
+    ) -> dict[str, Any]:
         data: dict[str, Any] = {}
         for target in targets:
             references = holdings.references(target) if with_references else {}
@@ -42,7 +46,9 @@ def drought(run: Run) -> None:
     }
     _publish(run, "drought comparisons", "compare_versions", pairs, "Comparing droughts")
     for (dataset, target), its in holdings.too_coarse.items():
-        run.say(f"drought: {dataset} has {target} less often than daily at {listed(its)}, so it is not ranked.")
+        run.say(
+            f"drought: {dataset} has {target} less often than daily at {listed(its)}, so it is not ranked."
+        )
     if project.drought and not (holdings.sites or holdings.too_coarse):
         run.say(f"drought: no version or observations dataset has any of {listed(project.drought.targets)}.")
 
@@ -78,6 +84,8 @@ def _publish(run: Run, stage: str, task_name: str, wanted: Wanted, description: 
     if due := run.outdated(stage, wanted):
         from ..tasks.drought import stations
 
-        done = run.map(getattr(stations, task_name), [(run.warehouse, run.project, *s) for s in due], description)
+        done = run.map(
+            getattr(stations, task_name), [(run.warehouse, run.project, *s) for s in due], description
+        )
         results = [Result(subject, wanted[subject], rows) for subject, rows in zip(due, done, strict=True)]
     run.warehouse.publish(stage, results, keep=wanted)

@@ -19,7 +19,7 @@ def maps(run: Run) -> None:
     old = settings.baseline or project.baseline or ""
     names = settings.versions or [name for name in project.models if may_be_gridded(project, name)]
     if not (names := [name for name in names if name != old]):
-        run.fail("maps: [map] needs two versions whose files are grids, and the project has not.")
+        run.fail("maps: [map] needs two versions whose files are grids, but the project has fewer.")
     wanted: dict[Subject, dict[str, Any]] = {}
     for new in names:
         try:

@@ -52,15 +52,22 @@ STAGES = {
         DATA,
         keeps_old_results=True,
     ),
+    "drought": Stage(
+        "Rank each day for drought, and score and compare the categories.",
+        DATA,
+        ("drought skill", "drought comparisons"),
+        is_wanted=lambda project: project.drought is not None,
+    ),
+    "maps": Stage("Map where gridded versions differ.", is_wanted=lambda project: project.map is not None),
     "report": Stage("Write the report into the project's folder `reports`."),
 }
 
 # A new version's verdict is stored and sent before any slow stage begins.
 _VERDICTS = ["ingest", "simulate", "benchmark", "monitor", "alerts"]
-EVERYTHING = [*_VERDICTS, "paper", "attribution", "sensitivity", "conditionals", "alerts"]
+EVERYTHING = [*_VERDICTS, "paper", "attribution", "sensitivity", "conditionals", "drought", "maps", "alerts"]
 SCHEDULED = {
-    "daily": [*_VERDICTS, "attribution", "alerts"],
-    "retrain": [*_VERDICTS, "paper", "attribution", "report", "alerts"],
+    "daily": [*_VERDICTS, "attribution", "drought", "alerts"],
+    "retrain": [*_VERDICTS, "paper", "attribution", "drought", "maps", "report", "alerts"],
     "sensitivity": ["ingest", "simulate", "sensitivity", "alerts"],
     "conditionals": ["ingest", "simulate", "conditionals", "alerts"],
 }

@@ -26,7 +26,9 @@ baseline = "{OLD}"
 
 def write_grids(folder: Path, twin: Twin) -> str:
     """Write the two versions' files, and return their part of the project file."""
-    grid = spread_over_grid(twin.simulated["baseline"][_TARGET], twin.sites["latitude"], twin.sites["longitude"])
+    grid = spread_over_grid(
+        twin.simulated["baseline"][_TARGET], twin.sites["latitude"], twin.sites["longitude"]
+    )
     day = twin.days.astype(np.int32)
     coordinates = {
         "time": ("time", day, {"units": "days since 1970-01-01", "bounds": "time_bnds"}),

@@ -27,6 +27,8 @@ METHODS = {
     "emulator": 4,
     "conditionals": 2,
     "sebs": 1,
+    "drought": 1,
+    "maps": 1,
 }
 """Raise a method's version with any change to its numbers or words, and the next run computes them again."""
 

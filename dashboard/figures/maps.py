@@ -12,7 +12,7 @@ from .. import markup, words
 from .style import CLEAR, GAIN, GREY, INK, LOSS, Trace, colour_bar, faded, figure, text
 
 _DIVERGING = [(0, LOSS), (0.5, "#e9e6df"), (1, GAIN)]
-_SCALES: dict[str, dict[str, Any]] = {
+SCALES: dict[str, dict[str, Any]] = {
     "amounts": {"colorscale": "Viridis"},
     "gains": {"colorscale": _DIVERGING, "cmid": 0},
     "losses": {"colorscale": _DIVERGING, "cmid": 0, "reversescale": True},
@@ -28,15 +28,9 @@ def station_map(
 
     On the scale of `gains` a positive value is blue, and on that of `losses` red.
     """
-    west, east = _span(stations["longitude"])
-    south, north = _span(stations["latitude"])
-    near = (2 * west - east - 30, 2 * east - west + 30, 2 * south - north, 2 * north - south)
-    land = {"mode": "lines", "fill": "toself", "fillcolor": faded(GREY, 0.12)}
     scored = stations.drop_nulls("value")
-    colours = _SCALES[scale] | {"color": scored["value"].to_list(), "colorbar": colour_bar(title, len=0.9)}
+    colours = SCALES[scale] | {"color": scored["value"].to_list(), "colorbar": colour_bar(title, len=0.9)}
     traces = [
-        _outline("land", near) | land,
-        _outline("borders", near) | {"mode": "lines"},
         _points(
             stations.filter(pl.col("value").is_null()), {"size": 8, "symbol": "circle-open", "color": GREY}
         ),
@@ -48,10 +42,19 @@ def station_map(
             stations.filter(site=selected), {"size": 22, "color": CLEAR, "line": {"width": 2, "color": INK}}
         ),
     ]
+    return on_outline(traces, stations, height)
+
+
+def on_outline(traces: list[Trace], places: pl.DataFrame, height: int) -> go.Figure:
+    """`traces` over the land's outline, framed round the `longitude` and `latitude` of `places`."""
+    west, east = _span(places["longitude"])
+    south, north = _span(places["latitude"])
+    near = (2 * west - east - 30, 2 * east - west + 30, 2 * south - north, 2 * north - south)
+    land = {"mode": "lines", "fill": "toself", "fillcolor": faded(GREY, 0.12)}
     stretch = 1 / max(np.cos(np.radians((south + north) / 2)), 0.3)
     axis = {"showgrid": False, "ticksuffix": "°", "tickfont": {"size": 10}}
     return figure(
-        traces,
+        [_outline("land", near) | land, _outline("borders", near) | {"mode": "lines"}, *traces],
         "Longitude (°E)",
         "Latitude (°N)",
         height,

@@ -12,7 +12,7 @@ MEASURES = ("n_days", "mean_difference", "rms_difference", "anomaly_correlation"
 TRAITS = ("mean", "seasonal_spread", "anomaly_spread")
 N_LEVELS = len(THRESHOLDS) + 1
 
-_N_SUMS = 9
+_N_SUMS = 10
 
 
 class Differences(NamedTuple):
@@ -41,7 +41,9 @@ def differences(
     ]
     month = days.astype("datetime64[M]").astype(np.int64) % 12
     sums, areas = np.zeros((len(old), 12, _N_SUMS)), np.zeros((2, len(days), N_LEVELS))
-    sums[is_land] = _monthly_sums(*pair, *categories, month, area[is_land], areas)
+    on_land = sums[is_land]
+    _add_up(*pair, *categories, month, area[is_land], on_land, areas)
+    sums[is_land] = on_land
     with np.errstate(divide="ignore", invalid="ignore"):
         return Differences(_measures(sums), _traits(sums), areas)
 
@@ -49,7 +51,7 @@ def differences(
 def _measures(sums: np.ndarray) -> np.ndarray:
     by_season = np.roll(sums, 1, axis=1).reshape(len(sums), len(SEASONS), 3, _N_SUMS).sum(2)
     periods = np.concatenate([by_season.sum(1, keepdims=True), by_season], axis=1)
-    n, _, difference, squares, xx, yy, xy, n_ranked, n_other = np.moveaxis(periods, 2, 0)
+    n, _, difference, squares, xx, yy, xy, n_ranked, n_other, _ = np.moveaxis(periods, 2, 0)
     correlation = np.clip(xy / np.sqrt(xx * yy), -1, 1)
     return np.stack([n, difference / n, np.sqrt(squares / n), correlation, n_other / n_ranked], axis=1)
 
@@ -63,33 +65,32 @@ def _traits(sums: np.ndarray) -> np.ndarray:
 
 
 @njit(cache=True, nogil=True, error_model="numpy")
-def _monthly_sums(
+def _add_up(
     old: np.ndarray,
     new: np.ndarray,
     old_category: np.ndarray,
     new_category: np.ndarray,
     month: np.ndarray,
     area: np.ndarray,
+    sums: np.ndarray,
     areas: np.ndarray,
-) -> np.ndarray:
-    """By cell and calendar month: days, and sums of the old values, the differences, their squares, the
-    anomalies' three products, days with a category, and days in another category. Adds to `areas`."""
-    sums = np.zeros((len(old), 12, _N_SUMS))
+) -> None:
+    """Add to `areas`, and to `sums` by cell and calendar month: days, old values, differences, their
+    squares, the anomalies' three products, days with a category, days in another one, and new values."""
     for cell in range(len(old)):
-        own, new_total = sums[cell], np.zeros(12)
+        own = sums[cell]
         for day in range(len(month)):
             if not np.isnan(old[cell, day]):
                 own[month[day], 0] += 1
                 own[month[day], 1] += old[cell, day]
-                new_total[month[day]] += new[cell, day]
-        old_mean, new_mean = own[:, 1] / own[:, 0], new_total / own[:, 0]
+                own[month[day], 9] += new[cell, day]
         for day in range(len(month)):
             before, after, m = np.float64(old[cell, day]), np.float64(new[cell, day]), month[day]
             if np.isnan(before):
                 continue
-            x, y = before - old_mean[m], after - new_mean[m]
+            x, y = before - own[m, 1] / own[m, 0], after - own[m, 9] / own[m, 0]
             own[m, 2] += after - before
-            own[m, 3] += (after - before) ** 2
+            own[m, 3] += (after - before) * (after - before)
             own[m, 4] += x * x
             own[m, 5] += y * y
             own[m, 6] += x * y
@@ -98,4 +99,3 @@ def _monthly_sums(
                 own[m, 8] += old_category[cell, day] != new_category[cell, day]
                 areas[0, day, old_category[cell, day] + 1] += area[cell]
                 areas[1, day, new_category[cell, day] + 1] += area[cell]
-    return sums

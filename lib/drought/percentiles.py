@@ -63,7 +63,7 @@ def rank(values: np.ndarray, days: np.ndarray, ranking: Ranking) -> Ranked:
     ranked = Ranked(percentile, category, np.zeros(len(values), np.int64))
     if counts.any():
         values = np.require(values, requirements="CW")  # numba would compile again for another layout
-        _rank(values, day_of_year, year, ranking.window_days or 0, ranking.min_years, *ranked)
+        _rank(values, day_of_year, year, year.max() + 1, ranking.window_days or 0, ranking.min_years, *ranked)
     return ranked
 
 
@@ -77,30 +77,35 @@ def _rank(
     values: np.ndarray,
     day_of_year: np.ndarray,
     year: np.ndarray,
+    n_years: int,
     window_days: int,
     min_years: int,
     percentile: np.ndarray,
     category: np.ndarray,
     windows: np.ndarray,
 ) -> None:
-    n_years, margin = year.max() + 1, max(window_days, _WIDEST) // 2
     # By day of the year and then by year, with the ends repeated, so that any window is one stretch.
+    margin = max(window_days, _WIDEST) // 2
     table = np.empty((_YEAR + 2 * margin) * n_years, values.dtype)
-    before = np.zeros(_YEAR + 2 * margin + 1, np.int64)
+    per_day, before = np.empty(_YEAR, np.int64), np.zeros(_YEAR + 2 * margin + 1, np.int64)
     for series in range(len(values)):
-        own, table[:], per_day = values[series], np.nan, np.zeros(_YEAR, np.int64)
+        own, n_values, n_days_of_year = values[series], 0, 0
+        table[:] = np.nan
+        per_day[:] = 0
         for day in range(len(own)):
             if year[day] >= 0 and not np.isnan(own[day]):
+                n_values += 1
+                n_days_of_year += per_day[day_of_year[day]] == 0
                 per_day[day_of_year[day]] += 1
                 table[(day_of_year[day] + margin) * n_years + year[day]] = own[day]
-        if not per_day.any():
+        if not n_values:
             continue
         for place in range(margin * n_years):
             table[place] = table[place + _YEAR * n_years]
             table[place + (_YEAR + margin) * n_years] = table[place + margin * n_years]
         for row in range(_YEAR + 2 * margin):
             before[row + 1] = before[row] + per_day[(row - margin) % _YEAR]
-        usual_years = round(per_day.sum() / np.count_nonzero(per_day))
+        usual_years = int(n_values / n_days_of_year + 0.5)
         window = window_days or min(max(-(-_NLDAS_VALUES // usual_years) | 1, _NARROWEST), _WIDEST)
         windows[series] = window
         # Years are counted in values, to the nearest whole one, so a few missing days lose none.

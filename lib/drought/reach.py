@@ -38,13 +38,17 @@ def cell_areas(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     east = np.unwrap(np.unwrap(np.radians(longitude), axis=1), axis=0)
     if min(north.shape) < 2:  # a strip has no width, so its cells count as squares
         steps = np.hypot(*(np.gradient(a.ravel()) for a in (north, east))) if north.size > 1 else 1.0
-        return EARTH_RADIUS_KM**2 * np.cos(north) * np.broadcast_to(steps, north.size).reshape(north.shape) ** 2
+        return (
+            EARTH_RADIUS_KM**2 * np.cos(north) * np.broadcast_to(steps, north.size).reshape(north.shape) ** 2
+        )
     (north_y, north_x), (east_y, east_x) = np.gradient(north), np.gradient(east)
     return EARTH_RADIUS_KM**2 * np.cos(north) * abs(north_y * east_x - north_x * east_y)
 
 
-def reach(cells: np.ndarray, area: np.ndarray, traits: np.ndarray, stations: np.ndarray, near_km: float) -> Reach:
-    """`cells` and `stations` are unit vectors. `traits` has a row for each cell, NaN if it was not compared."""
+def reach(
+    cells: np.ndarray, area: np.ndarray, traits: np.ndarray, stations: np.ndarray, near_km: float
+) -> Reach:
+    """`cells` and `stations` are unit vectors. A cell that was not compared has NaN `traits`."""
     is_land = ~np.isnan(traits).any(1)
     land, distance, is_alike = cells[is_land], np.full(len(cells), np.inf), np.zeros(len(cells), bool)
     is_used = np.zeros(len(stations), bool)

@@ -69,7 +69,9 @@ def tally(days: np.ndarray, reference: Dryness, version: Dryness) -> Tally | Non
     def by_year(year: np.ndarray, columns: Sequence[np.ndarray]) -> np.ndarray:
         return np.column_stack([np.bincount(year, column, len(years)) for column in columns])
 
-    x, y = (rankdata(series.wetness[is_shared].astype(float)) - len(days) / 2 for series in (reference, version))
+    x, y = (
+        rankdata(series.wetness[is_shared].astype(float)) - len(days) / 2 for series in (reference, version)
+    )
     moments = by_year(year, [np.ones(len(x)), x, y, x * x, y * y, x * y])
     true, given = reference.category[is_shared], version.category[is_shared]
     is_known = (true != UNKNOWN) & (given != UNKNOWN)

@@ -1,5 +1,6 @@
 """The alert for a version whose drought map is the worse one."""
 
+import shlex
 from collections.abc import Iterator
 
 from ...warehouse import Snapshot
@@ -11,5 +12,10 @@ _WORSE = """select model, baseline, target, string_agg(reason, ' ' order by refe
 
 def worse_droughts(snapshot: Snapshot) -> Iterator[Condition]:
     for model, baseline, target, reasons in snapshot.sql(_WORSE).iter_rows():
-        message = f"{model} shows drought by {target} worse than {baseline} does. {reasons}"
-        yield Condition("worse drought", f"{model}, {target}", message)
+        yield Condition.of(
+            "worse drought",
+            f"{model}, {target}",
+            f"{model} gives worse drought categories than {baseline} from {target}. {reasons}",
+            f"run `{shlex.join(['landaudit', 'compare', baseline, model])}` to see at which stations and in "
+            "which seasons the categories differ.",
+        )

@@ -37,7 +37,9 @@ def rank_stations(
 
 
 @task
-def score_dataset(snapshot: Snapshot, project: Project, dataset: str, target: str) -> dict[Table, pl.DataFrame]:
+def score_dataset(
+    snapshot: Snapshot, project: Project, dataset: str, target: str
+) -> dict[Table, pl.DataFrame]:
     whole, by_category = score_drought(snapshot, project, dataset, target)
     return {tables.DROUGHT_SKILL: whole, tables.DROUGHT_CATEGORY_SKILL: by_category}
 

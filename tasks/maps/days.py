@@ -40,7 +40,10 @@ class Stretch(NamedTuple):
 def schedule(grid: Grid, target: str) -> Schedule:
     seconds = grid.data[f"{target}_seconds"].to_numpy().astype(np.int64)
     index = np.flatnonzero(seconds >= 0)
-    ends, seconds = grid.data["time"].to_numpy().astype("datetime64[s]").astype(np.int64)[index], seconds[index]
+    ends, seconds = (
+        grid.data["time"].to_numpy().astype("datetime64[s]").astype(np.int64)[index],
+        seconds[index],
+    )
     # An instant stands for the time to its usual neighbour.
     lengths = np.where(seconds > 0, seconds, np.median(np.diff(ends)) if len(ends) > 1 else DAY)
     day = ((ends - seconds // 2 - 1) // DAY).astype("datetime64[D]")
@@ -50,7 +53,7 @@ def schedule(grid: Grid, target: str) -> Schedule:
 def write_stretch(
     grid: Grid, target: str, is_sum: bool, times: Schedule, order: np.ndarray | None, stretch: Stretch
 ) -> None:
-    """Write daily means or sums, with the cells in `order`. A day needs the coverage that a station's does."""
+    """Write daily means or sums, with the cells in `order`. A day must be as complete as at a station."""
     n_cells, days = grid.latitude.size, stretch.days
     wanted = np.flatnonzero(np.isin(times.day, days))
 
@@ -87,7 +90,7 @@ def read_band(stretches: Sequence[Stretch], cells: range) -> np.ndarray:
             values = np.fromfile(path, np.float32, len(cells) * len(days), offset=4 * cells.start * len(days))
         except FileNotFoundError:
             raise LandauditError(
-                f"A worker cannot see {path.parent}. Every machine must mount the project's folder at that path."
+                f"A worker cannot see {path.parent}. Every machine needs the project at the same path."
             ) from None
         parts.append(values.reshape(len(cells), len(days)))
     return np.concatenate(parts, axis=1)

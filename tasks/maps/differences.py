@@ -53,7 +53,9 @@ class Maps:
 def map_versions(snapshot: Snapshot, project: Project, old: str, new: str, settings: Map) -> Maps:
     files = {name: version_files(project, name) for name in (old, new)}
     with open_scheduler(project.dask, [*files[old], *files[new]]) as compute:
-        grids = compute(*(_lazily(open_version, name, project.models[name], files[name]) for name in (old, new)))
+        grids = compute(
+            *(_lazily(open_version, name, project.models[name], files[name]) for name in (old, new))
+        )
         order = matching_cells(*grids)
         notes = [f"{grid.name}: {note}" for grid in grids if (note := grid.data.attrs.get("notes"))]
         maps = []
@@ -75,7 +77,9 @@ def _lazily(function: Callable[..., Any], *arguments: Any) -> Any:
 def _targets(old: Grid, new: Grid, asked: Sequence[str] | None, notes: list[str]) -> list[str]:
     for grid in (old, new):
         if lacking := [name for name in asked or () if name not in grid.targets]:
-            raise UsageError(f"The files of {grid.name} have no {listed(lacking)}, only {listed(grid.targets)}.")
+            raise UsageError(
+                f"The files of {grid.name} have no {listed(lacking)}, only {listed(grid.targets)}."
+            )
     shared = list(dict.fromkeys(asked or [name for name in old.targets if name in new.targets]))
     if not shared:
         raise InputError(
@@ -115,7 +119,10 @@ def _compare(
     days, area = _shared_days(grids, schedules, target, notes), grids[0].areas
     length = max(VALUES_AT_ONCE // len(area), 1)
     stretches = [
-        [Stretch(folder / f"{side}-{start}", days[start : start + length]) for start in range(0, len(days), length)]
+        [
+            Stretch(folder / f"{side}-{start}", days[start : start + length])
+            for start in range(0, len(days), length)
+        ]
         for side in ("old", "new")
     ]
     orders = None, None if (order == np.arange(len(order))).all() else order
@@ -146,7 +153,9 @@ def _compare(
     return days, found
 
 
-def _shared_days(grids: Sequence[Grid], schedules: Sequence[Schedule], target: str, notes: list[str]) -> np.ndarray:
+def _shared_days(
+    grids: Sequence[Grid], schedules: Sequence[Schedule], target: str, notes: list[str]
+) -> np.ndarray:
     own = [np.unique(times.day) for times in schedules]
     if schedules[0].is_coarse != schedules[1].is_coarse:
         name = grids[schedules[1].is_coarse].name
@@ -155,7 +164,9 @@ def _shared_days(grids: Sequence[Grid], schedules: Sequence[Schedule], target: s
         spans = (f"{grid.name} has {its[0]} to {its[-1]}" for grid, its in zip(grids, own, strict=True))
         raise InputError(f"The versions have no day of {target} in common: {', and '.join(spans)}.")
     if schedules[0].is_coarse:
-        notes.append(f"{target} comes in periods longer than a day. Each counts as one day, with no category.")
+        notes.append(
+            f"{target} comes in periods longer than a day. Each counts as one day, with no category."
+        )
     for grid, its in zip(grids, own, strict=True):
         if n_alone := len(its) - len(days):
             notes.append(f"Days of {target} that only {grid.name} has were left out: {n_alone:,}.")

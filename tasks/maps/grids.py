@@ -29,7 +29,9 @@ class Grid:
 
     @property
     def targets(self) -> list[str]:
-        return [str(name) for name, its in self.data.data_vars.items() if set(its.dims) == {"time", *self.dims}]
+        return [
+            str(name) for name, its in self.data.data_vars.items() if set(its.dims) == {"time", *self.dims}
+        ]
 
     @property
     def places(self) -> np.ndarray:
@@ -54,7 +56,7 @@ def open_version(name: str, section: Model, files: list[Path]) -> Grid:
         raise InputError(f"{name}: {error}") from None
     latitude, longitude = xr.broadcast(data["latitude"], data["longitude"])
     if latitude.ndim != 2:
-        raise NotGridded(f"The files of {name} hold stations or points, and a map needs a grid.")
+        raise NotGridded(name, "its files hold stations or a list of points")
     north, east = (its.to_numpy().astype(float) for its in (latitude, longitude))
     if np.isnan(north + east).any():
         raise InputError(f"{name}: some cells have no latitude or longitude, so their areas are unknown.")
@@ -70,5 +72,5 @@ def matching_cells(old: Grid, new: Grid) -> np.ndarray:
             return np.where(np.isclose(old.places, new.places, 0, 1e-9).all(1), np.arange(len(order)), order)
     raise InputError(
         f"The two versions are on different grids: {old}, but {new}. landaudit does not interpolate, since "
-        "that would itself change the map. Put one on the other's grid first, for example with `cdo remapcon`."
+        "that would itself change the map. Put one on the other's grid first, such as with `cdo remapcon`."
     )

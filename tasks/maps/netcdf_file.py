@@ -84,7 +84,9 @@ def _coordinates(grid: Grid) -> tuple[tuple[str, str], dict[str, xr.Variable]]:
         ("lon", "longitude", "degrees_east", grid.longitude[0] if is_regular else grid.longitude),
     ):
         attributes = {"standard_name": standard_name, "units": unit}
-        coordinates[name] = xr.Variable(name if is_regular else dims, values, attributes, {"_FillValue": None})
+        coordinates[name] = xr.Variable(
+            name if is_regular else dims, values, attributes, {"_FillValue": None}
+        )
     return dims, coordinates
 
 
@@ -111,7 +113,9 @@ def _variables(maps: Maps, its: TargetMap, dims: tuple[str, str], days: np.ndarr
         variables["area_share"] = xr.Variable(("version", "category", "time"), shares.swapaxes(1, 2), meaning)
         variables["ranked_area"] = xr.Variable("time", ranked, described("area with a category", "km2"))
     distance = np.where(np.isinf(its.reach.distance_km), np.nan, its.reach.distance_km)
-    variables["station_distance"] = xr.Variable(dims, on_land(distance), described("distance to a station", "km"))
+    variables["station_distance"] = xr.Variable(
+        dims, on_land(distance), described("distance to a station", "km")
+    )
     flags = {
         "long_name": f"{known.description}: whether a station is near the cell, or like it",
         "flag_values": np.arange(4, dtype=np.int8),
@@ -120,11 +124,13 @@ def _variables(maps: Maps, its: TargetMap, dims: tuple[str, str], days: np.ndarr
     variables["seen"] = xr.Variable(dims, on_land(its.reach.is_near + 2 * its.reach.is_alike), flags, _FLAGS)
     whole = summary(maps, its)
     stations = {name: whole[name] for name in ("near_km", "n_stations")}
-    return variables | {n: xr.Variable((), whole[n], described(text) | stations) for n, text in _SHARES.items()}
+    return variables | {
+        n: xr.Variable((), whole[n], described(text) | stations) for n, text in _SHARES.items()
+    }
 
 
 def check_output(project: Project, path: Path) -> None:
-    """Refuse, before any work, to replace anything but an earlier map, or to write among a dataset's files."""
+    """Refuse to replace anything but an earlier map, or to write among a dataset's files."""
     for name, section in project.series.items():
         place = project.folder / Path(section.path or "").expanduser()
         if section.path and lies_at(str(path.resolve()), str(place.resolve())):

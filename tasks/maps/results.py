@@ -50,14 +50,19 @@ def area_shares(its: TargetMap) -> np.ndarray:
 
 def stored_rows(maps: Maps, file: str) -> dict[Table, pl.DataFrame]:
     cells, areas = [], []
-    places = {"latitude": maps.grid.latitude.ravel(), "longitude": (maps.grid.longitude.ravel() + 180) % 360 - 180}
+    places = {
+        "latitude": maps.grid.latitude.ravel(),
+        "longitude": (maps.grid.longitude.ravel() + 180) % 360 - 180,
+    }
     for its in maps.targets:
         keys, measures = _keys(maps, its), _whole_year(its)
         is_unseen = pl.Series(its.reach.is_unseen).set(pl.Series(measures.pop("n_days") == 0), None)
         cells.append(pl.DataFrame({**keys, **places, **measures, "is_unseen": is_unseen}))
         for version, shares in zip((maps.grid.name, maps.new), area_shares(its), strict=True):
             or_worse = {f"d{k}": shares[:, k + 1 :].sum(1) for k in range(shares.shape[1] - 1)}
-            areas.append(pl.DataFrame({**keys, "version": version, "date": its.days, **or_worse}).drop_nans("d0"))
+            areas.append(
+                pl.DataFrame({**keys, "version": version, "date": its.days, **or_worse}).drop_nans("d0")
+            )
     summaries = pl.DataFrame([summary(maps, its) | {"file": file} for its in maps.targets])
     return {MAP_SUMMARIES: summaries, MAP_CELLS: pl.concat(cells), MAP_AREAS: pl.concat(areas)}
 

@@ -33,7 +33,9 @@ def open_scheduler(address: str | None, files: Sequence[Path]) -> Iterator[Compu
         yield partial(dask.compute, scheduler="threads", num_workers=min(CPU_COUNT, _MOST_PROCESSES))
     else:
         # The NetCDF library serves one thread at a time, so large inputs repay starting processes.
-        with ProcessPoolExecutor(min(CPU_COUNT, _MOST_PROCESSES), multiprocessing.get_context("spawn")) as pool:
+        with ProcessPoolExecutor(
+            min(CPU_COUNT, _MOST_PROCESSES), multiprocessing.get_context("spawn")
+        ) as pool:
             try:
                 yield partial(dask.compute, scheduler=pool, chunksize=1)
             except BrokenProcessPool:
@@ -56,7 +58,9 @@ def _cluster(address: str) -> Iterator[Compute]:
         try:
             client.wait_for_workers(1, timeout=_PATIENCE_SECONDS)
         except TimeoutError:
-            raise LandauditError(f"{address} has had no worker for {_PATIENCE_SECONDS // 60} minutes.") from None
+            raise LandauditError(
+                f"{address} has had no worker for {_PATIENCE_SECONDS // 60} minutes."
+            ) from None
         try:
             yield partial(dask.compute, scheduler=client)
         except KilledWorker:

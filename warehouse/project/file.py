@@ -10,9 +10,11 @@ from typing import Self
 from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from ..errors import UsageError, suggest
+from ..variables import VARIABLES
 from .benchmark import Benchmark
 from .conditionals import Conditionals, Satellite
 from .datasets import Parameters, Series, Sites
+from .drought import Drought, Map
 from .models import Model
 from .monitoring import Alerts, Verdicts
 from .schedules import Schedules
@@ -38,6 +40,8 @@ class Project(Section):
     satellite: dict[str, Satellite] = Field(default_factory=dict)
     sensitivity: dict[str, Experiment] = Field(default_factory=dict)
     conditionals: Conditionals = Field(default_factory=Conditionals)
+    drought: Drought | None = None
+    map: Map | None = None
     verdicts: Verdicts = Field(default_factory=Verdicts)
     alerts: Alerts = Field(default_factory=Alerts)
     schedules: Schedules = Field(default_factory=Schedules)
@@ -97,6 +101,18 @@ class Project(Section):
                 experiment.kind_in(self.models)
             except UsageError as error:
                 raise ValueError(f"sensitivity.{name}: {error}") from None
+        return self
+
+    @model_validator(mode="after")
+    def _drought_and_map_agree(self) -> Self:
+        if self.map:
+            _require("map.baseline", self.map.baseline, self.models, "models")
+            for name in self.map.versions or ():
+                _require("map.versions", name, self.models, "models")
+        for key, section in (("drought", self.drought), ("map", self.map)):
+            for name in (section.targets or ()) if section else ():
+                if name not in VARIABLES:
+                    raise ValueError(f"{key}.targets: unknown variable {name!r}; {suggest(name, VARIABLES)}")
         return self
 
 

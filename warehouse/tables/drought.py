@@ -23,7 +23,9 @@ DROUGHT = Table(
         TARGET,
         Column("date", "date", "The station's local standard day"),
         Column("percentile", "real", "From 0 (driest) to 100, against the same time of year"),
-        Column("category", "integer", "0 to 4 for D0 to D4, −1 for no drought, null if the record is too short"),
+        Column(
+            "category", "integer", "0 to 4 for D0 to D4, −1 for no drought, null if the record is too short"
+        ),
     ),
     partition_by=("dataset", "target"),
 )
@@ -53,7 +55,9 @@ DROUGHT_SKILL = Table(
         _N,
         _N_SITES,
         _N_YEARS,
-        *estimate("rank_correlation", "Spearman's, at the median station; positive if the two are dry together"),
+        *estimate(
+            "rank_correlation", "Spearman's, at the median station; positive if the two are dry together"
+        ),
         *estimate("skill_score", "Heidke's score over all categories: 1 is perfect, and 0 is chance"),
         *estimate("detection", _DETECTION.format("D1 or worse")),
         *estimate("false_alarm_ratio", _FALSE_ALARMS.format("D1 or worse")),
@@ -117,7 +121,9 @@ DROUGHT_COMPARISONS = Table(
         Column("model_skill_score", "double", "The model's"),
         *estimate("skill_score_change", "The model's less the baseline's"),
         *estimate("rank_correlation_change", "The same for the median station's rank correlation"),
-        Column("p_value", "double", "Of `skill_score_change`, times the number of tests of this pair, up to 1"),
+        Column(
+            "p_value", "double", "Of `skill_score_change`, times the number of tests of this pair, up to 1"
+        ),
         Column("verdict", "text", "`better`, `worse`, `no detectable change` or `too little data`"),
         Column("reason", "text", "The verdict in words"),
         _NOTE,
@@ -142,7 +148,9 @@ MAP_SUMMARIES = Table(
         Column("rms_difference", "double", "Root-mean-square difference, weighted by area"),
         Column("category_differs", "double", "Share of days in another drought category, weighted by area"),
         Column("n_stations", "integer", "Stations on the grid"),
-        Column("do_stations_observe", "boolean", "False if none observes the target, so that all were counted"),
+        Column(
+            "do_stations_observe", "boolean", "False if none observes the target, so that all were counted"
+        ),
         Column("near_km", "double", "How far a station counts as near"),
         Column("far_share", "double", "Share of the change (area times squared difference) near no station"),
         Column("unlike_share", "double", "Share of it in cells that are like no station's cell"),
@@ -163,7 +171,9 @@ MAP_CELLS = Table(
         Column("longitude", "real", "Degrees east, from −180 to 180"),
         Column("mean_difference", "real", "`model` less `baseline`"),
         Column("rms_difference", "real", "Root-mean-square difference"),
-        Column("anomaly_correlation", "real", "Of the two versions, less their means for each calendar month"),
+        Column(
+            "anomaly_correlation", "real", "Of the two versions, less their means for each calendar month"
+        ),
         Column("category_differs", "real", "Share of days in another drought category"),
         Column("is_unseen", "boolean", "Whether it is neither near a station nor like one"),
     ),

@@ -75,7 +75,9 @@ def _categories(rows: pl.DataFrame, context: Context) -> pl.Series:
     comma = has_decimal_comma(rows[_AREAS])
     columns = [numbers(rows[name], context.keys.missing, decimal_comma=comma) for name in _AREAS]
     areas = pl.DataFrame(columns).to_numpy()
-    or_worse = np.where(_is_cumulative(rows, areas)[:, None], areas[:, 1:], areas[:, :0:-1].cumsum(1)[:, ::-1])
+    or_worse = np.where(
+        _is_cumulative(rows, areas)[:, None], areas[:, 1:], areas[:, :0:-1].cumsum(1)[:, ::-1]
+    )
     if (is_wrong := (areas < 0).any(1) | (np.diff(or_worse) > 0.011).any(1)).any():
         raise InputError(
             f"county {rows['FIPS'][int(is_wrong.argmax())]} has the areas "
