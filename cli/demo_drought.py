@@ -25,9 +25,9 @@ def show_planted_drought(snapshot: Snapshot) -> None:
     for start, end in snapshot.sql(_DRIEST, [(last - first).astype(int).item() + 1]).rows():
         east, west = snapshot.sql(_SHARES, [start, end, DROUGHT_EAST_OF]).fill_null(float("nan")).row(0)
         say(
-            f"A drought was planted east of {-DROUGHT_EAST_OF}°W, from {first} to {last}. The driest months "
-            f"found are {start:%Y-%m} to {end:%Y-%m}, with D1 or worse on {east:.0%} of the days in the "
-            f"east and {west:.0%} in the west."
+            f"A drought was planted east of {-DROUGHT_EAST_OF}°W, from {first} to {last}. The driest "
+            f"months found are {start:%Y-%m} to {end:%Y-%m}, with D1 or worse on {east:.0%} of the days "
+            f"in the east and {west:.0%} in the west."
         )
     for summary in snapshot.sql("from map_summaries").to_dicts():
         found, planted, others = snapshot.sql(_CHANGED, [*CHANGED_LATITUDES, *CHANGED_LONGITUDES]).row(0)

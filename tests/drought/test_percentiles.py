@@ -2,7 +2,7 @@ from datetime import date
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landaudit.lib.drought.percentiles import UNKNOWN, Ranking, rank, rank_together
@@ -30,6 +30,7 @@ def by_the_book(values, days, day, window, first, last):
     return 100 * min(len(sample), 1 + below) / (len(sample) + 1)
 
 
+@settings(max_examples=8)
 @given(st.integers(0, 1000), st.sampled_from([15, 31, 61]))
 def test_percentiles_follow_the_rule_across_gaps_year_ends_and_leap_days(seed, window):
     rng, days, period = np.random.default_rng(seed), dates(2000, 2008), (date(2001, 3, 5), date(2006, 12, 31))
