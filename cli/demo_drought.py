@@ -32,7 +32,7 @@ def show_planted_drought(snapshot: Snapshot) -> None:
     for summary in snapshot.sql("from map_summaries").to_dicts():
         found, planted, others = snapshot.sql(_CHANGED, [*CHANGED_LATITUDES, *CHANGED_LONGITUDES]).row(0)
         say(
-            f"`{summary['model']}` was changed in {planted} cells of the grid. The map finds {found} of them, "
-            f"and {others} others. {unseen_sentence(summary)}"
+            f"`{summary['model']}` was changed in {planted} cells of the grid. The map finds {found} of "
+            f"them, and {others} others. {unseen_sentence(summary)}"
         )
     say()

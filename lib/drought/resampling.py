@@ -15,6 +15,9 @@ Statistics = Callable[[np.ndarray, np.ndarray], Mapping[str, np.ndarray]]
 
 _DRAWS = 400
 _FEWEST_UNITS = 3
+_SHARED_ERRORS = np.array([1, 2])
+"""Factors on the variances of stations and of years. Years are ranked against each other, so one that is
+wrongly put in drought pushes another out: each error shows in two years, which are drawn as if unrelated."""
 
 
 class Estimate(NamedTuple):
@@ -41,7 +44,7 @@ def estimates(statistics: Statistics, n_sites: int, n_years: int) -> dict[str, E
         warnings.simplefilter("ignore", RuntimeWarning)  # a category that never occurs has no score
         by_site, by_year = statistics(drawn[0], even[1]), statistics(even[0], drawn[1])
         for name, (value,) in statistics(even[0][:1], even[1][:1]).items():
-            variances = np.nanvar([by_site[name], by_year[name]], axis=1) * sizes / freedoms
+            variances = np.nanvar([by_site[name], by_year[name]], axis=1) * sizes / freedoms * _SHARED_ERRORS
             error = np.sqrt(variances.sum()) if has_interval else np.nan
             freedom = error**4 / (variances**2 / freedoms).sum() if error else 1
             reach = stdtrit(freedom, 0.975) * error

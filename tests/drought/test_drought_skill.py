@@ -65,7 +65,7 @@ def test_an_onset_that_a_gap_hides_is_not_scored():
 @pytest.mark.parametrize(("n_sites", "n_years"), [(1, 10), (5, 4), (30, 5), (30, 15)])
 def test_equally_good_versions_are_rarely_told_apart(n_sites, n_years):
     def is_found(seed, errors):
-        days, (truth, old, new) = network(np.random.default_rng(seed), n_sites, n_years, errors)
+        days, (truth, old, new) = network(np.random.default_rng([1, seed]), n_sites, n_years, errors)
         return (
             skill_change(tallies(days, truth, old), tallies(days, truth, new))["skill_score"].p_value < 0.05
         )
