@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from ..lib.benchmark.intervals import independent_units, jackknife
-from ..lib.monitoring.verdict import sum_by
+from ..lib.benchmark.intervals import jackknife
+from ..lib.monitoring.verdict import comparison_units, is_by_season, sum_by
 from .shared_steps import SharedSteps, month_numbers, site_numbers
 
 _DIMENSIONS = ("site", "land_cover", "season", "weather", "extremes")
@@ -70,7 +70,9 @@ def _changes(blocks: pl.DataFrame) -> dict[str, float]:
 
     site, n = site_numbers(blocks["site"]), blocks["n"].to_numpy()
     sums = np.column_stack([n, *(n * blocks[name].to_numpy() for name in _MEANS)])
-    estimate = jackknife(statistic, sum_by(independent_units(site, month_numbers(blocks["month"])), sums))
+    month = month_numbers(blocks["month"])
+    is_coupled = [True, True, is_by_season(site, month)]
+    estimate = jackknife(statistic, sum_by(comparison_units(site, month), sums), is_coupled=is_coupled)
     row: dict[str, float] = {"n": int(n.sum()), "n_sites": int(site.max()) + 1}
     for name, value, low, high, _ in zip(_CHANGES, *estimate, strict=True):
         row |= {name: value, f"{name}_low": low, f"{name}_high": high}

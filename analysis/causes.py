@@ -1,18 +1,25 @@
-"""The cause of a change, from what differs between two versions.
+"""The cause of a change, from what the project file says of two versions. What it does not say is not known.
 
 The split of the missing information cannot tell: halving the rain costs the forcing no information.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
 from itertools import pairwise
 from typing import NamedTuple
 
 from ..warehouse import Snapshot
 from ..warehouse.parameters import parameters_version
 from ..warehouse.project import Project
+from ..warehouse.project.models import Model
 from .wording import listed
 
 FACTORS = ("forcing", "parameters", "structure")
+
+_KEYS = {
+    "forcing": "`forcing`",
+    "parameters": "`parameters` or `parameter_label`",
+    "structure": "`structure`",
+}
 
 
 class Step(NamedTuple):
@@ -32,37 +39,42 @@ class Lineage:
 
     def __init__(self, snapshot: Snapshot, project: Project) -> None:
         # Parameter sets are told apart by their content, so that a copy under a new name is no change.
-        parameter_versions = {name: parameters_version(snapshot, name) for name in project.parameters}
+        contents = {name: parameters_version(snapshot, name) for name in project.parameters}
         self._models = project.models
-        self.makeup = {
-            name: (
-                model.forcing,
-                parameter_versions.get(model.parameters or "") or model.parameters,
-                # An unlabelled version's code may differ from every other's.
-                (model.structure or model.run or ("unlabelled", name), model.assimilates),
-            )
-            for name, model in project.models.items()
-        }
+        self.makeup = {name: _makeup(model, contents) for name, model in project.models.items()}
 
     def differences(self, old: str, new: str) -> list[str]:
-        return [f for f, a, b in zip(FACTORS, self.makeup[old], self.makeup[new], strict=True) if a != b]
+        """What differs or may differ. Code without a label may differ from any other."""
+        pairs = zip(FACTORS, self.makeup[old], self.makeup[new], strict=True)
+        return [f for f, a, b in pairs if a != b or (f == "structure" and a is None and old != new)]
 
     def cause(self, old: str, new: str, scored: Collection[str], is_identical: bool = False) -> Cause:
         """`scored` are the versions that may serve as steps between the two."""
-        factors = self.differences(old, new)
-        if not factors and is_identical:
-            return Cause(None, "The versions have the same forcing, parameters and structure.")
-        if not factors:
-            note = "The project file gives both the same forcing, parameters and structure, yet they differ."
-            return Cause("not separable", f"{note} Give the one whose code changed another `structure`.")
+        factors, unknown = self.differences(old, new), self._undeclared(old, new)
+        if set(factors) <= set(unknown):  # nothing is declared to differ
+            if is_identical:
+                return Cause(None, "Nothing is declared to differ, and the output is the same.")
+            if len(unknown) == 1 and factors:
+                same = listed([factor for factor in FACTORS if factor not in factors])
+                return Cause(factors[0], f"The {same} are the same, so only the {factors[0]} can differ.")
+            return Cause("not separable", _what_to_declare(unknown))
         if len(factors) == 1:
-            return Cause(factors[0], f"Only the {self._describe(factors[0], old, new)}.")
+            proviso = (
+                f" That holds if they share their {listed(unknown)}, which neither declares."
+                if unknown
+                else ""
+            )
+            return Cause(factors[0], f"Only the {self._describe(factors[0], old, new)}.{proviso}")
         way = self._furthest([old], new, scored)
         if way[-1] != new:
             return Cause("not separable", self._what_would_settle(old, new, way[-1]))
         steps = tuple(Step(self.differences(a, b)[0], a, b) for a, b in pairwise(way))
         note = f"They differ in {listed(factors)}, which are separated through {listed(way[1:-1])}."
         return Cause("several", note, steps)
+
+    def _undeclared(self, old: str, new: str) -> list[str]:
+        """The factors that either version, or both, leave open."""
+        return [f for f, *its in zip(FACTORS, self.makeup[old], self.makeup[new], strict=True) if None in its]
 
     def _furthest(self, way: list[str], goal: str, scored: Collection[str]) -> list[str]:
         """The longest continuation of `way` in which each step takes on one more of the goal's factors."""
@@ -79,26 +91,51 @@ class Lineage:
         return max(onward, key=len, default=way)
 
     def _what_would_settle(self, old: str, new: str, reached: str) -> str:
-        goal, inputs = self._models[new], self.differences(reached, new)[:-1]
-        names = [f"{factor} {getattr(goal, factor)!r}" for factor in inputs]
-        if goal.parameters is None and "parameters" in inputs:
-            names[-1] = f"the parameters of {new!r}"
+        names = [
+            f"{factor} {label!r}" if (label := self._label(factor, new)) else f"the {factor} of {new!r}"
+            for factor in self.differences(reached, new)[:-1]
+        ]
         runs = [f"with {names[0]}", *(f"again with {name} as well" for name in names[1:])]
-        note = f"They differ in {listed(self.differences(old, new))}."
+        factors, unknown = self.differences(old, new), self._undeclared(old, new)
+        known, open_ = ([f for f in factors if (f in unknown) == is_open] for is_open in (False, True))
         advice = f"To separate these, run the code of {reached!r} {', and '.join(runs)}"
-        if not self._is_unlabelled(old, new):
-            return f"{note} {advice}."
-        known = listed(self.differences(old, new)[:-1])
+        if not open_:
+            return f"They differ in {listed(known)}. {advice}."
         return (
-            f"They differ in {known}, and without `structure` labels they may differ in code too. "
-            f"If the code is the same, give both one label. {advice}, and label the two alike."
+            f"They differ in {listed(known)}, and may differ in {listed(open_)}, which is left "
+            f"open. If that is the same, give both one label ({listed([_KEYS[f] for f in open_])}). {advice}."
         )
 
-    def _is_unlabelled(self, *names: str) -> bool:
-        return any(not (self._models[name].structure or self._models[name].run) for name in names)
+    def _label(self, factor: str, name: str) -> str | None:
+        model = self._models[name]
+        return (factor == "parameters" and model.parameter_label) or getattr(model, factor)
 
     def _describe(self, factor: str, old: str, new: str) -> str:
-        before, after = (getattr(self._models[name], factor) for name in (old, new))
+        before, after = (self._label(factor, name) for name in (old, new))
         verb = "differ" if factor == "parameters" else "differs"
         is_named = before and after and before != after
-        return f"{factor} {verb}: {after!r} in place of {before!r}" if is_named else f"{factor} can differ"
+        return f"{factor} {verb}: {after!r} in place of {before!r}" if is_named else f"{factor} {verb}"
+
+
+def _makeup(model: Model, contents: dict[str, str | None]) -> tuple[Hashable, ...]:
+    """A value for each of `FACTORS`; None where it is not declared. The built-in model has its own."""
+    table = contents.get(model.parameters or "") or model.parameters
+    code = model.structure or model.run
+    has_parameters = table or model.parameter_label or model.run
+    return (
+        model.forcing,
+        (table, model.parameter_label) if has_parameters else None,
+        code and (code, model.assimilates),
+    )
+
+
+def _what_to_declare(unknown: list[str]) -> str:
+    if not unknown:
+        return (
+            "The project file gives both the same forcing, parameters and structure, yet they differ. Give "
+            "the one whose code changed another `structure`, or a recalibrated one a `parameter_label`."
+        )
+    return (
+        f"The cause is not known, since the project file does not declare the {listed(unknown)} of both. "
+        f"Give each version {', and '.join(_KEYS[factor] for factor in unknown)}."
+    )

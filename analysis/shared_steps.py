@@ -72,7 +72,8 @@ class SharedSteps:
         """By station and month, `n` and each version's means, as `old_…` and `new_…`."""
         self.n, self.n_sites = int(self.stored["n"].sum()), self.stored["site"].n_unique()
         self.n_dropped = {side: int(its["n"].sum()) - self.n for side, its in monthly.items()}
-        self._has_dropped_sites = any(its["site"].n_unique() > self.n_sites for its in monthly.values())
+        self.sites_of = {self._names[side]: set(its["site"]) for side, its in monthly.items()}
+        self._has_dropped_sites = any(len(sites) > self.n_sites for sites in self.sites_of.values())
 
     @cached_property
     def is_identical(self) -> bool:

@@ -11,7 +11,41 @@ METRIC_LABELS = {
     "absolute_bias": "absolute bias",
     "ubrmse": "unbiased RMSE",
     "anomaly_correlation": "anomaly correlation",
+    "rmse": "RMSE",
+    "unusable_output": "unusable output",
+    "impossible_output": "impossible output",
 }
+GAP_METRICS = ("unusable_output", "impossible_output")
+
+NAT = (
+    "A nat is the unit of information: one nat (1.44 bits) narrows the range of likely observed values "
+    "by a factor of 2.7, and 0.1 nats narrows it by about 10%."
+)
+
+_ADVICE = {
+    "better": "You can adopt {new} for this target.",
+    "worse": "Keep {old}. To find the fault, start at the stations that lose most.",
+    "mixed": "Decide whether the gain matters more to you than the loss. Until then, keep {old}.",
+    "no detectable change": (
+        "Either version will do, as far as these observations can tell. More stations would tell more."
+    ),
+    "too little data": "Run both versions over a longer common period, or at more stations.",
+}
+
+
+def advice_on(verdict: str, old: str, new: str, has_gaps: bool, is_implausible: bool) -> str:
+    """What to do next."""
+    if has_gaps:
+        return (
+            f"Keep {old}. Find why {new} gives no usable value at those steps, and deliver its output again."
+        )
+    if is_implausible:
+        return f"Keep {old}. Check the unit and the sign of the output of {new}."
+    return _ADVICE[verdict].format(old=old, new=new)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def listed(names: Sequence[str]) -> str:
@@ -21,6 +55,8 @@ def listed(names: Sequence[str]) -> str:
 def unit_of(metric: str, target: str) -> str:
     if metric.endswith("information"):
         return "nats"
+    if metric in GAP_METRICS:
+        return "of the steps"
     return "" if metric == "anomaly_correlation" else VARIABLES[target].unit
 
 

@@ -1,13 +1,12 @@
 """Print verdicts."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING, Any
 
 import polars as pl
 
-from ..analysis.deciding import PART_COLUMNS, deciding_score
-from ..analysis.wording import METRIC_LABELS, unit_of
-from ..dashboard.words import count
+from ..analysis.deciding import PART_COLUMNS, deciding_score, worst_first
+from ..analysis.wording import METRIC_LABELS, NAT, count, unit_of
 from ..warehouse import Snapshot
 from .terminal import grouped, say, show_table
 
@@ -18,6 +17,12 @@ Row = Mapping[str, Any]
 
 _STYLES = {"better": "bold green", "worse": "bold red", "mixed": "bold yellow"}
 _CHANGES = {"change_nats": "information", "anomaly_change_nats": "anomaly information", "rmse_change": "RMSE"}
+
+
+def exit_code(verdicts: Collection[str]) -> int:
+    if "worse" in verdicts or "mixed" in verdicts:
+        return 3
+    return 4 if "too little data" in verdicts or not verdicts else 0
 
 
 def show_verdicts(snapshot: Snapshot) -> None:
@@ -34,11 +39,12 @@ def show_verdicts(snapshot: Snapshot) -> None:
     title = f"Verdicts against {rows[0]['baseline']}; changes in nats [95% interval]"
     show_table(["model", "target", "verdict", "cause", "information", "anomaly information"], cells, title)
     for row in rows:
-        say(f"{row['model']}, {row['target']}: {row['reason']}")
+        told = filter(None, (row[name] for name in ("reason", "coverage_note", "advice")))
+        say(f"{row['model']}, {row['target']}: {' '.join(told)}")
     unclear = [row for row in rows if row["cause"] in ("several", "not separable")]
     for note, models in grouped((row["cause_note"], row["model"]) for row in unclear).items():
         say(f"Cause for {models}: {note}")
-    say("`landaudit compare OLD NEW` shows where the versions differ.\n")
+    say(f"`landaudit compare OLD NEW` shows where the versions differ. {NAT}\n")
 
 
 def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: int) -> None:
@@ -47,15 +53,17 @@ def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: i
         target = row["target"]
         say(f"{target}: {row['verdict']}", _STYLES.get(row["verdict"], "bold"))
         say(row["reason"])
-        say(
-            f"{row['n']:,} shared steps at {count(row['n_sites'], 'station')}. Dropped: "
-            f"{row['n_dropped_baseline']:,} that only {row['baseline']} has, "
-            f"{row['n_dropped_model']:,} that only {row['model']} has."
-        )
+        if row["n"]:
+            say(
+                row["coverage_note"]
+                or f"Judged on {count(row['n'], 'step')} at {count(row['n_sites'], 'station')}."
+            )
+        say(f"Next: {row['advice']}")
         if row["is_identical"] or not row["n"]:
             say()
             continue
-        say(f"Cause: {row['cause']}. {row['cause_note']}")
+        if row["cause"]:
+            say(f"Cause: {row['cause']}. {row['cause_note']}")
         for step in comparison.steps.filter(target=target).to_dicts():
             way = f"{step['cause']}, {step['from_model']} to {step['to_model']}"
             say(f"  {way}: {step['verdict']}, {_estimate(step, 'change_nats')} nats")
@@ -69,6 +77,7 @@ def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: i
         if len(parts := comparison.parts.filter(target=target)):
             _show_stations(parts.filter(dimension="site"), sites, n_stations, deciding_score(metrics))
             _show_parts(parts.filter(pl.col("dimension") != "site"))
+    say(NAT)
 
 
 def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:
@@ -89,11 +98,11 @@ def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:
 
 
 def _show_stations(parts: pl.DataFrame, sites: pl.DataFrame, n_stations: int, score: str) -> None:
-    placed, column = parts.join(sites, left_on="part", right_on="site", how="left"), PART_COLUMNS[score]
-    rows = placed.sort(column, "part", descending=[score == "rmse", False], nulls_last=True).to_dicts()
+    rows = worst_first(parts.join(sites, left_on="part", right_on="site", how="left"), score).to_dicts()
     # Information moves even where the output did not, so the RMSE does the counting.
     risen = (parts["rmse_change"] > 0).sum()
-    title = f"The RMSE rose at {risen} of {len(rows)} stations. The worst by {_CHANGES[column]} come first"
+    label = _CHANGES[PART_COLUMNS[score]]
+    title = f"The RMSE rose at {risen} of {len(parts)} stations. The worst by {label} come first"
     if len(rows) > 2 * n_stations:
         title += "; these are the two ends (--stations N lists more)"
         rows = rows[:n_stations] + rows[-n_stations:]

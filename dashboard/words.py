@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
+from ..analysis.wording import count as count
 from ..warehouse.variables import VARIABLES
 
 MISSING = "–"
@@ -45,6 +46,10 @@ QUANTITIES = {
     "correlation": Quantity("Correlation", _PURE),
     "anomaly_correlation": Quantity("Anomaly correlation", _PURE),
     "kge": Quantity("Kling-Gupta efficiency", _PURE),
+    "nse": Quantity("Nash-Sutcliffe efficiency", _PURE),
+    "std_ratio": Quantity("Ratio of standard deviations", _PURE),
+    "unusable_output": Quantity("Missing or impossible output", "of the steps"),
+    "impossible_output": Quantity("Impossible output", "of the steps"),
     "information": Quantity("Information", "nats"),
     "anomaly_information": Quantity("Anomaly information", "nats"),
     "n_values": Quantity("Observations", "count"),
@@ -89,10 +94,6 @@ def typeset(sentence: str) -> str:
 
 def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def decimals_for(size: float) -> int:

@@ -6,11 +6,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from ...analysis.deciding import STATIONS_NAMED
 from ...warehouse import Warehouse
 from ..terminal import HERE, ProjectOption, complain, say
-from ..verdicts import show_comparison
-
-WORSE, TOO_LITTLE_DATA = 3, 4
+from ..verdicts import exit_code, show_comparison
 
 _UNSHARED = """select target, min(model) from monthly_scores where model in ($old, $new) and $old <> $new
     group by target having min(model) = max(model) order by target"""
@@ -24,7 +23,7 @@ def compare(
     ] = True,
     stations: Annotated[
         int, typer.Option(metavar="N", min=1, help="List the N stations that lose most, and that gain most.")
-    ] = 5,
+    ] = STATIONS_NAMED,
     output_format: Annotated[
         Literal["text", "json"], typer.Option("--format", help="How to print it.")
     ] = "text",
@@ -32,12 +31,15 @@ def compare(
 ) -> None:
     """Is NEW better than OLD, where, and why?
 
-    Exits 3 if any target is worse or mixed, else 4 if any has too little data, else 0.
+    Exits 3 if any target is worse or mixed, else 4 if any has too little data, else 0. Exits 1, with no
+    verdict, if the stored scores may be of older data.
     """
-    from ...analysis import comparison
+    from ...analysis import comparison, freshness
 
     warehouse = Warehouse(project)
     snapshot = warehouse.snapshot()
+    comparison.require_versions(warehouse.project, old, new)
+    freshness.require_current_scores(snapshot, warehouse.project, [old, new])
     result = comparison.compare(snapshot, warehouse.project, old, new, where=where)
     if output_format == "json":
         print(json.dumps({part.name: getattr(result, part.name).to_dicts() for part in fields(result)}))
@@ -45,10 +47,6 @@ def compare(
         if warehouse.project.synthetic:
             say("These results come from synthetic data.\n", "bold")
         show_comparison(result, snapshot.sql("select site, latitude, longitude from sites"), stations)
-    verdicts = set(result.verdicts["verdict"])
     for target, version in snapshot.sql(_UNSHARED, {"old": old, "new": new}).iter_rows():
         complain(f"{target} was not compared: only {version} has it.")
-    if verdicts & {"worse", "mixed"}:
-        raise typer.Exit(WORSE)
-    if "too little data" in verdicts or not verdicts:
-        raise typer.Exit(TOO_LITTLE_DATA)
+    raise typer.Exit(exit_code(set(result.verdicts["verdict"])))

@@ -107,7 +107,8 @@ def _ladder(canvas: Canvas, store: Store, model: str, target: str) -> None:
         with canvas.card("The benchmark ladder", meaning):
             groups = [
                 Estimates("Benchmark", ladder, "benchmark_nats", faded(GREY, 0.5)),
-                Estimates(model, ladder, "model_nats", store.look(model).colour),
+                # The version's information has its one interval higher on the page, from all of its steps.
+                Estimates(model, ladder.select("model_nats"), "model_nats", store.look(model).colour),
             ]
             canvas.figure(bars.bars(labels, groups, "Information (nats)"))
         with canvas.card(

@@ -7,7 +7,7 @@ import polars as pl
 from ...analysis.breakdown import PART_ORDER
 from ...analysis.comparison import Comparison
 from ...analysis.deciding import PART_COLUMNS, deciding_score
-from ...analysis.wording import METRIC_LABELS
+from ...analysis.wording import METRIC_LABELS, NAT
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars
@@ -54,14 +54,15 @@ def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: s
     parts = in_order(comparison.parts.filter(target=target).sort("part"), "part", PART_ORDER)
     deciding = deciding_score(metrics)
     score = canvas.choose("measure", "Break down by", words.quantity_options(*PART_COLUMNS), deciding)
-    reason = words.typeset(row["reason"] or "")
+    reason = words.typeset(" ".join(filter(None, [row["reason"], row["coverage_note"]])))
     canvas.html(markup.banner(_TONES.get(row["verdict"], "plain"), verdict_sentence(row), reason))
+    canvas.note(f"What to do next: {row['advice']} {NAT}" if row["advice"] else NAT)
     if row["n"] and not row["is_identical"]:
         _stations(canvas, store, row, parts.filter(dimension="site"), score)
     with canvas.row():
         if len(metrics):
             _metrics(canvas, row, metrics)
-        with canvas.card("Cause", (row["cause_note"] or "").replace("`structure`", "structure")):
+        with canvas.card("Cause", (row["cause_note"] or "").replace("`", "")):
             _cause(canvas, row, comparison.steps.filter(target=target).sort("step"))
     if parts.is_empty():
         return
@@ -90,7 +91,7 @@ def _metrics(canvas: Canvas, verdict: Row, metrics: pl.DataFrame) -> None:
         ]
         for row in metrics.to_dicts()
     ]
-    with canvas.card("The five tests", meaning):
+    with canvas.card("The tests", meaning):
         canvas.html(markup.table(["Metric", "Change", "Counts", verdict["baseline"], verdict["model"]], rows))
 
 
@@ -98,18 +99,25 @@ def _cause(canvas: Canvas, verdict: Row, steps: pl.DataFrame) -> None:
     def change(name: str) -> Row:
         return {f"change_nats{end}": verdict[name + end] for end in ("", "_low", "_high")}
 
+    def neutral(rows: pl.DataFrame) -> Estimates:
+        """Information is one test of six, so a colour for its sign could go against the verdict."""
+        return Estimates("Change", rows, "change_nats", GREY)
+
     schema = dict.fromkeys(change("change_nats"), pl.Float64)
     if len(steps):
         rows = pl.concat([steps.select(*schema), pl.DataFrame([change("change_nats")], schema)])
-        labels = [f"{words.capital(cause)}: to {to}" for cause, to in steps["cause", "to_model"].rows()]
-        canvas.figure(bars.waterfall([*labels, "Whole change"], _changes(rows), _CHANGE))
+        labels = [
+            f"{words.capital(c)}, to {to}: {its}"
+            for c, to, its in steps["cause", "to_model", "verdict"].rows()
+        ]
+        canvas.figure(bars.waterfall([*labels, "Whole change"], neutral(rows), _CHANGE))
     offers = {
         "The forcing offers": "forcing_change_nats",
         "Forcing and parameters offer": "parameter_change_nats",
         "The model delivers": "change_nats",
     }
     if known := {label: change(name) for label, name in offers.items() if verdict[name] is not None}:
-        canvas.figure(bars.dots(list(known), [_changes(pl.DataFrame(list(known.values()), schema))], _CHANGE))
+        canvas.figure(bars.dots(list(known), [neutral(pl.DataFrame(list(known.values()), schema))], _CHANGE))
         canvas.note(
             "What the inputs offer is measured by regressions that never see the model. "
             "A biased input offers as much as before, so the model alone shows its loss."
@@ -134,7 +142,7 @@ def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame, s
                 canvas.figure(station_map(stations, title, scale, height=310))
 
 
-def _changes(rows: pl.DataFrame, score: str = "model_nats") -> Estimates:
+def _changes(rows: pl.DataFrame, score: str) -> Estimates:
     column, (rise, fall) = PART_COLUMNS[score], (LOSS, GAIN) if score == "rmse" else (GAIN, LOSS)
     ends = rows[f"{column}_low", f"{column}_high"].fill_null(0).rows()
     return Estimates(

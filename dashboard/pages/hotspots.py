@@ -5,12 +5,11 @@ from datetime import date
 import polars as pl
 
 from ...analysis.breakdown import squared_error
+from ...analysis.deciding import STATIONS_NAMED
 from ...analysis.shared_steps import SIDES, SharedSteps
 from .. import markup, words
 from ..canvas import Canvas
 from ..store import Store
-
-_SHOWN = 6
 
 
 def draw_hotspots(
@@ -24,7 +23,7 @@ def draw_hotspots(
     since: date = date.min,
     of_gains: bool = False,
 ) -> None:
-    """List the stations that weigh most in a loss. `score` is `rmse`, or nats from `monthly_scores`."""
+    """List the stations that lose most, as `compare` does. `score` is `rmse`, or a column of nats."""
     key = (model, old, target, score, since)
     with canvas.working():
         months = store.recall(("months", *key), lambda: _paired_months(store, *key))
@@ -38,12 +37,16 @@ def draw_hotspots(
     mean = (n.dot(after) / n.sum()) ** power - (n.dot(before) / n.sum()) ** power
     heaviest = (sign * n * change).arg_min()
     stations = months.group_by("site").agg(
-        weight=sign * n.sum() * mean,
         mean=mean,
         month=pl.col("month").get(heaviest),
         peak=change.get(heaviest),
     )
-    shown = stations.sort("weight", "site").head(_SHOWN).sort(sign * pl.col("mean"), "site")
+    shown = (
+        stations.filter(sign * pl.col("mean") < 0).sort(sign * pl.col("mean"), "site").head(STATIONS_NAMED)
+    )
+    if shown.is_empty():
+        canvas.note(f"No station {'gains' if of_gains else 'loses'} by this score.")
+        return
     names = dict(store.sql("select site, nullif(name, site) from sites").iter_rows())
     filters = {"target": target, "version": model, "against": old or model}
     digits = words.decimals_for(shown["peak"].abs().to_numpy().max())
@@ -59,7 +62,7 @@ def draw_hotspots(
         ]
 
     headings = ["Station", words.change_in(score, target), "Best month" if of_gains else "Worst month"]
-    canvas.html(markup.table(headings, (cells(*row) for row in shown.drop("weight").rows())))
+    canvas.html(markup.table(headings, (cells(*row) for row in shown.rows())))
 
 
 def _paired_months(

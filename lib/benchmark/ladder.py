@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.cluster.vq import kmeans, vq
 
-from ..physics.evaporation import saturation_pressure, vapour_pressure
+from ..physics.evaporation import humidity_of, saturation_pressure, vapour_pressure
 from .climatology import fit_cycle, harmonics
 from .intervals import Estimate
 from .panel import Panel, time_folds
@@ -20,7 +20,7 @@ RUNGS = (
     "clustered regression on shortwave, temperature and humidity",
 )
 
-_DRIVERS = ("shortwave_down", "air_temperature", "specific_humidity")
+_DRIVERS = ("shortwave_down", "air_temperature")
 _N_CLUSTERS = 27
 _CLUSTERING_ROWS = 4000
 _FEWEST_ROWS_A_CLUSTER = 30
@@ -102,10 +102,11 @@ def _climatology(station: Station) -> np.ndarray:
 
 def _drivers(station: Station) -> np.ndarray:
     """Shortwave, temperature and relative humidity; NaN where unknown."""
-    shortwave, kelvin, humidity, pressure = (
+    shortwave, kelvin, pressure = (
         station.weather.get(name, np.full(len(station.observed), np.nan)) for name in (*_DRIVERS, "pressure")
     )
-    vapour_kpa = vapour_pressure(humidity, np.nan_to_num(pressure, nan=_SEA_LEVEL_PA) / 1000)
+    pressure = np.nan_to_num(pressure, nan=_SEA_LEVEL_PA)
+    vapour_kpa = vapour_pressure(humidity_of(station.weather), pressure / 1000)
     relative = np.minimum(vapour_kpa / saturation_pressure(kelvin - 273.15), 1)
     return np.column_stack([shortwave, kelvin, relative]).astype(np.float64)
 

@@ -101,7 +101,7 @@ class Panel:
         """`statistic` of the means of `columns`, which belong to `rows`, with its jackknife interval."""
         unit = self._unit if isinstance(rows, slice) else self._units(rows)
         sums = np.column_stack([np.bincount(unit), *(np.bincount(unit, column) for column in columns)])
-        return jackknife(lambda totals: statistic(*(totals[:, 1:].T / totals[:, 0])), sums)
+        return jackknife(lambda totals: statistic(*(totals[:, 1:].T / totals[:, 0])), sums, is_coupled=True)
 
     @cached_property
     def _unit(self) -> np.ndarray:

@@ -18,27 +18,36 @@ MOMENTS = tuple(
 
 
 def skill_scores(means: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Scores from the means of `MOMENTS`. One that a constant series leaves undefined is NaN."""
+    """Scores from the means of `MOMENTS`. One that a constant series leaves undefined is NaN.
+
+    Without the anomalies' moments there is no `anomaly_correlation`.
+    """
     observed, simulated, covariance = _covariances(means, "")
-    observed_anomaly, simulated_anomaly, anomaly_covariance = _covariances(means, "_anomaly")
     bias = means["simulated"] - means["observed"]
     unbiased = np.maximum(observed + simulated - 2 * covariance, 0)
     correlation = np.clip(_ratio(covariance, np.sqrt(observed * simulated)), -1, 1)
-    # A constant series leaves rounding behind as its anomaly.
-    anomaly_spread = np.where(observed * simulated > 0, np.sqrt(observed_anomaly * simulated_anomaly), 0)
-    departures = (
-        correlation,
-        np.sqrt(_ratio(simulated, observed)),
-        _ratio(means["simulated"], means["observed"]),
-    )
-    return {
+    std_ratio = np.sqrt(_ratio(simulated, observed))
+    departures = (correlation, std_ratio, _ratio(means["simulated"], means["observed"]))
+    scores = {
         "bias": bias,
         "rmse": np.sqrt(unbiased + bias**2),
         "ubrmse": np.sqrt(unbiased),
         "correlation": correlation,
-        "anomaly_correlation": np.clip(_ratio(anomaly_covariance, anomaly_spread), -1, 1),
         "kge": 1 - np.sqrt(sum((part - 1) ** 2 for part in departures)),
+        "nse": 1 - _ratio(unbiased + bias**2, observed),
+        "std_ratio": std_ratio,
     }
+    if "cross_anomaly" in means:
+        observed_anomaly, simulated_anomaly, anomaly_covariance = _covariances(means, "_anomaly")
+        # A constant series leaves rounding behind as its anomaly.
+        anomaly_spread = np.where(observed * simulated > 0, np.sqrt(observed_anomaly * simulated_anomaly), 0)
+        scores["anomaly_correlation"] = np.clip(_ratio(anomaly_covariance, anomaly_spread), -1, 1)
+    return scores
+
+
+def observed_spread(means: Mapping[str, np.ndarray]) -> np.ndarray:
+    """The observations' standard deviation."""
+    return np.sqrt(_covariances(means, "")[0])
 
 
 def implausibility(means: Mapping[str, np.ndarray], n: np.ndarray) -> str | None:

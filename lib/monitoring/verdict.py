@@ -1,4 +1,4 @@
-"""Five paired tests of a new version against an old one, and the verdict that they give together."""
+"""Six paired tests of a new version against an old one, and the verdict that they give together."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,21 +9,25 @@ from scipy.special import stdtr, stdtrit
 
 from ..benchmark.folds import FEWEST_SITES, period_months
 from ..benchmark.intervals import Estimate, independent_units, jackknife
-from ..benchmark.skill import MOMENTS, implausibility, skill_scores
+from ..benchmark.skill import MOMENTS, implausibility, observed_spread, skill_scores
 
 Means = Mapping[str, np.ndarray]
 
-METRICS = ("information", "anomaly_information", "absolute_bias", "ubrmse", "anomaly_correlation")
+METRICS = ("information", "anomaly_information", "absolute_bias", "ubrmse", "anomaly_correlation", "rmse")
 TESTED = ("model_nats", "anomaly_nats", *MOMENTS)
 """What the metrics are made from."""
 
-_GOOD_DIRECTION = np.array([1, 1, -1, -1, 1])
-# Each unit is scored by histograms made of the others, which the jackknife does not see. On equally good
-# twins, the changes in information spread this much wider than it says.
-_HELD_OUT_WIDENING = np.array([1.2, 1.2, 1, 1, 1])
-_FEELS_LINGERING = np.array([1, 1, 0, 1, 1])
-_STATIONS_TO_LEARN_MEANS = 40
+GOOD_DIRECTION = np.array([1, 1, -1, -1, 1, -1])
+
+_IS_HELD_OUT = np.array([name.endswith("information") for name in METRICS])
+_ERROR_PARTS, _WHOLE_ERROR = (
+    [METRICS.index("absolute_bias"), METRICS.index("ubrmse")],
+    [METRICS.index("rmse")],
+)
 _FULL_WEIGHT_DAYS = 90
+_MOST_SPREADS = 2  # a station counts in full up to this many times the median station's spread
+_FEWEST_BINS_A_SPREAD = 4
+_GROSS_ERROR_RATIO = 1.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,26 +43,37 @@ class Paired:
     new: Means
 
     @property
-    def is_by_season(self) -> bool:
-        """Whether both stations and years are too few to serve as independent units."""
-        return self.site.max() + 1 < FEWEST_SITES and period_months(self.month, FEWEST_SITES) < 12
-
-    @property
     def unit(self) -> np.ndarray:
-        """Stations; with few of them, years; with few of those too, the six two-month parts of the year.
+        return comparison_units(self.site, self.month)
 
-        One season's blocks in different years are not independent: the seasonal cycle is fitted to them all.
-        """
-        return independent_units(self.site, self.month % 12 if self.is_by_season else self.month)
+
+def is_by_season(site: np.ndarray, month: np.ndarray) -> bool:
+    """Whether both stations and years are too few to serve as independent units."""
+    return site.max() + 1 < FEWEST_SITES and period_months(month, FEWEST_SITES) < 12
+
+
+def comparison_units(site: np.ndarray, month: np.ndarray) -> np.ndarray:
+    """Stations; with few of them, years; with few of those too, the six two-month parts of the year.
+
+    One season's blocks in different years are not independent: the seasonal cycle is fitted to them all.
+    """
+    return independent_units(site, month % 12 if is_by_season(site, month) else month)
 
 
 class Changes(NamedTuple):
     """Each holds one value for each of `METRICS`."""
 
-    old: np.ndarray
-    new: np.ndarray
+    old: Estimate
+    new: Estimate
     change: Estimate
     n_units: int
+    spread: float
+    """The standard deviation of the observations at the median station."""
+
+    def margins(self, nats: float, bins: float, bin_width: float, correlation: float) -> np.ndarray:
+        """The changes too small to count. A bin shrinks where values hardly span it, as in dry basins."""
+        error = bins * min(bin_width, self.spread / _FEWEST_BINS_A_SPREAD or bin_width)
+        return np.array([nats, nats, error, error, correlation, error])
 
 
 class Tests(NamedTuple):
@@ -67,34 +82,30 @@ class Tests(NamedTuple):
     outcome: np.ndarray
     """1 for a gain, −1 for a loss, 0 for a change that does not count."""
 
-    @property
-    def verdict(self) -> str:
-        if (self.outcome < 0).any():
-            return "mixed" if (self.outcome > 0).any() else "worse"
-        return "better" if (self.outcome > 0).any() else "no detectable change"
-
 
 def measure(paired: Paired) -> Changes:
     """Information is pooled over steps. The other metrics are means over stations."""
     unit, n_sites = paired.unit, paired.site.max() + 1
     sides = [side[name] for side in (paired.old, paired.new) for name in TESTED]
     blocks = np.column_stack([np.ones_like(paired.days), *sides]) * paired.days[:, None]
+    spreads = observed_spread(_by_station(paired, paired.old))
+    spread = float(np.median(spreads[spreads > 0])) if spreads.any() else 0.0
+    # Errors grow with a station's values, so that a few large basins would otherwise outvote all the rest.
+    say = 1 / np.maximum(spreads / (_MOST_SPREADS * spread or 1), 1)
     if n_sites >= FEWEST_SITES:
-        sums = _station_terms(sum_by(paired.site, blocks))
+        sums = _station_terms(sum_by(paired.site, blocks), say)
         statistic = _metrics
     else:  # leaving out a period changes every station's own scores
         sums = sum_by(unit * n_sites + paired.site, blocks, (unit.max() + 1) * n_sites)
         sums = sums.reshape(-1, n_sites, blocks.shape[1])
 
         def statistic(totals: np.ndarray) -> np.ndarray:
-            return _metrics(_station_terms(totals).sum(1))
+            return _metrics(_station_terms(totals, say).sum(1))
 
-    old, new, change = (Estimate(*part) for part in np.split(np.array(jackknife(statistic, sums)), 3, axis=1))
-    widening = _HELD_OUT_WIDENING * (1 + _FEELS_LINGERING * _lingering(paired))
-    widening[METRICS.index("information")] *= _station_mean_widening(paired)
-    value, reach = change.value, widening * (change.high - change.value)
-    change = Estimate(value, value - reach, value + reach, widening * change.standard_error)
-    return Changes(old.value, new.value, change, len(sums))
+    is_coupled = np.tile(_IS_HELD_OUT | is_by_season(paired.site, paired.month), 3)
+    estimates = np.array(jackknife(statistic, sums, is_coupled=is_coupled))
+    old, new, change = (Estimate(*part) for part in np.split(estimates, 3, axis=1))
+    return Changes(old, new, change, len(sums), spread)
 
 
 def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significance: float) -> list[Tests]:
@@ -108,11 +119,15 @@ def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significanc
         raw = 2 * stdtr(freedom, -np.abs(change / error))
     p_value = holm(np.nan_to_num(raw.ravel(), nan=1)).reshape(raw.shape)
     counts = (p_value <= significance) & (np.abs(change) > margins)
+    # A smaller part of the error is no gain if the whole grows: noise around a station's mean has no bias.
+    # A larger part is excused only by a gain in the whole that counts.
+    has_grown, has_shrunk = (change > margins)[:, _WHOLE_ERROR], (counts & (change < 0))[:, _WHOLE_ERROR]
+    counts[:, _ERROR_PARTS] &= ~np.where(change[:, _ERROR_PARTS] < 0, has_grown, has_shrunk)
     # Holm's bar drops with each test that passes; this is the one that the next must clear.
     remaining = max(int((p_value > significance).sum()), 1)
     smallest = np.maximum(stdtrit(freedom, 1 - significance / 2 / remaining) * error, margins)
     smallest = np.where(counts, np.minimum(smallest, np.abs(change)), smallest)
-    outcome = np.where(counts, np.sign(change) * _GOOD_DIRECTION, 0).astype(int)
+    outcome = np.where(counts, np.sign(change) * GOOD_DIRECTION, 0).astype(int)
     return [Tests(*its) for its in zip(p_value, smallest, outcome, strict=True)]
 
 
@@ -125,72 +140,48 @@ def holm(p_values: np.ndarray) -> np.ndarray:
 
 
 def gross_error(paired: Paired) -> tuple[str, str] | None:
-    """The verdict, and the fault, where one version has the wrong sign or scale and the other mends it.
+    """The side, `old` or `new`, that looks to have the wrong sign or scale, and why.
 
-    The tests alone would not do. Information is blind to both faults, so it can make the verdict `mixed`,
-    and at one station an error that follows the seasons can escape the others.
+    Its error must also be far larger, since two fair versions can lie on either side of any limit.
     """
     days = np.bincount(paired.site, paired.days)
-    faults, errors, sizes = [], [], []
-    for side in (paired.old, paired.new):
-        means = _by_station(paired, side)
+    faults, errors = {}, {}
+    for side, blocks in (("old", paired.old), ("new", paired.new)):
+        means = _by_station(paired, blocks)
         with np.errstate(divide="ignore", invalid="ignore"):
-            faults.append(implausibility(means, days))
-        errors.append(np.sqrt(np.average(skill_scores(means)["rmse"] ** 2, weights=days)))
-        sizes.append(
-            np.sqrt(days @ means["simulated_squared"] / np.maximum(days @ means["observed_squared"], 1e-30))
-        )
-    for verdict, bad, good in (("worse", 1, 0), ("better", 0, 1)):
-        # Two versions that lie close to either side of a limit of plausibility are left to the tests.
-        if (fault := faults[bad]) and errors[bad] > (2 if faults[good] else 1.1) * errors[good]:
-            return verdict, fault
-        is_rescaled = max(sizes) > 1.4 * min(sizes) > 0 and abs(np.log(sizes[bad])) > abs(np.log(sizes[good]))
-        if is_rescaled and errors[bad] > errors[good]:
-            return verdict, f"Its values are {sizes[bad] / sizes[good]:.2g} times as large as the other's."
+            faults[side] = implausibility(means, days)
+        errors[side] = np.sqrt(np.average(skill_scores(means)["rmse"] ** 2, weights=days))
+    for bad, good in (("new", "old"), ("old", "new")):
+        if (fault := faults[bad]) and errors[bad] > _GROSS_ERROR_RATIO * errors[good]:
+            return bad, fault
     return None
 
 
-def mean_change(change: np.ndarray, weight: np.ndarray, unit: np.ndarray) -> Estimate:
+def verdict_of(outcome: np.ndarray, implausible: str | None = None) -> str:
+    """From the tests' outcomes. The side of a `gross_error` decides only where no test does.
+
+    That happens at a single station, whose few seasons cannot show even a doubled flux to be beyond chance.
+    """
+    if (outcome < 0).any():
+        return "mixed" if (outcome > 0).any() else "worse"
+    if (outcome > 0).any() or implausible == "old":
+        return "better"
+    return "worse" if implausible == "new" else "no detectable change"
+
+
+def mean_change(
+    change: np.ndarray, weight: np.ndarray, unit: np.ndarray, *, is_coupled: bool = False
+) -> Estimate:
     """The weighted mean of blocks' changes. Blocks with NaN are left out."""
     known = np.isfinite(change)
     if not known.any():
         return Estimate(*np.full(4, np.nan))
     sums = sum_by(unit[known], np.column_stack([weight * change, weight])[known])
-    return jackknife(lambda totals: totals[:, 0] / totals[:, 1], sums[sums[:, 1] > 0])
+    return jackknife(lambda totals: totals[:, 0] / totals[:, 1], sums[sums[:, 1] > 0], is_coupled=is_coupled)
 
 
 def sum_by(group: np.ndarray, rows: np.ndarray, n_groups: int = 0) -> np.ndarray:
     return np.column_stack([np.bincount(group, column, n_groups) for column in rows.T])
-
-
-def _lingering(paired: Paired) -> float:
-    """Where the units are parts of the year, the share of the anomalies' squared error that lasts a month.
-
-    Errors that last run on into the next unit, and leave the histograms few independent steps to learn from.
-    """
-    if not paired.is_by_season:
-        return 0
-    shares = []
-    for side in (paired.old, paired.new):
-        lasting = (side["simulated_anomaly"] - side["observed_anomaly"]) ** 2
-        total = (
-            side["simulated_anomaly_squared"] + side["observed_anomaly_squared"] - 2 * side["cross_anomaly"]
-        )
-        shares.append(paired.days @ lasting / np.maximum(paired.days @ total, 1e-30))
-    return float(np.clip(np.mean(shares), 0, 1))
-
-
-def _station_mean_widening(paired: Paired) -> float:
-    """Where the error is mostly each station's bias, the histograms learn from one point a station.
-
-    With few stations, one that moves then changes the score of all the others.
-    """
-    days = np.bincount(paired.site, paired.days)
-    if len(days) < FEWEST_SITES:
-        return 1
-    skills = [skill_scores(_by_station(paired, side)) for side in (paired.old, paired.new)]
-    bias, error = (sum(float(days @ skill[name] ** 2) for skill in skills) for name in ("bias", "rmse"))
-    return float(np.sqrt(1 + bias / max(error, 1e-30) * _STATIONS_TO_LEARN_MEANS / len(days)))
 
 
 def _by_station(paired: Paired, side: Means) -> Means:
@@ -198,7 +189,7 @@ def _by_station(paired: Paired, side: Means) -> Means:
     return {name: np.bincount(paired.site, paired.days * side[name]) / days for name in MOMENTS}
 
 
-def _station_terms(totals: np.ndarray) -> np.ndarray:
+def _station_terms(totals: np.ndarray, say: np.ndarray) -> np.ndarray:
     """From stations' totals, the numerators and then the weights of both versions' metrics."""
     days = np.where(totals[..., 0] > 1e-6, totals[..., 0], np.nan)
     means = np.moveaxis(totals[..., 1:], -1, 0) / days
@@ -209,8 +200,8 @@ def _station_terms(totals: np.ndarray) -> np.ndarray:
         named = dict(zip(TESTED, side, strict=True))
         skill = skill_scores(named)
         correlation = np.nan_to_num(skill["anomaly_correlation"])  # a constant series follows nothing
-        values += [side[0], side[1], np.abs(skill["bias"]), skill["ubrmse"], correlation]
-    weights = np.stack([days, days, weight, weight, weight] * 2, axis=-1)
+        values += [side[0], side[1], np.abs(skill["bias"]), skill["ubrmse"], correlation, skill["rmse"]]
+    weights = np.stack([days, days, weight * say, weight * say, weight, weight * say] * 2, axis=-1)
     terms = np.concatenate([np.stack(values, axis=-1) * weights, weights], axis=-1)
     return np.where(np.isnan(days)[..., None], 0, terms)
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from ...analysis.comparison import estimate_columns
+from ...analysis.judging import estimate_columns
 from ...lib.benchmark.attribution import Contribution, forcing_contributions, parameter_contributions
 from ...lib.benchmark.folds import sketch
 from ...lib.benchmark.intervals import Estimate

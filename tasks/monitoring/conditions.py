@@ -15,6 +15,7 @@ _MOST_PROBLEMS = 5
 
 _JUDGED = {
     "worse version": "select distinct model, target from comparisons",
+    "unusable output": "select distinct model, target from trends",
     "loss of skill": "select distinct model, target from trends",
 }
 _NOT_JUDGED = "The latest run could not check this again, so the earlier finding stands. "
@@ -35,6 +36,7 @@ def current_conditions(
     """
     return [
         *worse_versions(snapshot),
+        *unusable_output(snapshot),
         *skill_losses(snapshot),
         *not_judged_again(snapshot, project),
         *stale_feeds(snapshot, project, now),
@@ -61,6 +63,13 @@ def worse_versions(snapshot: Snapshot) -> Iterator[Condition]:
             f"keep {baseline} in use for now. Run `{shlex.join(['landaudit', 'compare', baseline, model])}` "
             "to see at which stations and in which seasons the new version loses.",
         )
+
+
+def unusable_output(snapshot: Snapshot) -> Iterator[Condition]:
+    query = "select model, target, message from output_gaps where is_serious order by all"
+    for model, target, message in snapshot.sql(query).iter_rows():
+        advice = "find why the model gives no usable value at those steps, and deliver its output again."
+        yield Condition.of("unusable output", f"{model}, {target}", message, advice)
 
 
 def skill_losses(snapshot: Snapshot) -> Iterator[Condition]:

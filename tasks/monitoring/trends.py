@@ -5,7 +5,8 @@ from datetime import date
 import numpy as np
 import polars as pl
 
-from ...analysis.comparison import estimate_columns
+from ...analysis.gaps import Gaps
+from ...analysis.judging import estimate_columns
 from ...analysis.shared_steps import SharedSteps, month_numbers, site_numbers
 from ...lib.benchmark.skill import MOMENTS, skill_scores
 from ...lib.benchmark.station import DAY
@@ -15,7 +16,7 @@ from ...warehouse import Snapshot
 from ...warehouse.project import Project
 from ...warehouse.schema import Table
 from ...warehouse.tables.benchmark import SCORES
-from ...warehouse.tables.monitoring import SKILL_LOSSES, TRENDS
+from ...warehouse.tables.monitoring import OUTPUT_GAPS, SKILL_LOSSES, TRENDS
 from ...warehouse.variables import BIN_WIDTHS, WEATHER
 from ..runtime import task
 
@@ -29,7 +30,8 @@ _BASELINE_LAG_MONTHS = 3  # a baseline that ends earlier than this has been reti
 
 _REVISED_MONTHS = """select distinct unnest(generate_series(date_trunc('month', first - interval 12 hour),
         date_trunc('month', last - interval 12 hour), interval 1 month))::date
-    from changes where n_revised > 0 and list_contains($series, [dataset, variable]) and site in $sites"""
+    from changes where n_revised + coalesce(n_withdrawn, 0) > 0
+        and list_contains($series, [dataset, variable]) and site in $sites"""
 _RETRAINED_MONTHS = """with fits as (
     select run_id, provenance ->> '/training/key' as fit, lag(fit) over (order by run_id) as fit_before
     from results where stage = 'benchmark' and subject = [$model, $target])
@@ -43,7 +45,7 @@ where fit <> fit_before group by fits.run_id"""
 def follow_trends(
     snapshot: Snapshot, project: Project, model: str, target: str, is_losing: bool
 ) -> dict[Table, pl.DataFrame]:
-    """Rows of `trends` and `skill_losses`. `is_losing` says that the last run found a loss."""
+    """Rows of `trends`, `skill_losses` and `output_gaps`. `is_losing` says that the last run found a loss."""
     step = project.benchmark.step_seconds
     with snapshot.connect("pairs monthly_scores sites") as connection:
         query = "from monthly_scores where model = ? and target = ? order by site, month, is_forward"
@@ -72,7 +74,14 @@ def follow_trends(
     )
     names = {"model": pl.lit(model), "target": pl.lit(target)}
     losses = _losses(project, target, own, paired, is_losing)
-    return {TRENDS: trends.sort("month").with_columns(**names), SKILL_LOSSES: losses.with_columns(**names)}
+    gaps = Gaps.read(snapshot, project, model, target).summary(
+        model, target, int(monthly["n"].sum()), project.verdicts
+    )
+    return {
+        TRENDS: trends.sort("month").with_columns(**names),
+        SKILL_LOSSES: losses.with_columns(**names),
+        OUTPUT_GAPS: pl.DataFrame(gaps),
+    }
 
 
 def _record(blocks: pl.DataFrame, step_seconds: int, prefix: str = "") -> Record:

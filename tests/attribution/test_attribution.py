@@ -64,12 +64,15 @@ def formula_stations(observe, n_sites=8, n_days=1100):
 
 
 @pytest.mark.parametrize("target", PARAMETERS_THAT_MATTER)
-@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in range(1, 10))])
-def test_the_parameters_made_to_matter_come_out_on_top(target, seed):
-    twin, planted = generate(seed), set(PARAMETERS_THAT_MATTER[target])
+@pytest.mark.parametrize(
+    ("seed", "n_sites"), [(0, 30), *(pytest.param(seed, 90, marks=pytest.mark.long) for seed in range(1, 10))]
+)
+def test_the_parameters_made_to_matter_come_out_on_top(target, seed, n_sites):
+    """A parameter's gain at a station goes with its squared departure, so 30 stations can miss it."""
+    twin, planted = generate(seed, n_sites), set(PARAMETERS_THAT_MATTER[target])
     found = by_parameter(twin_panel(twin, target), twin.parameters["survey"])
     assert set(sorted(found, key=lambda name: -found[name].added.value)[: len(planted)]) == planted
-    assert all(found[name].added.value > found[name].added.standard_error for name in planted)
+    assert all(found[name].added.low > 0 for name in planted)
     idle = max(found[name].lost.value for name in IDLE_PARAMETERS)
     assert max(found[name].lost.value for name in planted) > idle
 

@@ -7,6 +7,7 @@ import pytest
 from projects import run_stages
 from typer.testing import CliRunner
 
+from landaudit.analysis.deciding import worst_first
 from landaudit.cli.app import app
 from landaudit.tasks.demo import write_demo
 
@@ -49,5 +50,7 @@ def test_the_page_lists_the_changes_that_its_map_shows(folder, measure, column):
     listed = dict(re.findall(r"(TWIN-\d+)\s+Synthetic station \d+\s+(\S+)", text))
     parts = store.comparison("baseline", "late", where=True).parts.filter(dimension="site")
     assert sorted(list(listed)[:3]) == FAULTY
-    for site, change in parts["part", column].rows():
+    losing = parts.filter(pl.col(column) > 0 if measure == "rmse" else pl.col(column) < 0)
+    assert list(listed) == worst_first(losing, measure)["part"].to_list()
+    for site, change in losing["part", column].rows():
         assert float(listed[site]) == round(change, len(listed[site].partition(".")[2]))

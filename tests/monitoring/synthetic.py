@@ -1,12 +1,16 @@
 """Synthetic scores for the tests of verdicts and alerts."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.signal import lfilter
 
 from landaudit.lib.benchmark.intervals import independent_units
 from landaudit.lib.monitoring.adjustment import Panel
 from landaudit.lib.monitoring.rescoring import anomalies, row_information
-from landaudit.lib.monitoring.verdict import Paired, gross_error, judge, measure
+from landaudit.lib.monitoring.verdict import Paired, gross_error, judge, measure, verdict_of
+from landaudit.lib.twin import generate
+from landaudit.warehouse.variables import BIN_WIDTHS
 
 JANUARY_2010 = 480
 
@@ -32,9 +36,39 @@ def score_pair(site, times, observed, old, new, bin_width, step_seconds=86_400):
 
 def verdicts(pairs, bin_widths):
     """The verdict on each target of one comparison, with the default margins."""
-    margins = [np.array([0.01, 0.01, width / 5, width / 5, 0.01]) for width in bin_widths]
-    tests = judge([measure(paired) for paired in pairs], margins, 0.05)
-    return [(gross_error(paired) or [its.verdict])[0] for paired, its in zip(pairs, tests, strict=True)]
+    changes = [measure(paired) for paired in pairs]
+    margins = [its.margins(0.01, 0.2, width, 0.01) for its, width in zip(changes, bin_widths, strict=True)]
+    tested = zip(pairs, judge(changes, margins, 0.05), strict=True)
+    return [verdict_of(tests.outcome, (gross_error(paired) or [None])[0]) for paired, tests in tested]
+
+
+def twin_pairs(twin, old, new):
+    """Both targets scored, where `old` and `new` map each to its output."""
+    pairs = []
+    for target, observed in twin.observed.items():
+        site, day = np.nonzero(np.isfinite(observed))
+        series = (values[site, day] for values in (observed, old[target], new[target]))
+        pairs.append(score_pair(site, twin.days[day], *series, BIN_WIDTHS[target]))
+    return pairs, [BIN_WIDTHS[target] for target in twin.observed]
+
+
+def equal_twins(seeds, n_sites, n_years):
+    """For each seed, ten pairs of versions that are equally good. Each side has its own lingering errors.
+
+    From ten stations on, a coin also gives one side a planted fault at each. With fewer, the coin would too
+    often give it to the same side everywhere, and the verdict would be true.
+    """
+    for seed in seeds:
+        twin, rng = generate(seed, max(n_sites, 2), n_years), np.random.default_rng(seed)
+        twin = replace(twin, observed={target: z[:n_sites] for target, z in twin.observed.items()})
+        for other in ["baseline", "worse-parameters", "noisy-forcing", "worse-structure", "biased-rain"] * 2:
+            heads, sides = rng.random((len(twin.sites["latitude"]), 1)) < 0.5, [{}, {}]
+            for target, good in twin.simulated["baseline"].items():
+                bad = twin.simulated[other][target] if n_sites >= 10 else good
+                for side, is_bad in zip(sides, (heads, ~heads), strict=True):
+                    errors = 0.15 * wandering(rng, good.shape, 0.95)
+                    side[target] = np.where(is_bad, bad, good) * np.exp(errors)
+            yield twin_pairs(twin, *sides)
 
 
 def wandering(rng, shape, memory):

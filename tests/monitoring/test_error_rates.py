@@ -6,7 +6,7 @@ from datetime import date
 import numpy as np
 import polars as pl
 import pytest
-from monitoring.synthetic import score_pair, steady_panel, until, verdicts, wandering
+from monitoring.synthetic import equal_twins, score_pair, steady_panel, twin_pairs, until, verdicts
 from projects import copy_study, run_stages
 
 from landaudit.analysis.comparison import compare
@@ -52,35 +52,9 @@ def studies(real_data, tmp_path_factory):
     return study
 
 
-def twin_pairs(twin, old, new):
-    """Both targets scored, where `old` and `new` map each to its output."""
-    pairs = []
-    for target, observed in twin.observed.items():
-        site, day = np.nonzero(np.isfinite(observed))
-        series = (values[site, day] for values in (observed, old[target], new[target]))
-        pairs.append(score_pair(site, twin.days[day], *series, BIN_WIDTHS[target]))
-    return pairs, [BIN_WIDTHS[target] for target in twin.observed]
-
-
 @pytest.mark.parametrize(("n_sites", "n_years"), [(30, 2), (10, 2), (5, 2), (3, 2), (1, 2), (1, 6)])
 def test_equally_good_twins_seldom_get_a_verdict(n_sites, n_years):
-    """Each side has its own lingering errors.
-
-    From ten stations on, a coin also gives one side a planted fault at each. With fewer, the coin would too
-    often give it to the same side everywhere, and the verdict would be true.
-    """
-    false = []
-    for seed in range(100, 120):
-        twin, rng = generate(seed, max(n_sites, 2), n_years), np.random.default_rng(seed)
-        twin = replace(twin, observed={target: z[:n_sites] for target, z in twin.observed.items()})
-        for other in ["baseline", "worse-parameters", "noisy-forcing", "worse-structure", "biased-rain"] * 2:
-            heads, sides = rng.random((len(twin.sites["latitude"]), 1)) < 0.5, [{}, {}]
-            for target, good in twin.simulated["baseline"].items():
-                bad = twin.simulated[other][target] if n_sites >= 10 else good
-                for side, is_bad in zip(sides, (heads, ~heads), strict=True):
-                    errors = 0.15 * wandering(rng, good.shape, 0.95)
-                    side[target] = np.where(is_bad, bad, good) * np.exp(errors)
-            false.append(set(verdicts(*twin_pairs(twin, *sides))) != {NO_CHANGE})
+    false = [set(verdicts(*pair)) != {NO_CHANGE} for pair in equal_twins(range(1000, 1020), n_sites, n_years)]
     print(f"\ntwin, {n_sites} stations, {n_years} years: {sum(false)} false of {len(false)}")
     assert np.mean(false) <= 0.05
 
@@ -142,8 +116,9 @@ def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study
 
 def test_bondville_finds_the_faulty_version_and_wrong_scales(real_data, tmp_path):
     folder = copy_study(real_data, "bondville", tmp_path)
+    # It runs a quarter too high, so that halving it leaves the RMSE as it was.
     rows = pl.read_csv(folder / "noah-2.7.1.csv.gz", infer_schema_length=None)
-    factors = {"negated": -1, "tenth": 0.1, "halved": 0.5, "raised": 1.5, "doubled": 2}
+    factors = {"negated": -1, "tenth": 0.1, "raised": 1.5, "doubled": 2}
     for name, factor in factors.items():
         add_version(folder, name, rows.select("site", "time", pl.col("latent_heat") * factor))
     run_stages(folder, "ingest", "benchmark")

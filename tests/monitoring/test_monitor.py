@@ -48,7 +48,7 @@ def twin(tmp_path_factory):
     observed.write_parquet(folder / "all-observations.parquet")
     observed.filter(pl.col("date") <= LAST_DAY).write_parquet(folder / "observations.parquet")
     baseline, degrades = (pl.read_parquet(folder / f"{name}.parquet") for name in ("baseline", "degrades"))
-    is_kept = (pl.col("site") > "TWIN-02") & (pl.col("date").dt.ordinal_day() % 5 > 0)
+    is_kept = (pl.col("site") > "TWIN-02") & (pl.col("date") > date(2023, 3, 10))
     add_version(folder, "patchy", baseline.filter(is_kept).with_columns(pl.col(TARGET) + 1e-4))
     add_version(folder, "late", baseline.filter(pl.col("date") <= LAST_DAY - timedelta(days=10)))
     add_version(folder, "brief", degrades.filter(pl.col("date") > date(2024, 8, 20)), parameters=None)
@@ -88,6 +88,7 @@ def test_late_output_is_dropped_and_identical_output_is_recognised(twin):
     assert (row["verdict"], row["is_identical"], row["change_nats"]) == ("no detectable change", True, 0)
     assert (row["n"], row["n_dropped_baseline"]) == (counts["late"], counts["baseline"] - counts["late"])
     assert row["n_dropped_baseline"] > 0
+    assert "late ends earlier (on 2024-10-21)" in row["coverage_note"]
 
 
 def test_covering_fewer_stations_and_days_is_no_change(twin):
@@ -100,6 +101,7 @@ def test_covering_fewer_stations_and_days_is_no_change(twin):
     assert abs(as_stored) > 0.005  # the trap: each version's histograms know other stations
     assert (row["verdict"], row["is_identical"], row["n_sites"]) == ("no detectable change", False, 6)
     assert abs(row["change_nats"]) < 1e-3
+    assert "lacks 2 of the 8 stations of baseline; patchy begins later (on 2023-03-11" in row["coverage_note"]
     assert "smallest that could have been seen" in row["reason"]
 
 

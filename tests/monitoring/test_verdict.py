@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from monitoring.synthetic import score_pair, verdicts, wandering
 from scipy import stats
 
-from landaudit.lib.monitoring.verdict import METRICS, holm, judge, measure
+from landaudit.lib.monitoring.verdict import METRICS, gross_error, holm, judge, measure
 
 DAYS = np.arange(np.datetime64("2020-01-01"), np.datetime64("2022-01-01"))
 
@@ -42,6 +42,7 @@ def test_station_metrics_give_the_paired_t_test():
     expected = {
         "absolute_bias": [np.abs((y - observed).mean(1)) for y in (new, old)],
         "ubrmse": [(y - observed).std(1) for y in (new, old)],
+        "rmse": [np.sqrt(((y - observed) ** 2).mean(1)) for y in (new, old)],
     }
     for metric, sides in expected.items():
         found = [part[METRICS.index(metric)] for part in changes.change[:3]]
@@ -60,8 +61,7 @@ def test_below_five_stations_periods_are_left_out_in_turn():
     ]
     assert changes.n_units == 6
     assert changes.change.standard_error[METRICS.index("ubrmse")] == pytest.approx(
-        np.sqrt(5 * np.var(without_each)),
-        rel=0.05,  # daily noise hardly lingers
+        np.sqrt(2 * 5 * np.var(without_each))  # neighbouring periods are coupled
     )
 
 
@@ -71,7 +71,7 @@ def test_verdicts_follow_the_planted_change_in_both_directions(n_sites):
     old = version(15)
     for new, forward, backward in (
         (version(25), "worse", "better"),
-        (version(8) + 12, "mixed", "mixed"),
+        (version(9) + 12, "mixed", "mixed"),
         (old + 0.5, "no detectable change", "no detectable change"),  # certain, but within the margin
         (np.full_like(old, 100), "worse", "better"),
     ):
@@ -80,18 +80,53 @@ def test_verdicts_follow_the_planted_change_in_both_directions(n_sites):
         assert verdicts([replace(pair, old=pair.new, new=pair.old)], [5]) == [backward]
 
 
-@pytest.mark.parametrize("factor", [-1, 0.01, 0.5, 1.5, 10])
-def test_a_wrong_sign_or_scale_is_worse_even_with_more_information(factor):
-    observed, version = world(6)
-    pair = paired(observed, version(20), factor * version(5))
-    assert measure(pair).change.low[0] > 0
-    assert verdicts([pair], [5]) == ["worse"]
-    assert verdicts([replace(pair, old=pair.new, new=pair.old)], [5]) == ["better"]
+def both_ways(pair, bin_width=5):
+    return verdicts([pair], [bin_width]) + verdicts([replace(pair, old=pair.new, new=pair.old)], [bin_width])
+
+
+@pytest.mark.parametrize("factor", [-1, 0.01, 0.5, 2, 10])
+def test_a_wrong_sign_or_scale_is_named_and_never_overrides_the_tests(factor):
+    observed, version = world(8)
+    old = version(20)
+    assert both_ways(paired(observed, old, factor * old)) == ["worse", "better"]
+    sharper = paired(observed, old, factor * version(5))
+    assert gross_error(sharper)[0] == "new"
+    assert both_ways(sharper) == ["mixed", "mixed"]
+
+
+def test_a_fair_version_with_a_low_bias_has_no_wrong_scale_beside_one_that_runs_high():
+    """As with stock CLM5: 23% low, and r = 0.78. The other is 1.45 times as large, with a smaller error."""
+    observed, version = world(8)
+    stock, calibrated = 0.77 * version(24), 1.13 * version(15)
+    assert np.corrcoef(stock.ravel(), observed.ravel())[0, 1] == pytest.approx(0.78, abs=0.02)
+    assert gross_error(paired(observed, stock, calibrated)) is None
+    # The lower one is the sharper here, which the tests must be left to say.
+    assert both_ways(paired(observed, 0.77 * version(3), calibrated)) == ["mixed", "mixed"]
+
+
+def test_noise_around_each_stations_mean_is_worse_although_it_has_no_bias():
+    observed, version = world(8)
+    noise = observed.mean(1, keepdims=True) + np.random.default_rng(1).normal(0, 30, observed.shape)
+    pair = paired(observed, version(15) + 12, noise)
+    assert measure(pair).change.high[METRICS.index("absolute_bias")] < -10
+    assert both_ways(pair) == ["worse", "better"]
+
+
+def test_the_largest_basins_do_not_decide_alone():
+    """Errors halve in five large basins, and double in 25 that are a hundred times smaller."""
+    observed, version = world(30)
+    size = np.where(np.arange(30) < 5, 0.1, 0.001)[:, None]
+    old, new = version(10), version(np.where(size > 0.01, 5, 20))
+    site, day = np.nonzero(np.isfinite(observed))
+    changes = measure(score_pair(site, DAYS[day], *((size * y).ravel() for y in (observed, old, new)), 0.1))
+    assert (size * (new - observed)).std(1).mean() < (size * (old - observed)).std(1).mean()
+    (tests,) = judge([changes], [changes.margins(0.01, 0.2, 0.1, 0.01)], 0.05)
+    assert tests.outcome[METRICS.index("rmse")] == tests.outcome[METRICS.index("ubrmse")] == -1
 
 
 def test_the_smallest_detectable_change_is_where_a_change_begins_to_count():
     observed, version = world(8)
-    changes, margins = measure(paired(observed, version(15), version(15))), [np.zeros(5)]
+    changes, margins = measure(paired(observed, version(15), version(15))), [np.zeros(len(METRICS))]
     (tests,) = judge([changes], margins, 0.05)
     assert not tests.outcome.any()
     for factor, outcome in ((0.99, 0), (1.01, 1)):
@@ -103,5 +138,7 @@ def test_the_smallest_detectable_change_is_where_a_change_begins_to_count():
 def test_targets_are_corrected_together():
     observed, version = world(8)
     changes = measure(paired(observed, version(15), version(25)))
-    alone, together = (judge([changes] * n, [np.zeros(5)] * n, 0.05)[0].p_value.min() for n in (1, 3))
+    alone, together = (
+        judge([changes] * n, [np.zeros(len(METRICS))] * n, 0.05)[0].p_value.min() for n in (1, 3)
+    )
     assert together == pytest.approx(3 * alone)

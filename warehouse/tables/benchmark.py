@@ -112,6 +112,8 @@ SKILL_SCORES = (
     Column("correlation", "double", "Pearson correlation"),
     Column("anomaly_correlation", "double", "Correlation of the anomalies from the seasonal cycle"),
     Column("kge", "double", "Kling-Gupta efficiency (Gupta et al. 2009)"),
+    Column("nse", "double", "Nash-Sutcliffe efficiency: 1 is perfect, and 0 is as good as the observed mean"),
+    Column("std_ratio", "double", "Standard deviation of the simulated values over that of the observed"),
 )
 
 SKILL = Table(

@@ -26,6 +26,8 @@ COMPARISONS = Table(
         Column("is_identical", "boolean", "The two give the same value at every shared step"),
         _VERDICT,
         Column("reason", "text", "The changes that count, or the smallest that could have been seen"),
+        Column("coverage_note", "text", "Why some steps are left out; null if both have the same steps"),
+        Column("advice", "text", "What to do next"),
         Column("cause", "text", "`forcing`, `parameters`, `structure`, `several` or `not separable`"),
         Column("cause_note", "text", "What differs between the versions, and which run would separate it"),
         *_CHANGES,
@@ -39,13 +41,15 @@ COMPARISONS = Table(
 
 COMPARISON_METRICS = Table(
     "comparison_metrics",
-    "One of the five tests behind a verdict",
+    "One of the six tests behind a verdict, or a share of steps without a usable value",
     (
         *_PAIR,
         Column(
             "metric",
             "text",
-            "`information`, `anomaly_information`, `absolute_bias`, `ubrmse` or `anomaly_correlation`",
+            "`information`, `anomaly_information`, `absolute_bias`, `ubrmse`, `anomaly_correlation` or "
+            "`rmse`; where there are gaps, also `unusable_output` (missing or impossible) and "
+            "`impossible_output`",
         ),
         Column("baseline_value", "double", "The baseline's value on the shared steps"),
         Column("model_value", "double", "The version's value on them"),
@@ -94,7 +98,42 @@ CAUSE_STEPS = Table(
     is_result=True,
 )
 
-_MONTHLY_SKILL = [column for column in SKILL_SCORES if column.name != "kge"]
+OUTPUT_GAPS = Table(
+    "output_gaps",
+    "A version and target that gives no usable value at some observed steps inside its own span",
+    (
+        MODEL,
+        TARGET,
+        Column("n_missing", "bigint", "Steps at which the version has no value"),
+        Column("n_impossible", "bigint", "Steps at which it has a value far outside the variable's range"),
+        Column("unusable_fraction", "double", "Both, as a share of the observed steps in its span"),
+        Column("n_sites", "bigint", "Stations with such steps"),
+        Column("first", "date", "The first such step"),
+        Column("last", "date", "The last one"),
+        Column("is_serious", "boolean", "A value is impossible, or the share passes `margin_unusable`"),
+        Column("message", "text", "The finding in words"),
+    ),
+    is_result=True,
+)
+
+RANKING = Table(
+    "ranking",
+    "A version's place among all versions of a target by one metric, on the station-months that all have",
+    (
+        MODEL,
+        TARGET,
+        Column("metric", "text", "One of the six tests of `comparison_metrics`"),
+        N,
+        N_SITES,
+        *estimate("value", "The version's value"),
+        Column("rank", "integer", "Its place, from 1 for the best"),
+        Column("rank_best", "integer", "1, plus the number of versions that are shown to be better"),
+        Column("rank_worst", "integer", "The number of versions, less those that are shown to be worse"),
+    ),
+    is_result=True,
+)
+
+_MONTHLY_SKILL = [column for column in SKILL_SCORES if column.name not in ("kge", "nse", "std_ratio")]
 _TRENDS = {
     **{name: meaning for name, meaning in SCORES.items() if not name.endswith("regression_nats")},
     "adjusted_nats": "`reference_nats` adjusted for station and season: the series to watch",
@@ -175,7 +214,8 @@ RUN_TRENDS = View(
         join (select result_id, provenance ->> '/training/key' as fit, provenance
             from results where stage = 'benchmark') using (result_id)
         where method = 'held-out' window earlier as (partition by model, target order by run_id)),
-    revisions as (select distinct run_id, dataset, variable from changes where n_revised > 0)
+    revisions as (select distinct run_id, dataset, variable from changes
+        where n_revised + coalesce(n_withdrawn, 0) > 0)
     select model, target, run_id, started, unnest([{
         ", ".join(
             f"{{quantity: '{name}', value: {name}, value_low: {name}_low, value_high: {name}_high}}"
@@ -197,7 +237,10 @@ ALERTS = Table(
     (
         _ALERT_ID,
         Column(
-            "kind", "text", "`worse version`, `loss of skill`, `stale feed`, `refused file` or `failed run`"
+            "kind",
+            "text",
+            "`worse version`, `unusable output`, `loss of skill`, `stale feed`, `refused file` or "
+            "`failed run`",
         ),
         Column("subject", "text", "A version and target, a dataset, or a command"),
         Column("message", "text", "What is wrong, as last seen"),
