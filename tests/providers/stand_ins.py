@@ -1,4 +1,4 @@
-"""Loopback servers that answer as Giovanni, Earthdata Login, AWDB, USCRN and ARM Live are documented to.
+"""Loopback servers that answer as Giovanni, Earthdata Login, AWDB, USCRN, ARM Live and the USGS do.
 
 Everything that they serve is synthetic.
 """
@@ -108,6 +108,7 @@ class Services:
         request = {
             "path": parts.path,
             "authorization": headers["Authorization"],
+            "key": headers["X-Api-Key"],
             **dict(parse_qsl(parts.query)),
         }
         self.requests.append(request)
@@ -119,6 +120,8 @@ class Services:
             "GET /stations": self.stations,
             "GET /data": self.data,
             "GET /20": self.uscrn,
+            "GET /collections/monitoring-locations/items": self.gauges,
+            "GET /collections/daily/items": self.daily_flow,
             "GET /query": self.arm_query,
             "GET /saveData": self.arm_data,
         }
@@ -179,13 +182,15 @@ class Services:
 
     def stations(self, request):
         number, _, network = request["stationTriplets"].split(":")
-        if network != "SCAN":
+        if network not in ("SCAN", "SNTL"):
             return Reply(b"[]")
         weather = [
             {"elementCode": code, "ordinal": 1} for code in ("PRCP", "TOBS", "RHUM", "SRADV", "WSPDV", "BATT")
         ]
         soil = [{"elementCode": c, "heightDepth": d, "ordinal": 1} for c in ("SMS", "STO") for d in INCHES]
         soil.append({"elementCode": "SMS", "heightDepth": -2, "ordinal": 2})
+        if network == "SNTL":
+            soil = [*soil[:1], {"elementCode": "WTEQ", "ordinal": 1}, {"elementCode": "SNWD", "ordinal": 1}]
         span = {"beginDate": "2009-01-01 00:00", "endDate": "2100-01-01 00:00"}
         stations = [
             {
@@ -233,6 +238,8 @@ class Services:
                 "STO": (fahrenheit, "degF"),
                 "TOBS": (fahrenheit, "degF"),
                 "PRCP": (truth["Rainf"] / 25.4, "in"),
+                "WTEQ": (np.full(len(fahrenheit), 10.0), "in"),
+                "SNWD": (np.full(len(fahrenheit), 40.0), "in"),
                 "RHUM": (np.full(len(fahrenheit), 60.0), "pct"),
                 "SRADV": (truth["SWdown"], "watt/m2"),
                 "WSPDV": (np.full(len(fahrenheit), 10.0), "mph"),
@@ -271,6 +278,51 @@ class Services:
             for time, kelvin, rain, sun, top, deep in zip(times.tolist(), *columns, strict=True)
         )  # fmt: skip
         return Reply("".join(lines).encode())
+
+    def gauges(self, request):
+        """A gauge drains as many square miles as its number's last two digits say."""
+        square_miles = int(request["id"][-2:])
+        properties = {
+            "monitoring_location_name": "Synthetic Creek",
+            "time_zone_abbreviation": "CST",
+            "altitude": 900.0,
+            "drainage_area": square_miles or None,
+        }
+        return self.page(request, [(request["id"], properties)] * (square_miles != 99))
+
+    def daily_flow(self, request):
+        """In cubic feet per second, the day of the month. The 3rd is estimated and the 4th has no value."""
+        assert (request["parameter_code"], request["statistic_id"]) == ("00060", "00003")
+        first, last = map(np.datetime64, request["time"].split("/"))
+        days = np.arange(first, min(last, self.newest.astype("datetime64[D]")) + 1).tolist()
+        rows = [
+            {
+                "monitoring_location_id": gauge,
+                "time_series_id": gauge[-4:],
+                "parameter_code": "00060",
+                "statistic_id": "00003",
+                "time": str(day),
+                "value": None if day.day == 4 else str(day.day + self.revision),
+                "unit_of_measure": "ft^3/s",
+                "approval_status": "Approved",
+                "qualifier": {3: ["ESTIMATED"], 4: ["ICE"]}.get(day.day),
+            }
+            for gauge in request["monitoring_location_id"].split(",")
+            for day in days
+        ]
+        return self.page(
+            request, [(str(n), rows[n]) for n in np.random.default_rng(0).permutation(len(rows))]
+        )
+
+    def page(self, request, items):
+        first = int(request.get("cursor", 0))
+        stop = first + min(int(request.get("limit", 10)), self.most_points)
+        point = {"type": "Point", "coordinates": [-89.35, 43.2]}
+        features = [
+            {"type": "Feature", "id": n, "geometry": point, "properties": its} for n, its in items[first:stop]
+        ]
+        links = [{"rel": "next", "href": f"{self.url}{request['path']}?cursor={stop}"}] * (stop < len(items))
+        return Reply(json.dumps({"type": "FeatureCollection", "features": features, "links": links}).encode())
 
     def arm_query(self, request):
         if request["user"] != f"someone:{ARM_TOKEN}":

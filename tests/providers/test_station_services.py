@@ -1,4 +1,4 @@
-"""The AWDB, USCRN and ARM Live clients."""
+"""The AWDB, USCRN, ARM Live and USGS clients."""
 
 import logging
 from datetime import UTC, date, datetime, timedelta
@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from projects import run_stages
-from providers.stand_ins import FIRST, HOUR, LOGIN_PAGE, Reply, place_of, world
+from providers.stand_ins import FIRST, HOUR, LOGIN_PAGE, Reply, Services, place_of, world
 
 from landaudit.tasks.sources.base import Context, joined
 from landaudit.tasks.sources.services import arm_live, awdb
@@ -78,6 +78,7 @@ def test_awdb_forcing_is_the_stations_weather(tmp_path, server):
         "precipitation",
         "air_temperature",
         "specific_humidity",
+        "relative_humidity",
         "shortwave_down",
         "wind_speed",
     }
@@ -90,6 +91,17 @@ def test_awdb_serves_days_when_the_step_is_a_day(tmp_path, server):
     assert not ingest(tmp_path, server, "awdb", f'stations = ["1:KS:SCAN"]\nstep = "1d"\n{JULY}')
     assert server.requests[-1]["duration"] == "DAILY"
     assert rows(tmp_path, "select n from coverage where variable = 'soil_moisture_10cm'") == [(5,)]
+
+
+@pytest.mark.parametrize("step", ["", 'step = "1d"'])
+def test_snotel_gives_snow_water_and_depth(tmp_path, server, step):
+    keys = f'stations = ["1:CO:SNTL"]\nvariables = ["snow_water_equivalent", "snow_depth"]\n{step}\n{JULY}'
+    assert not ingest(tmp_path, server, "awdb", keys)
+    assert server.requests[-1]["elements"] == "WTEQ,SNWD"
+    assert rows(tmp_path, "select distinct site, variable, sensor, value from series order by all") == [
+        ("SNTL-1", "snow_depth", None, pytest.approx(1.016)),
+        ("SNTL-1", "snow_water_equivalent", None, pytest.approx(254)),
+    ]
 
 
 def test_awdb_keeps_to_the_limit_and_resumes_after_a_failure(tmp_path, server, monkeypatch):
@@ -200,3 +212,60 @@ def test_arm_live_with_a_wrong_token_says_so(tmp_path, server, monkeypatch):
     message = ingest(tmp_path, server, "arm-live", f'datastreams = ["sgp30ebbrE13.b1"]\n{JULY}')
     assert "Check ARM_USERNAME and ARM_TOKEN" in message
     assert "s3cret" not in message
+
+
+MM_PER_CFS_DAY_AND_SQUARE_MILE = 0.03719 * 25.4
+"""One cubic foot per second for a day covers a square mile to 0.03719 inches."""
+
+
+def test_usgs_flow_is_a_depth_over_the_basin_whatever_the_pages(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("API_USGS_PAT", "usgs-s3cret")
+    server.most_points = 2
+    keys = 'stations = ["USGS-01013510", "01013500", "01013599", "1013510"]\n'
+    keys += "start = 2010-07-01\nend = 2010-07-05"
+    message = ingest(tmp_path, server, "usgs", keys)
+    assert "'1013510' is not a gauge" in message
+    assert "USGS-01013599: the USGS has no such gauge" in message
+    assert "area" in message.partition("USGS-01013500: ")[2].partition("USGS-01013599")[0]
+    found = rows(tmp_path, "select site, strftime(time, '%d %H'), value, flag from series order by time")
+    assert found == [
+        (
+            "USGS-01013510",
+            f"0{day + 1} 06",
+            pytest.approx(day / 10 * MM_PER_CFS_DAY_AND_SQUARE_MILE, 1e-4),
+            "gap-filled" if day == 3 else None,
+        )
+        for day in (1, 2, 3, 5)
+    ]
+    assert {request["key"] for request in server.requests} == {"usgs-s3cret"}
+
+
+def test_usgs_gauges_share_one_request_to_catch_up_and_resume_after_the_limit(tmp_path, server):
+    keys = 'stations = ["01013510", "01013520"]\nstart = 2011-12-10\nrevisit_days = 2'
+    server.newest, server.faults = np.datetime64("2011-12-20T00"), {3: Reply(b"", 429)}
+    assert "set API_USGS_PAT" in ingest(tmp_path, server, "usgs", keys)
+    assert not ingest(tmp_path, server, "usgs", keys)
+    server.newest, server.revision, server.requests, server.faults = server.newest + 48, 100.0, [], {}
+    assert not ingest(tmp_path, server, "usgs", keys)
+    assert [(r["monitoring_location_id"], r["time"]) for r in server.requests] == [
+        ("USGS-01013510,USGS-01013520", "2011-12-19/2011-12-31")
+    ]
+    query = "select count(*), max(value) from series where site = 'USGS-01013520'"
+    assert rows(tmp_path, query) == [(13, pytest.approx(122 / 20 * MM_PER_CFS_DAY_AND_SQUARE_MILE, 1e-4))]
+
+
+def test_a_gauge_takes_the_projects_name_and_area(tmp_path, server):
+    (tmp_path / "sites.csv").write_text("site,latitude,longitude,area_km2\ncreek,43.2,-89.35,2.589988\n")
+    keys = f'stations = ["01013510"]\nsite = "creek"\n{JULY}\n[sites]\npath = "sites.csv"'
+    assert not ingest(tmp_path, server, "usgs", keys)
+    first = rows(tmp_path, "select site, hour(time), value from series order by time limit 1")
+    assert first == [("creek", 6, pytest.approx(MM_PER_CFS_DAY_AND_SQUARE_MILE, 1e-4))]
+
+
+def test_the_usgs_key_does_not_follow_a_redirect_to_another_server(tmp_path, server, monkeypatch):
+    monkeypatch.setenv("API_USGS_PAT", "usgs-s3cret")
+    other = Services()
+    server.faults = {1: Reply(b"", 302, (("Location", f"{other.url}/login"),))}
+    ingest(tmp_path, server, "usgs", f'stations = ["01013510"]\n{JULY}')
+    other.close()
+    assert [request["key"] for request in other.requests] == [None]

@@ -13,7 +13,7 @@ from ....warehouse.errors import InputError
 from ....warehouse.tables.inputs import SITES
 from ..base import Context, Delivery
 from ..stations.scan import read_awdb
-from ..stations.scan_elements import HUMIDITY, SOIL, WEATHER, site_of
+from ..stations.scan_elements import HUMIDITY, SNOW, SOIL, WEATHER, site_of
 from .client import Client, Halt, one_by_one
 from .windows import DAY, HOUR, Wanted, span_of
 
@@ -148,10 +148,15 @@ class _Record:
                 return
 
     def _series(self) -> Iterator[tuple[str, str | None, list[_Element]]]:
-        """Forcing is the station's weather, and any other dataset its soil."""
+        """Forcing is the station's weather, and any other dataset its soil and snow."""
         if self.context.role != "forcing":
-            for element in self._elements(*SOIL):
-                yield SOIL[element.elementCode], element.name, [element]
+            wanted = self.context.keys.variables
+            if not wanted or any(variable.startswith("soil") for variable in wanted):
+                for element in self._elements(*SOIL):
+                    yield SOIL[element.elementCode], element.name, [element]
+            for element in self._elements(*SNOW):
+                if element.ordinal == 1 and (not wanted or SNOW[element.elementCode] in wanted):
+                    yield SNOW[element.elementCode], None, [element]
             return
         for variable, codes in _WEATHER.items():
             is_wanted = variable != "air_temperature_range" or self.duration == "DAILY"
