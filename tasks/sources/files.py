@@ -73,7 +73,9 @@ def is_litter(name: str) -> bool:
 
 
 @contextmanager
-def unpacked(path: Path, patterns: Collection[str]) -> Iterator[list[File]]:
+def unpacked(
+    path: Path, patterns: Collection[str], is_excluded: Callable[[str], bool] = lambda _: False
+) -> Iterator[list[File]]:
     """The files in a zip that match `patterns`, at any depth, or else the one file at `path`."""
     if not is_zip(path):
         yield [File.at(path)]
@@ -84,11 +86,11 @@ def unpacked(path: Path, patterns: Collection[str]) -> Iterator[list[File]]:
         raise InputError(f"the zip is damaged or cut short ({error})") from None
     with archive:
         check_packing(archive, path.stat().st_size)
-        named = ((PurePosixPath(e.filename.replace("\\", "/")).name, e) for e in archive.infolist())
+        members = ((PurePosixPath(e.filename.replace("\\", "/")), e) for e in archive.infolist())
         files = [
-            File(name.removesuffix(".gz"), partial(_open_member, archive, entry))
-            for name, entry in named
-            if not (entry.is_dir() or is_litter(name))
+            File(inner.name.removesuffix(".gz"), partial(_open_member, archive, entry))
+            for inner, entry in members
+            if not (entry.is_dir() or is_litter(inner.name) or is_excluded(str(inner)))
         ]
         if not (files := [file for file in files if file.matches(patterns)]):
             raise InputError(f"the zip has no file named like {', '.join(patterns)}")

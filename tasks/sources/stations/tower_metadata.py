@@ -26,6 +26,7 @@ _BADM = {
     "DOI": "doi",
 }
 _PROBE = re.compile(r"(SWC|TS)(_\d+){0,3}(_A)?")
+_DEEPEST_M = 100
 _EARLIEST = "000001010000"
 
 _Height = tuple[str, str | None, str | None, str | None]
@@ -57,7 +58,7 @@ def probe_depth(
 
 def _height_table(file: File) -> tuple[dict[str, dict[str, str]], Iterable[_Height]]:
     rows = list(_rows(file, ["Site_ID", "Variable", "Start_Date", "Height"]))
-    return {site: {} for site, *_ in rows}, rows
+    return {site: {} for site, column, *_ in rows if column}, rows
 
 
 def _badm(file: File) -> tuple[dict[str, dict[str, str]], Iterable[_Height]]:
@@ -92,6 +93,10 @@ def _depths(heights: Iterable[_Height]) -> dict[str, dict[str, object]]:
     periods: dict[tuple[str, str], dict[int, float]] = defaultdict(dict)
     for site, sensor, date, height in probes:
         if (depth := metres[height]) is not None:
+            if abs(depth) > _DEEPEST_M:
+                raise InputError(
+                    f"{sensor} at {site[:60]} has the height {height!r:.40}; it must be in metres"
+                )
             periods[site, sensor][_start(date, f"{sensor} at {site}")] = abs(depth)
     found: dict[str, dict[str, object]] = defaultdict(dict)
     for (site, sensor), its in periods.items():
