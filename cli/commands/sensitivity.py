@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ...tasks.temporary_server import prefect_server
-from ...warehouse import Snapshot, Warehouse
+from ...warehouse import Warehouse
 from ...warehouse.errors import UsageError, suggest
 from ...warehouse.project import load_project
-from ..terminal import HERE, ProjectOption, say, show_table
+from ..sensitivities import show_experiment
+from ..terminal import HERE, ProjectOption, say
 
 if TYPE_CHECKING:
     from ...tasks.sensitivity.plan import Plan
@@ -56,31 +57,6 @@ def analyze(name: NameArgument, project: ProjectOption = HERE) -> None:
 
         analyze_experiment(str(_checked_plan(project, name).project.folder), name)
     show_experiment(Warehouse(project).snapshot(), name)
-
-
-def show_experiment(snapshot: Snapshot, name: str) -> None:
-    about = snapshot.sql("from sensitivity_experiments where experiment = ? order by target", [name])
-    for row in about.iter_rows(named=True):
-        title = f"{name}, {row['target']}" + (" (the emulator's sensitivity)" * (row["kind"] == "emulator"))
-        if row["status"] != "complete":
-            say(f"{title}: {row['status']}, since {row['reason']}\n")
-            continue
-        query = """select rank, parameter, round(importance, 3), is_selected, n_locations_selected,
-            is_selected_by_calibration, is_selected_at_gauges from sensitivity_selection
-            where experiment = ? and target = ? order by rank, parameter"""
-        ranked = snapshot.sql(query, [name, row["target"]]).rows()
-        shown = [entry for place, entry in enumerate(ranked) if place < 10 or entry[3] or entry[5]][:40]
-        show_table(
-            ["rank", "parameter", "importance", "selected", "at locations", "by calibration", "at gauges"],
-            [[("yes" if v else "no") if isinstance(v, bool) else v for v in entry] for entry in shown],
-            f"{title}: top {row['top_percent']}%",
-        )
-        say(
-            f"{len(shown)} of {len(ranked)} shown. {row['n_runs']} runs, {row['n_failed_runs']} failed; "
-            f"{row['n_locations']} locations, {row['n_gauged']} gauged."
-            + (f" Note: {row['reason']}." if row["reason"] else "")
-            + "\n"
-        )
 
 
 def _checked_plan(folder: Path, name: str) -> "Plan":

@@ -2,12 +2,14 @@
 
 import math
 import shlex
+from collections.abc import Iterable
 from typing import Any
 
 import plotly.graph_objects as go
 import polars as pl
 from markupsafe import Markup
 
+from ...analysis.screening import outcome
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars
@@ -15,8 +17,8 @@ from ..figures.bars import Estimates
 from ..figures.lines import Curve, curves
 from ..figures.style import GREY, INK, Look, faded, figure, rule, text, whiskers
 from ..store import Store, named, target_options
-
-Row = dict[str, Any]
+from . import calibration
+from .calibration import Row
 
 _MOST_PARAMETERS = 25
 _MOST_LOCATIONS = 120
@@ -43,8 +45,9 @@ _SCOPES = {
 def draw(canvas: Canvas, store: Store) -> None:
     experiments = store.in_order(store.sql("from sensitivity_experiments order by experiment, target"))
     if experiments.is_empty():
-        condition = "once a version has parameters or the project file has a [sensitivity] section"
-        canvas.empty("No parameters have been screened.", condition=condition)
+        canvas.html(markup.banner("plain", "No parameters have been screened"))
+        calibration.draw_unscreened(canvas, store, experiments)
+        calibration.draw_remedies(canvas, store)
         return
     # The project's own experiments come before the emulators', and results before their absence.
     experiments = experiments.sort(
@@ -53,6 +56,11 @@ def draw(canvas: Canvas, store: Store) -> None:
     own = experiments.filter(pl.col("kind") != "emulator")["experiment"].to_list()
     for name in canvas.each("experiment", "Experiment", named(experiments["experiment"]), also_reported=own):
         _draw_targets(canvas, store, name, experiments.filter(experiment=name))
+    if len(experiments) > 1:
+        calibration.draw_overview(canvas, store, experiments)
+    calibration.draw_unscreened(canvas, store, experiments)
+    if "withheld" in experiments["status"]:
+        calibration.draw_remedies(canvas, store)
 
 
 def _draw_targets(canvas: Canvas, store: Store, name: str, its: pl.DataFrame) -> None:
@@ -65,7 +73,8 @@ def _draw_targets(canvas: Canvas, store: Store, name: str, its: pl.DataFrame) ->
                 f"landaudit sensitivity analyze {shlex.quote(name)}",
             )
         elif about["status"] == "withheld":
-            canvas.html(markup.banner("warning", "The result is withheld", about["reason"] or ""))
+            detail = f"{words.capital(about['reason'])}. See “How to get a result” below."
+            canvas.html(markup.banner("warning", "The result is withheld", markup.with_code(detail)))
         else:
             _draw_experiment(canvas, store, about)
 
@@ -74,7 +83,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
     key, colour = (about["experiment"], about["target"]), store.look(about["model"] or "").colour
     selection = store.sql(f"from sensitivity_selection {_WHERE} order by rank, parameter", *key)
     effects = store.sql(f"from sensitivities {_WHERE} order by rank, parameter", *key)
-    canvas.html(_summary(about, selection))
+    calibration.draw_answer(canvas, about, selection, colour)
     present = set(effects["metric"])
     metric = canvas.choose(
         "metric",
@@ -85,7 +94,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
     stands_in = (pl.col("metric") == metric.replace("sae_", "samd_")) & ~pl.col("is_gauged")
     mapped = effects.filter((pl.col("metric") == metric) | stands_in)
     effects = effects.filter(metric=metric)
-    leading = selection.head(_MOST_PARAMETERS)
+    leading = selection.drop_nulls("importance").head(_MOST_PARAMETERS)
     with canvas.row():
         meaning = (
             "The mean change of the metric over each parameter's range, with its 90% interval. "
@@ -125,12 +134,13 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
         meaning = (
             "A parameter that matters to decisions but not to calibration metrics would be left uncalibrated."
         )
-        with canvas.card("Decision against calibration metrics", meaning):
-            canvas.html(_selection_table(selection, colour))
-            if selection["is_selected_by_calibration"].is_null().all():
-                canvas.note(
-                    "No location is scored against observations, so there are no calibration metrics."
-                )
+        if about["kind"] == "emulator":
+            _draw_support(canvas, selection, colour)
+        else:
+            with canvas.card("Decision against calibration metrics", meaning):
+                canvas.html(_selection_table(selection, colour))
+                if selection["is_selected_by_calibration"].is_null().all():
+                    canvas.note("No location has observations, so there are no calibration metrics.")
     with canvas.row():
         meaning = (
             "Low on the right: the model leans on a parameter whose mapped values tell little. "
@@ -138,12 +148,12 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
         )
         with canvas.card("Sensitivity against information", meaning):
             rows = store.sql(f"from sensitivity_information {_WHERE} order by importance desc", *key)
-            if len(rows := rows.drop_nulls("added_nats")):
+            if len(rows := rows.drop_nulls(["added_nats", "importance"])):
                 canvas.figure(_against_information(rows, colour))
             else:
-                canvas.empty(
-                    "No screened parameter has been scored for information.",
-                    condition="once the version's [parameters] table holds one",
+                canvas.note(
+                    "No screened parameter has a score for information. That score compares stations, so it "
+                    "needs many stations with observations, and the parameter in the version's own table."
                 )
         with canvas.card(
             "Change over runs", "The importance of the leading parameters, each time it was computed."
@@ -154,21 +164,31 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
     canvas.download(effects, f"sensitivities-{about['experiment']}-{about['target']}-{metric}")
 
 
-def _summary(about: Row, selection: pl.DataFrame) -> Markup:
-    detail = (
-        f"Screened with {words.count(about['n_runs'], 'run')} at "
-        f"{words.count(about['n_locations'], 'location')}."
+def _draw_support(canvas: Canvas, selection: pl.DataFrame, colour: str) -> None:
+    meaning = (
+        "The output was explained again several times, each time without some of the stations. A parameter "
+        "is screened only if every such refit needed it. A small effect can escape this test."
     )
-    if about["kind"] == "emulator":
-        skill = words.number(about["emulator_skill"], 2)
-        detail += (
-            f" This is the sensitivity of an emulator of {about['model']} (R² {skill} at unseen "
-            "stations), not of the model itself."
-        )
-    if about["n_failed_runs"]:
-        detail += f" {words.count(about['n_failed_runs'], 'run')} failed."
-    headline = f"Parameters that matter: {selection['is_selected'].sum()} of {len(selection)}"
-    return markup.banner("plain", headline, f"{detail} {about['reason'] or ''}")
+    rows = (
+        [
+            calibration.wrapping(row["parameter"]),
+            calibration.importance(row, colour),
+            words.capital(outcome(row)),
+        ]
+        for row in selection.to_dicts()
+    )
+    with canvas.card("What holds up across refits", meaning):
+        canvas.html(markup.table(["Parameter", "Importance", "Outcome"], rows))
+
+
+def _labels(parameters: Iterable[str]) -> list[str]:
+    """An axis has room for only the first members of a large group."""
+    return [
+        name
+        if len(members := name.split("+")) < 4
+        else f"{'+'.join(members[:2])} and {len(members) - 2} more"
+        for name in parameters
+    ]
 
 
 def _effects(rows: pl.DataFrame, colour: str) -> go.Figure:
@@ -181,7 +201,7 @@ def _effects(rows: pl.DataFrame, colour: str) -> go.Figure:
     ]
     effects = Estimates("μ*", rows, "mu_star", colours)
     return bars.bars(
-        rows["parameter"].to_list(), [effects], f"μ* ({_METRIC_UNITS.get(metric, summed)})", shapes=shapes
+        _labels(rows["parameter"]), [effects], f"μ* ({_METRIC_UNITS.get(metric, summed)})", shapes=shapes
     )
 
 
@@ -206,7 +226,7 @@ def _rank_map(effects: pl.DataFrame, parameters: list[str], locations: list[str]
         (x, y) for y, line in enumerate(cells) for x, cell in enumerate(line) if cell and cell["is_selected"]
     ]
     drawn = bars.grid(
-        parameters, locations, heat, "Location", "Tenth by rank (1 is highest)", tickvals=[1, 5, 10]
+        _labels(parameters), locations, heat, "Location", "Tenth by rank (1 is highest)", tickvals=[1, 5, 10]
     )
     marks = {
         "x": [x for x, _ in chosen],
@@ -225,8 +245,8 @@ def _selection_table(selection: pl.DataFrame, colour: str) -> Markup:
 
     rows = (
         [
-            row["parameter"],
-            markup.score(markup.meter(row["importance"], colour), words.number(row["importance"], 2)),
+            calibration.wrapping(row["parameter"]),
+            calibration.importance(row, colour),
             markup.pill("Ungauged only", "warning") if row["is_missed_by_gauges"] else row["is_selected"],
             verdict(row),
         ]
@@ -281,7 +301,7 @@ def _over_runs(history: pl.DataFrame, parameters: list[str], colour: str) -> go.
     }
     if len(runs) <= 8:
         heat |= {"text": spelt, "texttemplate": "%{text}", "textfont": {"color": INK, "size": 11}}
-    return bars.grid(parameters[:12], list(map(str, runs)), heat, "Run", "Importance (fraction)")
+    return bars.grid(_labels(parameters[:12]), list(map(str, runs)), heat, "Run", "Importance (fraction)")
 
 
 def _extras(
@@ -315,4 +335,4 @@ def _extras(
             )
 
 
-PAGE = Page("Sensitivity", "tune", "Which parameters matter, for which metric and where.", draw)
+PAGE = Page("Sensitivity", "tune", "Which parameters to calibrate, and where they matter.", draw)

@@ -12,7 +12,6 @@ import numpy as np
 from scipy.linalg import solve
 from scipy.signal import lfilter
 
-FEWEST_SITES = 5
 _FOLDS = 5
 _FREQUENCIES = 128
 _PASSES = 3
@@ -59,7 +58,10 @@ def weather_memory(forcing: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.column_stack(columns)
 
 
-def fit_emulator(inputs: np.ndarray, output: np.ndarray, seed: int = 0) -> Emulator:
+def fit_emulator(
+    inputs: np.ndarray, output: np.ndarray, seed: int = 0, site: np.ndarray | None = None
+) -> Emulator:
+    """Given each row's `site`, in rising order, it learns only from the changes within a site."""
     frequencies = np.random.default_rng(seed).normal(0, _BANDWIDTH, (inputs.shape[1], _FREQUENCIES))
     centre, mean = inputs.mean(axis=0), output.mean()
     spread = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(axis=0), np.inf)
@@ -68,7 +70,7 @@ def fit_emulator(inputs: np.ndarray, output: np.ndarray, seed: int = 0) -> Emula
         stretch = relevance / np.linalg.norm(relevance) / spread
         features = _features((inputs - centre) * stretch, frequencies)
         offset = features.mean(axis=0)
-        centred = features - offset
+        centred = features - offset if site is None else _within(features, site)
         gram = (centred.T @ centred).astype(float) / len(output) + _RIDGE * np.eye(centred.shape[1])
         weights = solve(gram, (output - mean).astype(np.float32) @ centred / len(output), assume_a="pos")
         cosine, sine, linear = np.split(weights, [_FREQUENCIES, 2 * _FREQUENCIES])
@@ -87,6 +89,11 @@ def unseen_site_skill(inputs: np.ndarray, output: np.ndarray, site: np.ndarray, 
         emulator = fit_emulator(inputs[fold != held], output[fold != held], seed)
         predicted[fold == held] = emulator.predict(inputs[fold == held])
     return float(1 - np.mean((predicted - output) ** 2) / output.var()) if np.ptp(output) > 0 else np.nan
+
+
+def _within(features: np.ndarray, site: np.ndarray) -> np.ndarray:
+    blocks = np.split(features, np.flatnonzero(np.diff(site)) + 1)
+    return np.concatenate([block - block.mean(axis=0) for block in blocks])
 
 
 def _features(scaled: np.ndarray, frequencies: np.ndarray) -> np.ndarray:

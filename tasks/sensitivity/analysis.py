@@ -1,7 +1,5 @@
 """From one target's scores to the rows of the sensitivity tables."""
 
-from typing import Any
-
 import numpy as np
 import polars as pl
 
@@ -19,8 +17,8 @@ from .scores import Scores
 Rows = dict[Table, pl.DataFrame]
 
 
-def analyse(plan: Plan, design: Design, scores: Scores, **about: Any) -> Rows:
-    """Rows without the experiment, model and target. `about` adds to the experiment's own row."""
+def analyse(plan: Plan, design: Design, scores: Scores) -> Rows:
+    """Rows without the experiment, model and target."""
     keys, space, runs = plan.keys, design.space, len(design.runs)
     usable = {key: values for key, values in scores.columns.items() if 2 * np.isfinite(values).sum() >= runs}
     if not usable:
@@ -90,7 +88,7 @@ def analyse(plan: Plan, design: Design, scores: Scores, **about: Any) -> Rows:
         for row, sites in sorted(scores.failed.items())
     ]
     return {
-        EXPERIMENTS: pl.DataFrame([overview | about]),
+        EXPERIMENTS: pl.DataFrame([overview]),
         SENSITIVITIES: sensitivities,
         SELECTION: _unions(sensitivities),
         MULTIPLIERS: pl.concat(verdicts) if verdicts else pl.DataFrame(),

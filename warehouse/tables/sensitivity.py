@@ -9,7 +9,9 @@ _KEY = (_EXPERIMENT, MODEL, TARGET)
 _KIND = Column(
     "kind", "text", "`built-in`, `outside`, or `emulator`: the emulator's sensitivity, not the model's"
 )
-_PARAMETER = Column("parameter", "text", "A parameter, or a constrained set such as `uzk+lzsk+lzpk`")
+_PARAMETER = Column(
+    "parameter", "text", "A parameter, or a group `a+b`: a constrained set, or ones that vary together"
+)
 _METRIC = Column(
     "metric",
     "text",
@@ -18,7 +20,9 @@ _METRIC = Column(
 )
 _LOCATION = Column("location", "text", "The site; join `sites` for its position")
 _IMPORTANCE = Column(
-    "importance", "double", "μ* over the largest μ*, averaged over decision metrics and sites"
+    "importance",
+    "double",
+    "μ* over the largest μ*, averaged over decision metrics and sites; null if `refit_share` is under 1",
 )
 _OVERALL_RANK = Column("rank", "integer", "By `importance`; 1 is the highest")
 _IS_SELECTED = Column("is_selected", "boolean", "Some decision metric selects it at some location")
@@ -57,8 +61,8 @@ SENSITIVITIES = Table(
         Column("mu_star", "double", "Mean absolute change of the metric over the parameter's whole range"),
         Column("mu_star_low", "double", "5% quantile of its bootstrap"),
         Column("mu_star_high", "double", "95% quantile of its bootstrap"),
-        Column("mu", "double", "Mean signed effect; null for a constrained set"),
-        Column("sigma", "double", "Standard deviation of the effects; null for a constrained set"),
+        Column("mu", "double", "Mean signed effect; null for a group"),
+        Column("sigma", "double", "Standard deviation of the effects; null for a group"),
         Column("cutoff", "double", "The μ* that `mu_star_high` must reach, for this metric and location"),
         Column("rank", "integer", "By μ* for this metric and location; 1 is the largest"),
         Column("rank_bin", "integer", "1 to 10: the tenth that its rank falls in; null if it has no effect"),
@@ -87,6 +91,11 @@ SELECTION = Table(
         Column("is_missed_by_calibration", "boolean", "Decision metrics select it, calibration metrics not"),
         Column("is_missed_by_gauges", "boolean", "Only ungauged locations select it"),
         Column("n_locations_selected", "integer", "Locations where a decision metric selects it"),
+        Column(
+            "refit_share",
+            "double",
+            "Emulators only: the share of the refits that needed it. It is screened only if all did",
+        ),
     ),
     is_result=True,
 )
@@ -147,7 +156,7 @@ CURVE = View(
             "scope", "text", "The union over `decision` or `calibration` metrics, or `gauged decision` ones"
         ),
         Column("top_percent", "integer", "X, from 1 to 100"),
-        Column("n_selected", "bigint", "Parameters and constrained sets that are selected"),
+        Column("n_selected", "bigint", "Parameters and groups that are selected"),
     ),
     """with entries as (
         select experiment, model, target, scope, parameter, min(entry_percent) as entry
@@ -182,8 +191,8 @@ AGAINST_INFORMATION = View(
     (
         *_KEY,
         _KIND,
-        Column("parameter", "text", "One parameter; the members of a constrained set share its rank"),
-        Column("screened_as", "text", "The parameter or constrained set in `sensitivities`"),
+        Column("parameter", "text", "One parameter; the members of a group share its rank"),
+        Column("screened_as", "text", "The parameter or group in `sensitivities`"),
         _IMPORTANCE,
         Column("sensitivity_rank", "integer", "By `importance`; 1 is the highest"),
         _IS_SELECTED,
