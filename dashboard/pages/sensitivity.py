@@ -45,7 +45,8 @@ _SCOPES = {
 def draw(canvas: Canvas, store: Store) -> None:
     experiments = store.in_order(store.sql("from sensitivity_experiments order by experiment, target"))
     if experiments.is_empty():
-        canvas.html(markup.banner("plain", "No parameters have been screened"))
+        detail = "`landaudit run` screens each `[sensitivity]` section, and each version that has parameters."
+        canvas.html(markup.banner("plain", "No parameters have been screened", markup.with_code(detail)))
         calibration.draw_unscreened(canvas, store, experiments)
         calibration.draw_remedies(canvas, store)
         return
