@@ -4,6 +4,7 @@ from pathlib import Path
 
 from ..warehouse import Snapshot, Warehouse
 from .attribution import show_attribution
+from .drought import show_drought
 from .efficiencies import show_efficiencies
 from .notices import show_attention, show_out_of_date
 from .terminal import say, show_table
@@ -20,6 +21,7 @@ def show_results(folder: Path) -> None:
     _show_sensitivities(snapshot)
     _show_satellites(snapshot, list(project.satellite))
     show_verdicts(snapshot)
+    show_drought(snapshot)
     show_attention(snapshot)
     show_out_of_date(snapshot, project)
     if not snapshot.sql("select count(*) from current_results").item():

@@ -221,6 +221,9 @@ def _alert_entry(canvas: Canvas, store: Store, alert: Row) -> tuple[str, str, st
         link = canvas.action("Where", "trends" if alert["onset"] else "compare", version=model, target=target)
         # A worse version's message only repeats its verdict, which stands beside it.
         message = words.typeset(message.replace(f" for {target}", "")) if alert["onset"] else ""
+    elif kind == "worse drought":
+        subject = markup.join([markup.chip(model, store.look(model)), words.title(target)])
+        link = canvas.action("Where", "drought", version=model, target=target)
     raised = markup.lesser(f"Raised {words.day(alert['raised'])}")
     heading = markup.join([markup.pill(words.capital(kind), "bad"), subject])
     return heading, markup.join([message, raised], " "), link
