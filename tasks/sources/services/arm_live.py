@@ -84,7 +84,7 @@ class _Stream:
     def _listed(self, first: date, last: date) -> dict[str, date]:
         """The files of these days, each with its day."""
         query = {"ds": self.name, "start": f"{first}", "end": f"{last + DAY}", "wt": "json"}
-        days = {file: _day_of(file) or first for file in sorted(self._request("/query", _files, **query))}
+        days = {file: _day_of(file) or first for file in sorted(self._request("/query", _files, query))}
         last_day = (period(self.context.keys)[1] - HOUR).date()
         return {file: day for file, day in days.items() if day <= last_day}
 
@@ -92,7 +92,7 @@ class _Stream:
         """A file's failure makes a run fail once. After that it is only a note."""
         is_hopeless = is_known_hole or self.failures_in_a_row >= _PATIENT_FAILURES
         try:
-            content = self._request("/saveData", _whole, once=is_hopeless, file=file)
+            content = self._request("/saveData", _whole, {"file": file}, once=is_hopeless)
             if content is None:
                 raise InputError("ARM keeps it offline, so it must be ordered from the archive")
             delivery = arm.read(File.of(file, content), self.context)
@@ -105,7 +105,7 @@ class _Stream:
         self.failures_in_a_row = 0
         return delivery
 
-    def _request(self, path: str, parse: Any, once: bool = False, **query: str) -> Any:
+    def _request(self, path: str, parse: Any, query: dict[str, str], once: bool = False) -> Any:
         try:
             return self.client.fetch(path, parse, once=once, params={"user": self.user, **query})
         except Refused as refusal:
