@@ -89,6 +89,7 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
     """From the facts as well as the alerts, since a run of some stages alone raises none."""
     worse = verdicts.filter(pl.col("verdict").is_in(["worse", "mixed"]))
     kinds = Counter(alerts["kind"])
+    stale = {subject.partition(", ")[0] for subject in alerts.filter(kind="stale feed")["subject"]}
     refused = store.sql("select count(*) from files where status = 'refused'").item()
     doubted = store.held_out.drop_nulls("warning")["model"].n_unique()
     ended = store.runs.filter(pl.col("status") != "running")
@@ -102,7 +103,7 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
     for number, noun, what in (
         (losing, "version", "lost skill over time"),
         (doubted, "version", "failed a plausibility check"),
-        (kinds["stale feed"], "feed", "gone stale"),
+        (len(stale), "feed", "gone stale"),
         (refused, "file", "been refused"),
     ):
         if number:
@@ -219,8 +220,9 @@ def _alert_entry(canvas: Canvas, store: Store, alert: Row) -> tuple[str, str, st
     if kind in ("worse version", "loss of skill"):
         subject = markup.join([markup.chip(model, store.look(model)), words.title(target)])
         link = canvas.action("Where", "trends" if alert["onset"] else "compare", version=model, target=target)
-        # A worse version's message only repeats its verdict, which stands beside it.
-        message = words.typeset(message.replace(f" for {target}", "")) if alert["onset"] else ""
+        # A worse version's verdict stands beside it, so only the last line is needed: what to do.
+        message = message.replace(f" for {target}", "")
+        message = words.typeset(message) if alert["onset"] else message.splitlines()[-1]
     elif kind == "worse drought":
         subject = markup.join([markup.chip(model, store.look(model)), words.title(target)])
         link = canvas.action("Where", "drought", version=model, target=target)

@@ -3,12 +3,9 @@
 from datetime import date
 from typing import NamedTuple
 
-NEXT_STEP = "What to do: "
+from ...analysis.wording import NAT
 
-_NAT = (
-    "A nat is the unit of information: one nat (1.44 bits) narrows the range of likely observed values "
-    "by a factor of 2.7, and 0.1 nats narrows it by about 10%."
-)
+NEXT_STEP = "What to do: "
 
 
 class Condition(NamedTuple):
@@ -20,5 +17,5 @@ class Condition(NamedTuple):
     @classmethod
     def of(cls, kind: str, subject: str, problem: str, advice: str, onset: date | None = None) -> "Condition":
         """The problem, what a nat is if it speaks of them, and on the last line what to do."""
-        lines = [problem, *[_NAT] * (" nats" in problem), NEXT_STEP + advice]
+        lines = [problem, *[NAT] * (" nats" in problem), NEXT_STEP + advice]
         return cls(kind, subject, "\n".join(lines), onset)
