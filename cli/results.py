@@ -7,6 +7,7 @@ from .attribution import show_attribution
 from .drought import show_drought
 from .efficiencies import show_efficiencies
 from .notices import show_attention, show_out_of_date
+from .sensitivities import show_sensitivities
 from .terminal import say, show_table
 from .verdicts import show_verdicts
 
@@ -18,7 +19,7 @@ def show_results(folder: Path) -> None:
         say("These results come from synthetic data.\n", "bold")
     show_efficiencies(snapshot)
     show_attribution(snapshot)
-    _show_sensitivities(snapshot)
+    show_sensitivities(snapshot)
     _show_satellites(snapshot, list(project.satellite))
     show_verdicts(snapshot)
     show_drought(snapshot)
@@ -26,18 +27,6 @@ def show_results(folder: Path) -> None:
     show_out_of_date(snapshot, project)
     if not snapshot.sql("select count(*) from current_results").item():
         say("There are no results yet. They need observations, and a model version or a satellite product.")
-
-
-def _show_sensitivities(snapshot: Snapshot) -> None:
-    rows = snapshot.sql(
-        """select experiment, target, string_agg(parameter, ', ' order by rank) from sensitivity_selection
-        where is_selected group by experiment, target order by experiment, target"""
-    ).rows()
-    if rows:
-        show_table(["experiment", "target", "selected"], rows, "Parameters worth calibrating")
-    query = "select count(*) from sensitivity_experiments where status <> 'complete'"
-    if count := snapshot.sql(query).item():
-        say(f"Sensitivities without a result: {count}. The view `sensitivity_experiments` says why.\n")
 
 
 def _show_satellites(snapshot: Snapshot, products: list[str]) -> None:
