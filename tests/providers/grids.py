@@ -88,13 +88,13 @@ def arm_file(stream, day, fields, hour=0):
     return netcdf(variables, {"datastream": stream}, "NETCDF3_CLASSIC")
 
 
-def deliver(source, format, *, name="file.nc", sites=STATIONS, role="models", offset=-6.0, **keys):
+def deliver(source, format, *, name="file.nc", sites=STATIONS, role="models", offset=-6.0, files=(), **keys):
     """What a reader makes of a path or of bytes."""
     rows = [(site, *place, offset) for site, place in sites.items()]
     table = pl.DataFrame(rows, ["site", "latitude", "longitude", "utc_offset_hours"], orient="row")
     section = (Parameters if role == "parameters" else Series)(path=name, format=format, **keys)
     file = File.of(name, source) if isinstance(source, bytes) else File.at(source)
-    return reader_for(format).read(file, Context(section, SITES.conform(table), role))
+    return reader_for(format).read(file, Context(section, SITES.conform(table), role, files=files))
 
 
 def at(delivery, site="a"):

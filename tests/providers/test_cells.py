@@ -108,7 +108,7 @@ def test_a_station_beyond_the_edge_does_not_get_the_edge_cell():
         numbered(AXES), "netcdf", sites={"a": (36.499, -97.999), "out": (36.501, -97.7)}, **LATENT
     )
     assert delivery.series["site", "value"].rows() == [("a", 15)]
-    assert delivery.notes == ["outside the area covered, and left out: out"]
+    assert delivery.left_out == {"out": "outside the area covered"}
     with pytest.raises(InputError, match="none of the project's 1 stations"):
         deliver(numbered(AXES), "netcdf", sites={"out": (10, 10)}, **LATENT)
 
@@ -157,7 +157,7 @@ def test_times_are_decoded(units, calendar, value, expected):
     ("attributes", "message"),
     [
         ({"calendar": "360_day"}, "cannot be matched to real days"),
-        ({"units": "months since 2000-01-01"}, "is not like"),
+        ({"units": "hours after 2000-01-01"}, "is not like"),
         ({"units": "days since 2000-13-01"}, "names no date"),
         ({"units": "days since 0001-01-01"}, "outside the years"),
     ],

@@ -212,7 +212,7 @@ def test_lis_output_has_no_time_dimension_and_no_coordinates_over_water():
     )
     assert stamps(delivery, "latent_heat") == [("2010-07-01 03:00", 10800)]
     assert stamps(delivery, "soil_moisture_10cm") == [("2010-07-01 03:00", 0)]
-    assert delivery.notes == ["in a water or masked cell, and left out: b"]
+    assert delivery.left_out == {"b": "in a water or masked cell"}
     assert at(deliver(content, "netcdf", mapping="lis", role="forcing")) == {"air_temperature": 290}
 
 

@@ -163,7 +163,7 @@ def test_the_static_maps_become_real_valued_parameters():
     assert (values["a", "porosity"], values["b", "porosity"], values["a", "rsmin"]) == (0.457, 0.439, 35)
     assert values["a", "greenness_06"] == pytest.approx(0.3)
     assert {site for site, _ in values} == {"a", "b"}
-    assert classes.notes == green.notes == ["in a water cell, and left out: gulf"]
+    assert classes.left_out == green.left_out == {"gulf": "in a water or masked cell"}
 
 
 def grib(edition, value, **keys):
@@ -244,7 +244,7 @@ def test_a_real_granule_agrees_with_the_librarys_own_reading(real_data, tmp_path
     assert (values["air_temperature"], values["pressure"]) == (cell["Tair"], cell["PSurf"])
     assert values["wind_speed"] == pytest.approx((cell["Wind_E"] ** 2 + cell["Wind_N"] ** 2) ** 0.5)
     assert stamps(delivery, "precipitation") == [("1979-01-01 13:00", 3600)]
-    assert delivery.notes == ["in a water or masked cell, and left out: gulf"]
+    assert delivery.left_out == {"gulf": "in a water or masked cell"}
 
 
 def test_a_real_grib_granule_agrees_with_eccodes_nearest_point(real_data):
@@ -256,7 +256,7 @@ def test_a_real_grib_granule_agrees_with_eccodes_nearest_point(real_data):
     assert at(delivery)["air_temperature"] == nearest.value
     assert len(at(delivery)) == 8
     assert stamps(delivery, "precipitation") == [("2010-06-03 08:00", 3600)]
-    assert delivery.notes == ["in a water or masked cell, and left out: gulf"]
+    assert delivery.left_out == {"gulf": "in a water or masked cell"}
 
 
 def test_real_subsets_and_replies(real_data):
@@ -278,3 +278,11 @@ def test_real_subsets_and_replies(real_data):
     with pytest.raises(InputError, match="average over an area"):
         deliver(web, "nldas")
     assert at(deliver(web, "nldas", site="a")) == pytest.approx({"shortwave_down": 7.84936619})
+
+
+def test_the_land_mask_wins_over_a_vegetation_class_of_water():
+    maps = {"NLDAS_mask": field(1, ""), "NLDAS_veg": field(0, ""), "NLDAS_soil": field(6, "")}
+    delivery = deliver(netcdf({**AXES, **maps}), "nldas", role="parameters")
+    values = dict(delivery.parameters.filter(site="a")["parameter", "value"].rows())
+    assert (values["porosity"], values["rsmin"], delivery.left_out) == (0.439, None, {})
+    assert "water as its vegetation class" in delivery.notes[0]

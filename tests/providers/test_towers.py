@@ -110,3 +110,32 @@ def test_real_arm_weather_and_radiation(real_data):
     )
     rows, _ = read_arm(real_data, "*sirs*")
     assert rows.filter(variable="shortwave_down")["flag"].null_count() == 1440
+
+
+def arm_day(stream, fields, **attributes):
+    variables = {
+        name: (("time",), np.float32(values), {"units": unit}) for name, (values, unit) in fields.items()
+    }
+    time = ("time",), [60.0, 120, 180], {"units": "seconds since 2004-01-01 00:00:00 0:00"}
+    return deliver(netcdf({"time": time, **variables}, {"datastream": stream, **attributes}), "arm")
+
+
+def test_dqms_codes_1_to_3_mean_passed():
+    fields = {"down_short_hemisp": ([1, 2, 3], "W/m^2"), "qc_down_short_hemisp": ([1, 3, 14], "1")}
+    assert arm_day("sgpsirsC1.b1", fields, qc_method="DQMS").series["flag"].to_list() == [
+        None,
+        None,
+        "provider: 14",
+    ]
+
+
+def test_eddy_covariance_has_no_trouble_with_the_bowen_ratio():
+    fields = {"latent_flux": ([20, 20, 20], "W/m^2"), "Bowen_ratio": ([-1, -1, -1], "1")}
+    assert arm_day("sgpecorsfE39.b1", fields).series["flag"].null_count() == 3
+
+
+def test_the_optical_gauge_stands_in_for_a_bucket_that_gave_nothing():
+    fields = {"tbrg_precip_total": ([-9999] * 3, "mm"), "org_precip_rate_mean": ([60, 0, 6], "mm/hr")}
+    delivery = arm_day("enametC1.b1", fields)
+    assert delivery.series["value"].to_list() == pytest.approx([1, 0, 0.1])
+    assert "org_precip_rate_mean" in delivery.notes[0]

@@ -32,14 +32,23 @@ def _safe_address(address: str) -> str:
 
 
 Address = Annotated[str, AfterValidator(_safe_address)]
+Model = Literal[
+    "era5", "era5-land", "clm", "wrf", "hrldas", "nwm", "cable", "colm", "lis", "nldas-3", "gldas"
+]
 
 
 class ProviderKeys(Section):
     variables: tuple[str, ...] | None = Field(None, min_length=1)
     """Take only these from NetCDF, GRIB and Giovanni. Default: all that are recognised."""
 
-    mapping: Literal["lis", "nldas-3", "gldas"] | None = None
-    """Ready names, layers and time convention for `format = "netcdf"`."""
+    mapping: Model | None = None
+    """Ready names, layers and time convention for `format = "netcdf"`. Default: told from each file."""
+    totals: Literal["daily", "running", "none"] | None = None
+    """Whether a NetCDF file's amounts are totals since midnight, since the run began, or each step's own."""
+    select: dict[str, int | float | str] = Field(default_factory=dict)
+    """The member or tile to take along a further dimension: its label, or else its number from 1."""
+    coordinates: str | None = None
+    """A NetCDF file with the latitudes and longitudes of a grid whose own files have none."""
     stamp: Literal["start", "middle", "end", "instant"] | None = None
     """Where in its interval a NetCDF time lies."""
     layer_bottoms_cm: tuple[Annotated[float, Field(gt=0, le=10_000)], ...] | None = Field(None, min_length=1)
@@ -93,7 +102,13 @@ class ProviderKeys(Section):
             if service not in (None, "giovanni"):
                 raise ValueError(f"the service {service!r} has no parameters")
             return self
-        needs = {"giovanni": "product", "awdb": "stations", "uscrn": "stations", "arm-live": "datastreams"}
+        needs = {
+            "giovanni": "product",
+            "awdb": "stations",
+            "uscrn": "stations",
+            "usgs": "stations",
+            "arm-live": "datastreams",
+        }
         for key in (needs[service], "start") if service in needs else ():
             if not getattr(self, key):
                 raise ValueError(f"the service {service!r} needs `{key}`")

@@ -3,58 +3,46 @@
 import math
 import re
 from dataclasses import replace
+from functools import partial
 
 import polars as pl
 
 from ....warehouse.errors import InputError
 from ..base import Context, Delivery, File
 from ..clock import DAY
-from .file import NetCDF, open_netcdf
+from .cf import times_and_convention
+from .convention import Convention
+from .file import NETCDF_PATTERNS, NetCDF, open_netcdf
 from .formulas import Column, flags_where
+from .mappings import ALMA, recognise
 from .places import Places, locate
-from .series import NETCDF_PATTERNS, Reading, for_role, plan_for, station_details
-from .time import read_times
+from .reading import Reading
+from .series import deliver_reading, for_role, plan_for, station_details
+from .timing import timing_of
 
 PATTERNS = NETCDF_PATTERNS
 
-_FORMULAS = {
-    "latent_heat": ("Qle", "Qle_cor", "f_lfevpa", "Evap"),
-    "sensible_heat": ("Qh", "Qh_cor", "f_fsena"),
-    "ground_heat": ("Qg",),
-    "net_radiation": ("Rnet", "SWnet + LWnet"),
-    "shortwave_up": ("SWup",),
-    "longwave_up": ("LWup",),
-    "surface_temperature": ("RadT", "AvgSurfT"),
-    "shortwave_down": ("SWdown",),
-    "longwave_down": ("LWdown",),
-    "air_temperature": ("Tair",),
-    "specific_humidity": ("Qair",),
-    "wind_speed": ("Wind", "Wind_E, Wind_N"),
-    "pressure": ("PSurf",),
-    "precipitation": ("Precip", "Rainf + Snowf", "Rainf"),
-}
+_SOIL = {"soil_moisture": ("SoilMoist",), "soil_temperature": ("SoilTemp",)}
 _FLUXNET_SITE = re.compile(r"(?<![A-Za-z])[A-Z]{2}-[A-Za-z0-9]{3}(?![A-Za-z0-9])")
 
 
 def read(file: File, context: Context) -> Delivery:
     keys = context.keys
     with open_netcdf(file.path or file.read()) as nc:
-        # ALMA files do not say how deep their soil layers are.
-        formulas = _FORMULAS | ({"soil_moisture": ("SoilMoist",)} if keys.layer_bottoms_cm else {})
-        plan = plan_for(nc, for_role(formulas, context) if context.role == "models" else formulas, context)
-        times = read_times(nc, keys.columns.get("time"))
-        reading = Reading(nc, context, _tower(nc, file, context), times)
-        step = keys.step_seconds or times.step
-        # PALS stamps the end of each interval, so its years begin at 00:30. PLUMBER2 stamps the start.
+        model = keys.mapping or recognise(nc)
+        times, convention = times_and_convention(nc, context, model if model in ("cable", "colm") else None)
         is_pals = "PALS_dataset_name" in nc.attributes
-        usual = "end" if is_pals or times.stamps[0] % DAY == step else "start"
-        intervals = times.intervals(keys.stamp or (usual if times.bounds is None else None), step)
-
-        def flagged(tile: Reading) -> dict[str, Column]:
-            columns = tile.columns(plan, lambda *_: intervals)
-            return {name: replace(c, flags=_gap_flags(tile, name, is_pals)) for name, c in columns.items()}
-
-        delivery = reading.deliver(plan, flagged, clock="local-standard")
+        if not convention.formulas:
+            # PALS stamps the end of each interval, so its years begin at 00:30. PLUMBER2 stamps the start.
+            is_end = is_pals or times.stamps[0] % DAY == (keys.step_seconds or times.step)
+            # ALMA files do not say how deep their soil layers are.
+            formulas = ALMA | (_SOIL if keys.layer_bottoms_cm else {})
+            convention = Convention(formulas, {"*": "end" if is_end else "start"})
+        ready = for_role(convention.formulas, context) if context.role == "models" else convention.formulas
+        plan = plan_for(nc, ready, context)
+        timing = partial(timing_of, nc, times, convention, context)
+        reading = Reading(file, nc, context, times, plan, timing, convention, partial(_gap_flags, is_pals))
+        delivery = deliver_reading(reading, _tower(nc, file, context), "local-standard")
         if "soil_moisture" not in plan and nc.first_of("SoilMoist") and not keys.variables:
             note = "SoilMoist is left out until `layer_bottoms_cm` gives its layers"
             return replace(delivery, notes=[*delivery.notes, note])
@@ -85,8 +73,9 @@ def _tower(nc: NetCDF, file: File, context: Context) -> Places:
     return Places([context.site_named(*names)], details=details if context.role != "models" else {})
 
 
-def _gap_flags(reading: Reading, name: str, is_pals: bool) -> pl.Series | None:
+def _gap_flags(is_pals: bool, reading: Reading, column: Column, _variable: str) -> pl.Series | None:
     """PALS marks a measured value with 1, and PLUMBER2 with 0."""
+    name = column.name
     quality = reading.nc.first_of(f"{name}_qc", f"{name.removesuffix('_cor')}_qc")
     if quality is None:
         return None

@@ -2,18 +2,20 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import polars as pl
 
 from ....warehouse.errors import InputError
 from ..base import Context, Delivery, File
-from ..units import convert
-from .file import open_netcdf
-from .formulas import Column, Formulas, evaluate, flags_where, provider_flags
+from .file import NETCDF_PATTERNS, NetCDF, open_netcdf
+from .formulas import Column, Formulas, flags_where, provider_flags
 from .places import Places
-from .series import NETCDF_PATTERNS, Reading, deliver, plan_for, station_details
+from .reading import Reading
+from .series import deliver_reading, plan_for, station_details
 from .time import read_times
+from .timing import Timing
 
 PATTERNS = NETCDF_PATTERNS
 
@@ -34,6 +36,9 @@ _SKY: dict[str, tuple[str, ...]] = {
     "shortwave_down": ("down_short_hemisp",),
     "longwave_down": ("down_long_hemisp_shaded", "down_long_hemisp1", "down_long_hemisp_shaded1"),
 }
+_GAUGES = ("tbrg_precip_total_corr", "tbrg_precip_total", "org_precip_rate_mean", "pwd_precip_rate_mean_1min")
+"""The tipping bucket, the optical gauge and the present-weather detector."""
+_DQMS_PASSED = (1, 2, 3)
 _GROUND = {"shortwave_up": ("up_short_hemisp",), "longwave_up": ("up_long_hemisp",)}
 _INSTRUMENTS = {
     # Its fluxes are positive towards the surface, whatever their standard names say.
@@ -63,7 +68,9 @@ _INSTRUMENTS = {
             "air_temperature": ("temp_mean",),
             "pressure": ("atmos_pressure",),
             "wind_speed": ("wspd_arith_mean",),
-            "precipitation": ("tbrg_precip_total_corr", "tbrg_precip_total"),
+            "specific_humidity": ("from_vapour_pressure(vapor_pressure_mean, atmos_pressure)",),
+            "relative_humidity": ("rh_mean",),
+            "precipitation": _GAUGES,
         },
         "end",
         60,
@@ -111,20 +118,18 @@ def read(file: File, context: Context) -> Delivery:
         times = read_times(nc)
         stamp = keys.stamp or (instrument.stamp if times.bounds is None else None)
         step = keys.step_seconds or (times.step if len(times.stamps) > 2 else None) or instrument.step
-        intervals = times.intervals(stamp, step)
-        reading = Reading(nc, context, places, times, keep_invalid=True)
-        plan = plan_for(nc, instrument.formulas, context)
-        has_vapour = "pressure" in plan and "vapor_pressure_mean" in nc.names
-        vapour = {"specific_humidity": [(1, "vapor_pressure_mean")]} if has_vapour else {}
-        columns = reading.columns(plan | vapour, lambda *_: intervals)
-        for variable, terms in (plan | vapour).items():
-            for _, name in terms:
-                columns[name] = replace(columns[name], flags=_flags(reading, columns[name], variable))
-        results = evaluate(plan, columns, keys)
-        if has_vapour:
-            pressure = next(column for column in results if column.name == "pressure")
-            results.append(_specific_humidity(columns["vapor_pressure_mean"], pressure))
-    delivery = deliver([(places.sites, results)], places, context)
+        timing = Timing(*times.intervals(stamp, step))
+        plan = plan_for(nc, instrument.formulas, context, partial(_if_working, nc))
+        flags = partial(_flags, "ebbr" in stream.platform)
+        reading = Reading(file, nc, context, times, plan, lambda *_: timing, flags=flags, keep_invalid=True)
+        delivery = deliver_reading(reading, places)
+    if "precipitation" in (keys.variables or instrument.formulas) and "precipitation" in instrument.formulas:
+        gauge = plan["precipitation"][0][1] if "precipitation" in plan else None
+        if gauge is None or gauge in _GAUGES[2:]:
+            instead = f"precipitation is from {gauge}" if gauge else "there is no precipitation"
+            delivery = replace(
+                delivery, notes=[*delivery.notes, f"no tipping bucket has values, so {instead}"]
+            )
     # A facility may have both kinds of flux station.
     is_flux = pl.col("variable").is_in(["latent_heat", "sensible_heat"])
     rows = delivery.series
@@ -136,26 +141,26 @@ def read(file: File, context: Context) -> Delivery:
     )
 
 
-def _flags(reading: Reading, column: Column, variable: str) -> pl.Series:
+def _if_working(nc: NetCDF, name: str) -> str | None:
+    """The file's spelling of a name. A gauge that gave nothing makes way for the next."""
+    found = nc.first_of(name)
+    return None if found and name in _GAUGES and np.isnan(nc.values(found)).all() else found
+
+
+def _flags(is_bowen_method: bool, reading: Reading, column: Column, variable: str) -> pl.Series:
     values = column.values[0]
     quality = reading.nc.first_of(f"qc_{column.name}")
     codes = reading.values(quality)[0] if quality else np.zeros(values.shape)
-    if variable.startswith("shortwave"):
+    if (
+        reading.nc.text("qc_method") == "DQMS"
+    ):  # numbered outcomes, where other files have a bit for each test
+        codes = np.where(np.isin(codes, _DQMS_PASSED), 0, codes)
+    elif variable.startswith("shortwave"):
         codes = np.where((codes == _BELOW_MINIMUM) & (values > _NIGHT_OFFSET), 0, codes)
     flags = provider_flags(codes)
-    if variable in ("latent_heat", "sensible_heat") and (name := reading.nc.first_of("bowen_ratio", "bowen")):
+    ratio = reading.nc.first_of("bowen_ratio", "bowen")
+    if is_bowen_method and ratio and variable in ("latent_heat", "sensible_heat"):
         # The method divides by 1 + β.
-        is_singular = np.abs(reading.values(name)[0] + 1) < 0.3
+        is_singular = np.abs(reading.values(ratio)[0] + 1) < 0.3
         flags = flags.fill_null(flags_where(is_singular, "provider: Bowen ratio near -1"))
     return flags
-
-
-def _specific_humidity(vapour: Column, pressure: Column) -> Column:
-    partial = convert(vapour.values, vapour.unit, "pressure")
-    values = 0.622 * partial / (pressure.values - 0.378 * partial)
-    flags = (
-        vapour.flags
-        if pressure.flags is None or vapour.flags is None
-        else vapour.flags.fill_null(pressure.flags)
-    )
-    return replace(vapour, name="specific_humidity", values=values, flags=flags)

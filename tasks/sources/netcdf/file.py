@@ -1,4 +1,9 @@
-"""Open a NetCDF file safely on any thread, and take single cells out of its grids."""
+"""Open a NetCDF file safely on any thread, and take cells out of its grids.
+
+xarray unpacks the values and cf-xarray reads the attributes' meaning. The file is opened with netCDF4, as
+xarray itself does, but a variable is described only when it is asked for: `open_dataset` describes them all,
+and a history file has hundreds.
+"""
 
 import io
 import itertools
@@ -7,27 +12,35 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import deflate
 import netCDF4
 import numpy as np
+import xarray as xr
+from xarray.conventions import decode_cf_variable
 
 from ....warehouse.errors import InputError, suggest
 from ..limits import MOST_ARRAY_VALUES, MOST_CHUNK_BYTES, check_count, check_unpacked
 from .chunks import Box, Chunks
 
+NETCDF_PATTERNS = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5")
+
 _HDF5, _CLASSIC = b"\x89HDF", b"CDF"
 _CELLS_PER_CALL = 4000
 """A call to the library costs about as much as reading this many more cells."""
 _BLOCK_VALUES = 4_000_000
+_PLACEHOLDER_SIZE = np.float32(1e19)
+"""Models fill with 1e20, -1e33 or 1e36, and do not always say so."""
 
 # The C library keeps global state, and its Python wrapper lets go of the interpreter's lock.
 LIBRARY_LOCK = threading.RLock()
 
-Cells = Mapping[str, np.ndarray]
-"""For each dimension of space, every station's index along it."""
+Cells = Mapping[str, Any]
+"""For each dimension of space, an array of every station's index along it. Or else a `range` for each: then
+the stations are all the cells of that block, row by row."""
 
 
 @dataclass(frozen=True)
@@ -46,12 +59,21 @@ class Field:
     def is_text(self) -> bool:
         return self.dtype.kind in "SU"
 
+    @property
+    def sizes(self) -> dict[str, int]:
+        return dict(zip(self.dimensions, self.shape, strict=True))
+
     def text(self, attribute: str) -> str:
         return str(self.attributes.get(attribute, "")).strip()
 
 
 def is_netcdf(head: bytes) -> bool:
     return head.startswith((_HDF5, _CLASSIC))
+
+
+def count_cells(cells: Cells) -> int:
+    along = list(cells.values())
+    return math.prod(map(len, along if along and isinstance(along[0], range) else along[:1]))
 
 
 @contextmanager
@@ -68,7 +90,7 @@ class NetCDF:
     """Values come unpacked, as floats with NaN for missing."""
 
     def __init__(self, content: Path | bytes, closing: ExitStack) -> None:
-        self._content = content
+        self._content, self.closing = content, closing
         with self._stream() as stream:
             head = stream.read(4)
         if not is_netcdf(head):
@@ -90,9 +112,15 @@ class NetCDF:
         if head.startswith(_CLASSIC):
             self._require_whole(version=head[3])
 
+    def text(self, *attributes: str) -> str:
+        """The global attributes of these names, joined."""
+        return " ".join(str(self.attributes.get(name, "")) for name in attributes).strip()
+
     def field(self, name: str) -> Field:
         if name not in self._fields:
-            variable = self._variable(name)
+            if name not in self._dataset.variables:
+                raise InputError(f"there is no variable {name!r}; {suggest(name, self.names)}")
+            variable = self._dataset.variables[name]
             with LIBRARY_LOCK:
                 described = variable.dimensions, variable.shape, variable.__dict__, np.dtype(variable.dtype)
                 chunk = variable.chunking()
@@ -104,6 +132,18 @@ class NetCDF:
         found = (self._spellings.get(name) or self._spellings.get(name.lower()) for name in names)
         return next(filter(None, found), None)
 
+    @cached_property
+    def cf(self) -> Any:
+        """cf-xarray's view of the variables' attributes, for what their names do not tell."""
+        import cf_xarray  # noqa: F401
+
+        wanted = ("units", "standard_name", "axis", "cf_role", "positive")
+        described = {
+            name: ((), 0, {key: text for key in wanted if (text := self.field(name).text(key))})
+            for name in self.names
+        }
+        return xr.Dataset(coords=described).cf
+
     def require_plausible(self, count: int) -> None:
         """Chunks that were never written take no room, so a tiny file can claim any number of values."""
         content = self._content
@@ -113,14 +153,14 @@ class NetCDF:
         """Values as they are in the file."""
         field = self.field(name)
         _require_modest(field, math.prod(field.shape) if index is ... else 0)
-        variable = self._variable(name)
+        variable = self._dataset.variables[name]
         with LIBRARY_LOCK:
             variable.set_auto_maskandscale(False)
             variable.set_auto_chartostring(False)
             return np.asarray(variable[index])
 
     def values(self, name: str, index: Any = ...) -> np.ndarray:
-        return self._unpack(self.field(name), self.stored(name, index), keep_invalid=False)
+        return self._decoded(self.field(name), self.stored(name, index), keep_invalid=False)
 
     def labels(self, name: str) -> list[str]:
         stored = self.stored(name)
@@ -141,23 +181,25 @@ class NetCDF:
         `stretches` narrow those dimensions. Values out of the valid range are missing unless `keep_invalid`.
         """
         field = self.field(name)
-        picked = {axis: cells[d] for axis, d in enumerate(field.dimensions) if d in cells}
+        picked = {field.dimensions.index(d): along for d, along in cells.items() if d in field.dimensions}
         box = tuple(
             (axis, range(field.shape[axis])[(stretches or {}).get(d, slice(None))])
             for axis, d in enumerate(field.dimensions)
             if d not in cells
         )
-        shape = (*(len(along) for _, along in box), len(next(iter(picked.values()), [0])))
+        shape = (*(len(along) for _, along in box), count_cells({str(a): i for a, i in picked.items()}))
+        if all(isinstance(along, range) for along in picked.values()):
+            _require_modest(field, 0 if picked else math.prod(shape))
+            index = tuple(slice(along.start, along.stop) for _, along in sorted([*box, *picked.items()]))
+            block = np.moveaxis(self.stored(name, index or ...), list(picked), range(-len(picked), 0))
+            return self._decoded(field, block.reshape(shape), keep_invalid)
         _require_modest(field, math.prod(shape))
-        if not picked:
-            stored = self.stored(name, tuple(slice(along.start, along.stop) for _, along in box) or ...)
-            return self._unpack(field, stored[..., None], keep_invalid)
         indices = tuple((axis, tuple(along.tolist())) for axis, along in picked.items())
         gathered = self._chunks.gather(name, field.shape, indices, box) if self._chunks else None
-        stored = self._from_library(field, picked, box, shape) if gathered is None else gathered
-        return self._unpack(field, stored, keep_invalid)
+        stored = self._points(field, picked, box, shape) if gathered is None else gathered
+        return self._decoded(field, stored, keep_invalid)
 
-    def _from_library(
+    def _points(
         self, field: Field, picked: dict[int, np.ndarray], box: Box, shape: tuple[int, ...]
     ) -> np.ndarray:
         """Read the area round the stations if they are dense, else each one's column, a stretch at a time."""
@@ -180,35 +222,47 @@ class NetCDF:
             ]
         return stored
 
-    def _unpack(self, field: Field, stored: np.ndarray, keep_invalid: bool) -> np.ndarray:
+    def _decoded(self, field: Field, stored: np.ndarray, keep_invalid: bool) -> np.ndarray:
         if stored.dtype.kind not in "iuf":
             raise InputError(f"{field.name} does not hold numbers")
-        attributes = field.attributes
-        default = netCDF4.default_fillvals.get(stored.dtype.str[1:]) if stored.itemsize > 1 else None
-        fills = (attributes.get("_FillValue", default), attributes.get("missing_value"))
-        low, high = attributes.get("valid_min"), attributes.get("valid_max")
-        values = stored.astype(np.float64)
         try:
-            low, high = attributes.get("valid_range", (low, high))
-            is_missing = np.isinf(values)
-            for fill in {fill for given in fills if given is not None for fill in np.ravel(given).tolist()}:
-                is_missing |= stored == float(fill)
-            if field.text("_Unsigned").lower() == "true":
-                wrap = 2.0 ** (8 * stored.itemsize)
-                values, high = values % wrap, high and float(high) % wrap
-            if low is not None and not keep_invalid:
-                is_missing |= values < float(low)
-            if high is not None and not keep_invalid:
-                is_missing |= values > float(high)
+            attributes, flat = field.attributes, stored.ravel()
             scale, shift = float(attributes.get("scale_factor", 1)), float(attributes.get("add_offset", 0))
+            # Given as doubles, so that xarray does not unpack in single precision.
+            packing: dict[str, Any] = {}
+            if (scale, shift) != (1, 0):
+                packing = {"scale_factor": np.float64(scale), "add_offset": np.float64(shift)}
+            if stored.dtype.kind in "iu" and field.text("_Unsigned"):
+                packing["_Unsigned"] = field.text("_Unsigned").lower()
+            values = _unpacked(flat, packing)
+            values[self._is_fill(field, flat)] = np.nan
+            low, high = attributes.get("valid_range", map(attributes.get, ("valid_min", "valid_max")))
+            for limit, is_beyond in () if keep_invalid else ((low, np.less), (high, np.greater)):
+                if limit is not None:
+                    # CF gives the limits packed. Those that are of another type than the data are not.
+                    given = np.ravel(float(limit) if isinstance(limit, str) else limit)
+                    is_packed = (given.dtype.kind == "f") == (stored.dtype.kind == "f")
+                    values[is_beyond(values, _unpacked(given, packing if is_packed else {}))] = np.nan
         except (TypeError, ValueError):
             raise InputError(f"the fill value, range or scale of {field.name} is not a number") from None
-        return np.where(is_missing, np.nan, values if (scale, shift) == (1, 0) else values * scale + shift)
+        if shift and stored.dtype.kind != "f":
+            values[np.abs(values) < 0.501 * abs(scale)] = 0  # the nearest that packing could come to zero
+        return values.reshape(stored.shape)
 
-    def _variable(self, name: str) -> netCDF4.Variable:
-        if name not in self._dataset.variables:
-            raise InputError(f"there is no variable {name!r}; {suggest(name, self.names)}")
-        return self._dataset.variables[name]
+    def _is_fill(self, field: Field, stored: np.ndarray) -> np.ndarray:
+        """xarray knows neither the library's default fill, nor one that the file states once for all."""
+        default = netCDF4.default_fillvals.get(stored.dtype.str[1:]) if stored.itemsize > 1 else None
+        fills = [field.attributes.get("_FillValue", default), field.attributes.get("missing_value")]
+        is_fill = np.zeros(stored.shape, bool)
+        if stored.dtype.kind == "f" and " since " not in field.text("units"):
+            is_fill = np.abs(stored) > _PLACEHOLDER_SIZE
+            shared = self.attributes.get("missing_value")
+            fills += [-9999, None if isinstance(shared, str) else shared]
+        for fill in {
+            float(fill) for given in fills if given is not None for fill in np.ravel(given).tolist()
+        }:
+            is_fill |= stored == fill
+        return is_fill
 
     def _stream(self) -> io.BufferedIOBase:
         return io.BytesIO(self._content) if isinstance(self._content, bytes) else self._content.open("rb")
@@ -251,3 +305,10 @@ def _require_modest(field: Field, count: int) -> None:
     check_count(count, MOST_ARRAY_VALUES, f"values in {field.name}, which is read at once; split the file")
     if field.chunk and math.prod(field.chunk) * field.dtype.itemsize > MOST_CHUNK_BYTES:
         raise InputError(f"{field.name} is stored in chunks of more than 1 GiB; rewrite it with `nccopy -c`")
+
+
+def _unpacked(stored: np.ndarray, packing: Mapping[str, Any]) -> np.ndarray:
+    if packing:
+        packed = xr.Variable("value", stored, dict(packing))
+        stored = decode_cf_variable("values", packed, decode_times=False, decode_timedelta=False).values
+    return stored.astype(np.float64)

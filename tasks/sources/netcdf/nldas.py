@@ -9,14 +9,16 @@ from ....warehouse.errors import InputError
 from ..base import Context, Delivery, File
 from ..clock import DAY
 from ..tables.headers import refuse_web_page
-from .file import is_netcdf, open_netcdf
+from .file import NETCDF_PATTERNS, NetCDF, is_netcdf, open_netcdf
 from .formulas import evaluate
 from .nldas_maps import read_maps
 from .nldas_names import CELL_DEGREES, HOUR, formulas_for, speller, stamp_of
 from .nldas_replies import read_saved_reply
 from .places import locate
-from .series import NETCDF_PATTERNS, Reading, deliver, for_role, plan_for
+from .reading import Reading
+from .series import deliver, deliver_reading, for_role, plan_for
 from .time import MONTH, Times, read_times
+from .timing import Timing
 
 PATTERNS = (*NETCDF_PATTERNS, "*.grb", "*.grb2", "*.grib", "*.grib2", "*.grb2f??", "*.csv", "*.txt", "*.asc2")
 IS_GRIDDED = True
@@ -47,12 +49,16 @@ def read(file: File, context: Context) -> Delivery:
     if not is_netcdf(head) and not file.matches(NETCDF_PATTERNS):
         return read_saved_reply(file, context)
     with open_netcdf(content) as nc:
-        said = f"{nc.attributes.get('shortname', '')} {file.name}"
-        formulas = for_role(formulas_for(said, nc.names), context)
-        plan = plan_for(nc, formulas, context, speller(nc.names))
-        reading = Reading(nc, context, locate(nc, context, CELL_DEGREES), read_times(nc))
-        timing = _timing(reading.times, context, said)
-        return reading.deliver(plan, lambda tile: tile.columns(plan, lambda _, variable: timing(variable)))
+        reading = describe(file, nc, context)
+        return deliver_reading(reading, locate(nc, context, cell_degrees=CELL_DEGREES))
+
+
+def describe(file: File, nc: NetCDF, context: Context) -> Reading:
+    said = f"{nc.text('shortname')} {file.name}"
+    plan = plan_for(nc, for_role(formulas_for(said, nc.names), context), context, speller(nc.names))
+    times = read_times(nc)
+    intervals = _timing(times, context, said)
+    return Reading(file, nc, context, times, plan, lambda _, variable: Timing(*intervals(variable)))
 
 
 def _read_grib(file: File, context: Context) -> Delivery:
@@ -75,7 +81,7 @@ def _timing(
     if times.bounds is not None and not keys.step:
         step = int(times.bounds[0, 1] - times.bounds[0, 0])
     else:
-        step = keys.step_seconds or _step(times, description)
+        step = MONTH if keys.is_monthly else keys.step_seconds or _step(times, description)
     if step == HOUR:
         return lambda variable: times.intervals(keys.stamp or stamp_of(variable), HOUR)
     if step == MONTH or 28 * DAY <= step <= 31 * DAY:
@@ -89,7 +95,7 @@ def _step(times: Times, description: str) -> int:
     if (moments == moments.astype("datetime64[M]")).all():
         if hinted or len(moments) > 1:
             return hinted or MONTH
-        raise InputError('it may hold an hour or a month. Set step = "1h", or "31d" for calendar months')
+        raise InputError('it may hold an hour or a month. Set step = "1h", or "1mo" for calendar months')
     if (times.step or HOUR) == HOUR or re.search("0125_H", description):
         return HOUR
     raise InputError('its times are not hourly. Set step = "1h" for picked hours, else `step` and `stamp`')

@@ -12,6 +12,7 @@ from ..units import convert
 from .file import open_netcdf
 from .nldas_names import CELL_DEGREES
 from .places import locate
+from .series import IN_WATER
 
 _MAPS = {
     "soil_class": "NLDAS_soil",
@@ -27,7 +28,7 @@ def read_maps(content: Path | bytes, context: Context) -> Delivery:
         names = {parameter: name for parameter, usual in _MAPS.items() if (name := nc.first_of(usual))}
         if not names:
             raise InputError(f"it has none of the maps {', '.join(_MAPS.values())}")
-        places = locate(nc, context, CELL_DEGREES)
+        places = locate(nc, context, cell_degrees=CELL_DEGREES)
         maps: dict[str, np.ndarray] = {}
         for parameter, name in names.items():
             values = nc.at(name, places.cells).reshape(-1, len(places.sites))
@@ -40,9 +41,22 @@ def read_maps(content: Path | bytes, context: Context) -> Delivery:
                 maps |= {f"greenness_{month + 1:02}": values[month] for month in range(12)}
             else:
                 maps[parameter] = values[0]
+        mask = nc.first_of("NLDAS_mask")
+        is_land = nc.at(mask, places.cells).ravel() > 0 if mask else None
     is_water = np.isnan(list(maps.values())).all(axis=0)
-    for parameter in _WATER.keys() & maps.keys():
-        is_water |= maps[parameter] == _WATER[parameter]
+    notes = []
+    for parameter in sorted(_WATER.keys() & maps.keys()):
+        says_water = maps[parameter] == _WATER[parameter]
+        if is_land is None:
+            is_water |= says_water
+        elif (on_land := says_water & is_land).any():
+            maps[parameter] = np.where(says_water, np.nan, maps[parameter])
+            notes.append(
+                f"on land, but with water as its {parameter.replace('_', ' ')}, so without the parameters "
+                f"that follow from that class: {listed(np.array(places.sites)[on_land].tolist())}"
+            )
+    if is_land is not None:
+        is_water |= ~is_land
     sites = np.array(places.sites)
     if is_water.all():
         raise InputError(f"it has only water in the cells of {listed(places.sites)}")
@@ -51,7 +65,8 @@ def read_maps(content: Path | bytes, context: Context) -> Delivery:
     except ValueError as error:
         raise InputError(str(error)) from None
     table = pl.DataFrame({"site": sites[~is_water], **properties}).fill_nan(None)
-    water = [f"in a water cell, and left out: {listed(sites[is_water].tolist())}"] * bool(is_water.any())
     return Delivery(
-        parameters=table.unpivot(index="site", variable_name="parameter"), notes=places.notes + water
+        parameters=table.unpivot(index="site", variable_name="parameter"),
+        notes=notes,
+        left_out={**places.left_out, **dict.fromkeys(sites[is_water].tolist(), IN_WATER)},
     )

@@ -31,7 +31,12 @@ MODEL = {
     "latent_heat": ("Qle", "Evap"),
     "sensible_heat": ("Qh",),
     "ground_heat": ("Qg",),
+    "net_radiation": ("SWnet + LWnet",),
     "surface_temperature": ("AvgSurfT",),
+    "soil_temperature": ("SoilT_0_10cm, SoilT_10_40cm, SoilT_40_100cm", "SoilT_0_10cm"),
+    "runoff": ("Qs + Qsb",),
+    "snow_water_equivalent": ("SWE",),
+    "snow_depth": ("SnowDepth",),
     "vegetation_fraction": ("GVEG",),
     "shortwave_down": ("SWdown",),
     "longwave_down": ("LWdown",),
@@ -65,7 +70,9 @@ _CURRENT = {name.lower(): new for old, (new, _) in FIELDS.items() for name in (o
 _LEVEL = re.compile(r"(sfc|2m|10m)$")
 _LAYER = re.compile(r"soilm_?(\d+)[-_](\d+)cm")
 _MODEL_PRODUCT = re.compile(r"(noah|mos|vic|sac)0125|\.(noah|mosaic|vic|sac)\.", re.IGNORECASE)
-_MODEL_NAME = re.compile(r"SoilM_.*|SOILM|Qle|Qh|Qg|Evap|Snowf|AvgSurfT|GVEG")
+_MODEL_NAME = re.compile(
+    r"SoilM_.*|SOILM|Qle|Qh|Qg|Qs|Qsb|SWE|SnowDepth|SoilT_.*|[SL]Wnet|Evap|Snowf|AvgSurfT|GVEG"
+)
 
 
 @lru_cache(maxsize=1024)
@@ -89,5 +96,5 @@ def formulas_for(product: str, names: Iterable[str]) -> Formulas:
 
 
 def stamp_of(variable: str) -> str:
-    """Sums and turbulent fluxes cover the hour before their time. The rest are instants."""
-    return "end" if VARIABLES[variable].is_sum or variable.endswith("_heat") else "instant"
+    """Sums and a model's fluxes cover the hour before their time. The rest are instants."""
+    return "end" if VARIABLES[variable].is_sum or variable.endswith(("_heat", "net_radiation")) else "instant"

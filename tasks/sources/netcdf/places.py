@@ -1,20 +1,28 @@
 """Find the project's stations in a file: on a grid, or among its named or unnamed points."""
 
 import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+import xarray as xr
 
 from ....warehouse.errors import InputError, listed
 from ..base import Context
-from .file import Cells, NetCDF
+from .file import Cells, Field, NetCDF, open_netcdf
+from .projections import projected
 
 KM_PER_DEGREE = 111.2
 
-_LATITUDES = ("lat", "latitude", "xlat", "nav_lat")
-_LONGITUDES = ("lon", "longitude", "xlong", "nav_lon")
+_LATITUDES = ("lat", "latitude", "xlat", "xlat_m", "nav_lat", "local_lat", "latixy")
+_LONGITUDES = ("lon", "longitude", "xlong", "xlong_m", "nav_lon", "local_lon", "longxy")
 _BLOCK_CELLS = 1_000_000
+_NO_COORDINATES = (
+    "it has no latitude and longitude. Name them in `columns`, or a file that has them in `coordinates`"
+)
 
 
 @dataclass(frozen=True)
@@ -23,10 +31,13 @@ class Places:
 
     sites: list[str]
     cells: Cells = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    """The project's other stations, each with the reason."""
     is_grid: bool = False
     details: dict[str, list] = field(default_factory=dict)
     """Columns of the `sites` table, where the file describes its own stations."""
+    distances_km: Mapping[str, float] = field(default_factory=dict)
+    """Where stations are matched to unnamed points."""
 
 
 @dataclass(frozen=True)
@@ -53,10 +64,9 @@ class Stations:
     def found(self, cells: Cells, is_inside: np.ndarray, *, is_grid: bool = True) -> Places:
         if not is_inside.any():
             raise InputError(f"none of the project's {len(self.sites)} stations lies within it")
-        outside = self.sites[~is_inside].tolist()
-        notes = [f"outside the area covered, and left out: {listed(outside)}"] if outside else []
+        outside = dict.fromkeys(self.sites[~is_inside].tolist(), "outside the area covered")
         inside = {dimension: indices[is_inside] for dimension, indices in cells.items()}
-        return Places(self.sites[is_inside].tolist(), inside, notes, is_grid)
+        return Places(self.sites[is_inside].tolist(), inside, outside, is_grid)
 
     def on_axes(
         self, rows: tuple[str, np.ndarray], columns: tuple[str, np.ndarray], cell_degrees: float | None = None
@@ -69,34 +79,84 @@ class Stations:
         return self.found({rows[0]: row, columns[0]: column}, is_in_rows & is_in_columns)
 
 
-def locate(nc: NetCDF, context: Context, cell_degrees: float | None = None) -> Places:
-    """`cell_degrees` is the size of a cell, for a product whose files may be cut down to a single one."""
+@dataclass(frozen=True)
+class _Coordinate:
+    """Latitude or longitude, without the time along which some models repeat it."""
+
+    nc: NetCDF
+    name: str
+    time: str | None
+
+    @cached_property
+    def sizes(self) -> dict[str, int]:
+        return {d: size for d, size in self.nc.field(self.name).sizes.items() if not self._is_time(d)}
+
+    @property
+    def dimensions(self) -> tuple[str, ...]:
+        return tuple(self.sizes)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.sizes.values())
+
+    def values(self, rows: Any = None, record: int = 0) -> np.ndarray:
+        dimensions = self.nc.field(self.name).dimensions
+        if rows is None and dimensions == self.dimensions:
+            return self.nc.values(self.name)
+        index = {d: record for d in dimensions if self._is_time(d)}
+        index |= {} if rows is None else dict.fromkeys(self.dimensions[:1], rows)
+        return self.nc.values(self.name, tuple(index.get(d, slice(None)) for d in dimensions))
+
+    def require_fixed(self) -> None:
+        is_repeated = math.prod(self.nc.field(self.name).shape) > math.prod(self.shape)
+        if is_repeated and not np.allclose(self.values(0), self.values(0, -1), 0, 0.005, equal_nan=True):
+            raise InputError(f"{self.name} changes with time; moving grids and platforms are not read")
+
+    def _is_time(self, dimension: str) -> bool:
+        return dimension == self.time or dimension.lower() == "time"
+
+
+def locate(
+    nc: NetCDF,
+    context: Context,
+    field: Field | None = None,
+    time: str | None = None,
+    cell_degrees: float | None = None,
+) -> Places:
+    """Where the stations are in `field`, whose times lie along the dimension `time`.
+
+    `cell_degrees` is the size of a cell, for a product whose files may be cut down to a single one.
+    """
+    if field and context.section.coordinates:
+        with _other_file(context) as other:
+            places = locate(other, context)
+            names = _matching_dimensions(other, context, field)
+        return replace(places, cells={names[d]: along for d, along in places.cells.items()})
     columns, site = context.section.columns, getattr(context.section, "site", None)
-    latitude = columns.get("latitude") or _coordinate(nc, _LATITUDES, "degrees_north")
-    longitude = columns.get("longitude") or _coordinate(nc, _LONGITUDES, "degrees_east")
-    if latitude is None or longitude is None:
-        if names := columns.get("site") or _identifiers(nc):
-            return _named(nc, names, context, {})
+    north, east = _coordinates(nc, context, field, time)
+    if north is None or east is None:
+        if names_in := columns.get("site") or _identifiers(nc):
+            return _named(nc, names_in, context, {})
+        if field and (grid := projected(nc, field)) and len(grid.x) * len(grid.y) > 1:
+            stations = Stations.of(context)
+            return stations.found(*grid.cells(stations.latitudes, stations.longitudes))
         if site:
             return Places([site])
-        raise InputError(
-            "it has no latitude and longitude. Name them in `columns`, or its one station in `site`"
-        )
-    north, east = nc.field(latitude), nc.field(longitude)
+        raise InputError(f"{_NO_COORDINATES}, or its one station in `site`")
     is_point = math.prod(north.shape) == math.prod(east.shape) == 1
     has_axes = len(north.shape) == len(east.shape) == 1 and north.dimensions != east.dimensions
     if has_axes and (cell_degrees or not is_point):
-        rows, across = (north.dimensions[0], nc.values(latitude)), (east.dimensions[0], nc.values(longitude))
+        rows, across = (north.dimensions[0], north.values()), (east.dimensions[0], east.values())
         return Stations.of(context).on_axes(rows, across, cell_degrees)
     if not is_point and (north.dimensions != east.dimensions or len(north.shape) > 2):
-        raise InputError(f"{latitude} and {longitude} form neither a grid nor a list of points")
+        raise InputError(f"{north.name} and {east.name} form neither a grid nor a list of points")
     if len(north.shape) == 2 and min(north.shape) > 1:
-        return _on_mesh(nc, latitude, longitude, Stations.of(context))
-    position = {"latitude": nc.values(latitude).ravel(), "longitude": nc.values(longitude).ravel()}
+        return _on_mesh(north, east, Stations.of(context))
+    position = {"latitude": north.values().ravel(), "longitude": east.values().ravel()}
     if is_point and site:
         return Places([site])
-    if names := columns.get("site") or _identifiers(nc):
-        return _named(nc, names, context, position)
+    if names_in := columns.get("site") or _identifiers(nc):
+        return _named(nc, names_in, context, position)
     stations = Stations.of(context)
     nearest, km = _nearest(position["latitude"], position["longitude"], stations)
     if not (is_near := km <= context.section.max_distance_km).any():
@@ -104,24 +164,88 @@ def locate(nc: NetCDF, context: Context, cell_degrees: float | None = None) -> P
             f"its nearest point is {km.min():.1f} km from a station. Raise `max_distance_km`, or set `site`"
         )
     cells = dict(zip(north.dimensions, np.unravel_index(nearest, north.shape or 1), strict=False))
+    distances = dict(zip(stations.sites.tolist(), km.tolist(), strict=True))
     places = stations.found({} if is_point else cells, is_near, is_grid=False)
-    return replace(places, notes=[]) if is_point else places
+    too_far = {
+        site: "further from the points of the files than `max_distance_km`"
+        if is_point
+        else f"{distances[site]:.1f} km from the nearest point, which is over `max_distance_km`"
+        for site in places.left_out
+    }
+    return replace(places, left_out=too_far, distances_km={site: distances[site] for site in places.sites})
 
 
-def _coordinate(nc: NetCDF, names: tuple[str, ...], unit: str) -> str | None:
-    by_unit = (name for name in nc.names if nc.field(name).text("units").replace("e_", "es_") == unit)
-    return nc.first_of(*names) or next(by_unit, None)
+def positions(nc: NetCDF, context: Context, field: Field | None, time: str | None) -> dict[str, xr.Variable]:
+    """The `latitude` and `longitude` of all of `field`'s cells."""
+    if field and context.section.coordinates:
+        with _other_file(context) as other:
+            names, found = _matching_dimensions(other, context, field), positions(other, context, None, None)
+        return {key: xr.Variable([names[str(d)] for d in its.dims], its.values) for key, its in found.items()}
+    north, east = _coordinates(nc, context, field, time)
+    if north is None or east is None:
+        if not field or not (grid := projected(nc, field)):
+            raise InputError(_NO_COORDINATES)
+        both = [(grid.dimensions, degrees) for degrees in grid.degrees()]
+    else:
+        both = _described_axes(north, east) or [(each.dimensions, each.values()) for each in (north, east)]
+    return {key: xr.Variable(*its) for key, its in zip(("latitude", "longitude"), both, strict=True)}
+
+
+@contextmanager
+def _other_file(context: Context) -> Iterator[NetCDF]:
+    name = context.section.coordinates or ""
+    if not (context.folder / name).is_file():
+        raise FileNotFoundError(
+            0, f"`coordinates` names {name}, which does not exist"
+        )  # so it is tried again
+    with open_netcdf(context.folder / name) as nc:
+        yield nc
+
+
+def _matching_dimensions(other: NetCDF, context: Context, field: Field) -> dict[str, str]:
+    """For each dimension of space in the file that `coordinates` names, that of `field`."""
+    sizes = {
+        d: size for each in _coordinates(other, context, None, None) if each for d, size in each.sizes.items()
+    }
+    free, names = list(field.dimensions), {}
+    for dimension, size in reversed(sizes.items()):
+        alike = [d for d in free if field.sizes[d] == size]
+        if not alike:
+            raise InputError(
+                f"its grid is not that of {context.section.coordinates}, which `coordinates` names"
+            )
+        names[dimension] = dimension if dimension in alike else alike[-1]
+        free.remove(names[dimension])
+    return names
+
+
+def _coordinates(
+    nc: NetCDF, context: Context, field: Field | None, time: str | None
+) -> tuple[_Coordinate | None, _Coordinate | None]:
+    """Of several, the first that lies along `field`'s dimensions."""
+
+    def find(kind: str, usual: tuple[str, ...]) -> _Coordinate | None:
+        named = context.section.columns.get(kind)
+        names = [named] if named else [name for each in usual if (name := nc.first_of(each))]
+        found = [_Coordinate(nc, name, time) for name in names or nc.cf.coordinates.get(kind, [])]
+        fitting = [each for each in found if not field or set(each.dimensions) <= set(field.dimensions)]
+        for coordinate in fitting or found:
+            coordinate.require_fixed()
+            return coordinate
+        return None
+
+    return find("latitude", _LATITUDES), find("longitude", _LONGITUDES)
 
 
 def _identifiers(nc: NetCDF) -> str | None:
-    by_role = (name for name in nc.names if nc.field(name).text("cf_role") == "timeseries_id")
     usual = nc.first_of("site", "station", "site_id", "station_id", "station_name", "site_name")
+    by_role = (name for name in nc.names if nc.field(name).text("cf_role") == "timeseries_id")
     return next(by_role, usual if usual and nc.field(usual).is_text else None)
 
 
 def _named(nc: NetCDF, name: str, context: Context, position: dict[str, np.ndarray]) -> Places:
     """A station file's own stations. Observations bring them into the project; other datasets do not."""
-    sites = np.array(nc.labels(name), dtype=object)
+    sites = np.array([context.known_site(label) for label in nc.labels(name)], dtype=object)
     if len(set(sites)) < len(sites) or not all(sites):
         raise InputError(f"{name} does not give every station a name of its own")
     is_taken = np.array([context.role == "observations" or site in context.details for site in sites])
@@ -137,7 +261,13 @@ def _named(nc: NetCDF, name: str, context: Context, position: dict[str, np.ndarr
 
 
 def _cell_along(centres: np.ndarray, degrees: np.ndarray, width: float) -> tuple[np.ndarray, np.ndarray]:
+    return _cells_on_axis(centres.astype(float).tobytes(), degrees.astype(float).tobytes(), width)
+
+
+@lru_cache(maxsize=8)  # a run's files share their axes
+def _cells_on_axis(axis: bytes, places: bytes, width: float) -> tuple[np.ndarray, np.ndarray]:
     """A point on an edge belongs to the cell to its north or east."""
+    centres, degrees = np.frombuffer(axis), np.frombuffer(places)
     sixteenths = np.round(centres * 16) / 16
     if np.abs(centres - sixteenths).max() < 1e-3:
         centres = sixteenths  # GRIB-1 rounds 25.0625 to 25.063, which would move the edges
@@ -154,22 +284,32 @@ def _cell_along(centres: np.ndarray, degrees: np.ndarray, width: float) -> tuple
     return order[np.clip(cell, 0, len(order) - 1)], cell < len(order)
 
 
-def _on_mesh(nc: NetCDF, latitude: str, longitude: str, stations: Stations) -> Places:
+def _described_axes(north: _Coordinate, east: _Coordinate) -> list[Any] | None:
+    """LIS blanks its coordinates over water, but describes the grid."""
+    keys = ("SOUTH_WEST_CORNER_LAT", "SOUTH_WEST_CORNER_LON", "DY", "DX")
+    corner = [north.nc.text(key) for key in keys]
+    if len(north.shape) != 2 or "EQUIDISTANT" not in north.nc.text("MAP_PROJECTION") or not all(corner):
+        return None
+    south, west, dy, dx = map(float, corner)
+    (down, height), (across, width) = north.sizes.items()
+    axes = south + dy * np.arange(height), west + dx * np.arange(width)
+    # A file that was cut down keeps the description of the whole grid.
+    middle = height // 2
+    errors = np.abs(north.values(middle) - axes[0][middle]) / dy, np.abs(east.values(middle) - axes[1]) / dx
+    return None if (np.array(errors) > 0.25).any() else [(down, axes[0]), (across, axes[1])]
+
+
+def _on_mesh(north: _Coordinate, east: _Coordinate, stations: Stations) -> Places:
     """A grid whose coordinates are themselves grids."""
-    (down, across), shape = nc.field(latitude).dimensions, nc.field(latitude).shape
-    corner = [
-        nc.attributes.get(key) for key in ("SOUTH_WEST_CORNER_LAT", "SOUTH_WEST_CORNER_LON", "DY", "DX")
-    ]
-    if "EQUIDISTANT" in str(nc.attributes.get("MAP_PROJECTION")) and None not in corner:
-        # LIS blanks its coordinates over water, but describes the grid.
-        south, west, dy, dx = (float(str(value)) for value in corner)
-        rows, columns = south + dy * np.arange(shape[0]), west + dx * np.arange(shape[1])
-        return stations.on_axes((down, rows), (across, columns))
-    sampled = [0, shape[0] // 2, shape[0] - 1]
-    sample = (nc.stored(name, row).tobytes() for name in (latitude, longitude) for row in sampled)
+    if axes := _described_axes(north, east):
+        return stations.on_axes(*axes)
+    (down, across), shape = north.dimensions, north.shape
+    sample = (
+        each.values(row).tobytes() for each in (north, east) for row in (0, shape[0] // 2, shape[0] - 1)
+    )
     memo = _memo(shape, *sample, stations.latitudes.tobytes(), stations.longitudes.tobytes())
     if not memo:
-        memo.append(_search_mesh(nc, latitude, longitude, stations))
+        memo.append(_search_mesh(north, east, stations))
     nearest, is_inside = memo[0]
     return stations.found(dict(zip((down, across), np.divmod(nearest, shape[1]), strict=True)), is_inside)
 
@@ -181,14 +321,14 @@ def _memo(*_grid_and_stations: object) -> list[tuple[np.ndarray, np.ndarray]]:
 
 
 def _search_mesh(
-    nc: NetCDF, latitude: str, longitude: str, stations: Stations
+    latitude: _Coordinate, longitude: _Coordinate, stations: Stations
 ) -> tuple[np.ndarray, np.ndarray]:
-    height, width = nc.field(latitude).shape
+    height, width = latitude.shape
     count = len(stations.sites)
     best, best_km, is_inside = np.zeros(count, int), np.full(count, np.inf), np.zeros(count, bool)
     block = max(_BLOCK_CELLS // width, 2)
     for start in range(0, height - 1, block - 1):
-        north, east = (nc.values(name, slice(start, start + block)) for name in (latitude, longitude))
+        north, east = (each.values(slice(start, start + block)) for each in (latitude, longitude))
         nearest, km = _nearest(north.ravel(), east.ravel(), stations)
         points = _in_space(north, east)
         diagonals = np.sqrt(sum((np.gradient(points, axis=axis) ** 2).sum(-1) for axis in (0, 1))).ravel()

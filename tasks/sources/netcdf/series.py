@@ -1,9 +1,8 @@
-"""What the NetCDF formats share: read the planned variables at the stations, and deliver them."""
+"""What the NetCDF formats share: plan which variables to take, and deliver them at the stations."""
 
-import dataclasses
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import compress, starmap
 
 import numpy as np
@@ -13,19 +12,15 @@ from ....warehouse.errors import InputError, listed, suggest
 from ....warehouse.variables import VARIABLES, WEATHER
 from .. import spill
 from ..base import Context, Delivery, gathered
+from ..clock import DAY
 from .file import Field, NetCDF
-from .formulas import Column, Formulas, Terms, as_rows, choose, evaluate, layer_in_name, terms_of
+from .formulas import Column, Formulas, Terms, as_rows, choose, terms_of
 from .places import Places
-from .time import Times
+from .reading import Reading
 
-NETCDF_PATTERNS = ("*.nc", "*.nc4", "*.cdf", "*.netcdf", "*.h5")
 COORDINATES = ("time", "latitude", "longitude", "site", "flag")
 """What `columns` may name besides variables."""
-
-Timing = Callable[[Field, str], tuple[np.ndarray, np.ndarray]]
-"""The ends and lengths of a field's intervals, given the registry variable that it feeds."""
-
-_METRES = {"m": 1, "meter": 1, "metre": 1, "cm": 0.01, "centimeter": 0.01, "centimetre": 0.01, "mm": 0.001}
+IN_WATER = "in a water or masked cell"
 
 
 def for_role(formulas: Formulas, context: Context) -> Formulas:
@@ -67,109 +62,43 @@ def absent_notes(plan: Mapping[str, Terms], context: Context) -> list[str]:
     return [f"has no {keys.columns[key]!r}, which `columns` names for {key}" for key in named]
 
 
-@dataclass(frozen=True)
-class Reading:
-    """An open file, with its stations and times worked out."""
+def deliver_reading(reading: Reading, places: Places, usual_clock: str = "utc") -> Delivery:
+    """The clock is the one that the keys give, else the one that the file states, else `usual_clock`."""
+    context, stated = reading.context, reading.times.clock
+    clock = "utc" if stated == "offset" else context.keys.clock or stated or usual_clock
+    for dimension in context.keys.select:
+        if not any(dimension in field.dimensions for field in reading.fields):
+            reading.findings.notes[f"has no dimension {dimension!r}, which `select` names"] = None
 
-    nc: NetCDF
-    context: Context
-    places: Places
-    times: Times
-    keep_invalid: bool = False
-    stretch: slice = dataclasses.field(default_factory=lambda: slice(None))
-    """Of the times."""
-
-    def columns(self, plan: Mapping[str, Terms], timing: Timing) -> dict[str, Column]:
-        feeds = {name: variable for variable, terms in plan.items() for _, name in terms}
-        columns = {}
-        for name, variable in feeds.items():
-            field = self.nc.field(name)
-            layers = self._layers(field) if variable in ("soil_moisture", "soil_temperature") else None
-            ends, lengths = (each[self.stretch] for each in timing(field, variable))
-            columns[name] = Column(name, field.text("units"), self.values(name), ends, lengths, layers)
-        return columns
-
-    def values(self, name: str) -> np.ndarray:
-        """By level, time and station."""
-        field, time = self.nc.field(name), self.times.dimension
-        others = {
-            d: size
-            for d, size in zip(field.dimensions, field.shape, strict=True)
-            if d not in self.places.cells
-        }
-        if time not in others and len(self.times.stamps) > 1:
-            raise InputError(f"{name} does not vary with time")
-        if sum(size > 1 for d, size in others.items() if d != time) > 1 or (
-            self.places.cells and len(others) == len(field.shape)
-        ):
-            raise InputError(
-                f"{name} has the dimensions {field.dimensions}: more or other than time, depth and place"
-            )
-        values = self.nc.at(
-            name, self.places.cells, {time or "": self.stretch}, keep_invalid=self.keep_invalid
-        )
-        if time in others and len(self.times.stamps) > 1:
-            values = np.moveaxis(values, list(others).index(time), -2)
-        values = values.reshape(-1, len(self.times.stamps[self.stretch]), values.shape[-1])
-        if codes := [code for code in self.context.keys.missing if not isinstance(code, str)]:
-            values = np.where(np.isin(values.astype(np.float32), np.array(codes, np.float32)), np.nan, values)
+    def results(sites: list[str], tile: Reading) -> tuple[list[str], list[Column]]:
+        columns = tile.results()
         # Several sites may share a file's one point.
-        return values if self.places.cells else values.repeat(len(self.places.sites), axis=-1)
+        return sites, columns if places.cells else [c.at(np.zeros(len(sites), int)) for c in columns]
 
-    def deliver(
-        self,
-        plan: Mapping[str, Terms],
-        columns_of: Callable[["Reading"], Mapping[str, Column]],
-        clock: str = "utc",
-    ) -> Delivery:
-        """`columns_of` reads the planned variables of one tile."""
-        tiles = (
-            (tile.places.sites, evaluate(plan, columns_of(tile), self.context.keys))
-            for tile in self._tiles([self.nc.field(name) for terms in plan.values() for _, name in terms])
-        )
-        delivery = deliver(tiles, self.places, self.context, clock)
-        return replace(delivery, notes=[*delivery.notes, *absent_notes(plan, self.context)])
+    delivery = deliver(starmap(results, _tiles(reading, places)), places, context, clock)
+    notes = [*reading.findings.notes, *absent_notes(reading.plan, context)]
+    return replace(delivery, notes=notes, awaits_earlier=reading.findings.awaits_earlier)
 
-    def _tiles(self, fields: list[Field]) -> Iterator["Reading"]:
-        """Stations and times in parts that fit in memory. They follow the file's chunks, which are then
-        inflated only a few times, whether they run along time or across stations."""
-        cells, time = self.places.cells, self.times.dimension or ""
-        n_times, n_sites = len(self.times.stamps), len(self.places.sites)
-        levels = sum(
-            math.prod(size for d, size in zip(f.dimensions, f.shape, strict=True) if d not in (*cells, time))
-            for f in fields
-        )
-        self.nc.require_plausible(levels * n_times * (n_sites if cells else 1))
-        points = max(spill.VALUES_AT_ONCE // 2 // max(levels, 1), 1)
-        if n_times * n_sites <= points:
-            yield self
-            return
-        run = min(max(_run_of_times(field, time) for field in fields), points)
-        length = max(points // n_sites // run, 1) * run
-        order = np.lexsort(list(cells.values())[::-1]) if cells else np.arange(n_sites)
-        for stations in np.array_split(order, math.ceil(n_sites / max(points // length, 1))):
-            sites = [self.places.sites[station] for station in stations]
-            places = Places(sites, {dimension: along[stations] for dimension, along in cells.items()})
-            for start in range(0, n_times, length):
-                yield replace(self, places=places, stretch=slice(start, start + length))
 
-    def _layers(self, field: Field) -> np.ndarray | None:
-        """From a depth coordinate, or from a name such as `SoilM_0_10cm`."""
-        for name in (*field.dimensions, *field.text("coordinates").split()):
-            if name in self.places.cells or name not in self.nc.names:
-                continue
-            axis = self.nc.field(name)
-            if (metres := _METRES.get(axis.text("units").lower().removesuffix("s"))) is None:
-                continue
-            if axis.text("bounds") in self.nc.names:
-                return np.sort(np.abs(self.nc.values(axis.text("bounds")).reshape(-1, 2))) * metres
-            # A model's bare depths may be its layers' middles or their lower edges.
-            is_depth = "depth" in name.lower() or axis.text("positive") == "down"
-            if is_depth and self.context.role == "observations":
-                return np.abs(self.nc.values(name).reshape(-1, 1)).repeat(2, axis=1) * metres
-        if field.name in self.context.keys.depths:
-            return np.full((1, 2), self.context.keys.depths[field.name])
-        return layer_in_name(field.name)
+def _tiles(reading: Reading, places: Places) -> Iterator[tuple[list[str], Reading]]:
+    """Stations and times in parts that fit in memory. They follow the file's chunks, which are then
+    inflated only a few times, whether they run along time or across stations."""
+    cells, time, fields = places.cells, reading.times.dimension or "", reading.fields
+    n_times, n_sites = len(reading.times.stamps), len(places.sites)
+    levels = sum(math.prod(size for d, size in f.sizes.items() if d not in (*cells, time)) for f in fields)
+    reading.nc.require_plausible(levels * n_times * (n_sites if cells else 1))
+    points = max(spill.VALUES_AT_ONCE // 2 // max(levels, 1), 1)
+    if n_times * n_sites <= points:
+        yield places.sites, replace(reading, cells=cells)
+        return
+    run = min(max(_run_of_times(field, time) for field in fields), points)
+    length = max(points // n_sites // run, 1) * run
+    order = np.lexsort(list(cells.values())[::-1]) if cells else np.arange(n_sites)
+    for stations in np.array_split(order, math.ceil(n_sites / max(points // length, 1))):
+        sites = [places.sites[station] for station in stations]
+        its_cells = {dimension: along[stations] for dimension, along in cells.items()}
+        for start in range(0, n_times, length):
+            yield sites, replace(reading, cells=its_cells, records=slice(start, start + length))
 
 
 def _run_of_times(field: Field, time: str) -> int:
@@ -181,32 +110,53 @@ def _run_of_times(field: Field, time: str) -> int:
 
 
 def deliver(
-    tiles: Iterable[tuple[list[str], list[Column]]], places: Places, context: Context, clock: str = "utc"
+    tiles: Iterable[tuple[list[str], list[Column]]],
+    places: Places,
+    context: Context,
+    clock: str | None = None,
 ) -> Delivery:
-    """A tile is some stations and their columns. A station whose cell has no value at all is in water: it
-    gets a note, and nothing is stored."""
-    is_local = (context.keys.clock or clock) == "local-standard"
+    """A tile is some stations and their columns. A station whose cell has no value at all is in water."""
+    is_local = (clock or context.keys.clock) == "local-standard"
     with_values: set[str] = set()
+    with_records: set[str] = set()
 
     def rows(sites: list[str], columns: list[Column]) -> Delivery:
         if not columns:
             raise InputError("it holds none of the variables that `variables` lists")
+        if not (columns := [column for column in columns if len(column.ends)]):
+            return Delivery()
         is_empty = np.all([np.isnan(column.values).all(axis=(0, 1)) for column in columns], axis=0)
+        with_records.update(sites)
         with_values.update(compress(sites, ~is_empty))
-        offsets = np.array([round(context.utc_offset(site) * 3600) for site in sites]) if is_local else 0
-        return Delivery(as_rows(columns, sites, offsets))
+        if places.is_grid and is_empty.any():
+            if is_empty.all():
+                return Delivery()
+            sites, stations = list(compress(sites, ~is_empty)), np.flatnonzero(~is_empty)
+            columns = [column.at(stations) for column in columns]
+        return Delivery(as_rows(columns, sites, _offsets(sites, columns, context) if is_local else 0))
 
-    delivery, notes = gathered(starmap(rows, tiles)), list(places.notes)
+    delivery = replace(
+        gathered(starmap(rows, tiles)), left_out=places.left_out, distances_km=places.distances_km
+    )
     water = [site for site in places.sites if site not in with_values] if places.is_grid else []
+    if not with_records or (water and not with_values and context.role == "satellite"):
+        # Clouds are no fault of the file, and nor is a model's record of its first moment.
+        return Delivery(sites=pl.DataFrame({"site": places.sites}), left_out=places.left_out)
     if water and context.role != "satellite":
         if not with_values:
             raise InputError(f"it has only water or missing values in the cells of {listed(water)}")
-        notes.append(f"in a water or masked cell, and left out: {listed(water)}")
-    elif water and not with_values:
-        # Clouds are no fault of the file.
-        return Delivery(sites=pl.DataFrame({"site": places.sites}), notes=notes)
+        delivery = replace(delivery, left_out={**places.left_out, **dict.fromkeys(water, IN_WATER)})
     sites = pl.DataFrame({"site": places.sites, **places.details}).fill_nan(None) if places.details else None
-    return replace(delivery, sites=sites, notes=notes)
+    return replace(delivery, sites=sites)
+
+
+def _offsets(sites: list[str], columns: list[Column], context: Context) -> np.ndarray:
+    """Seconds from UTC to each station's clock. Days and months are matched by their dates, and need none."""
+    if all((column.intervals >= DAY).all() for column in columns):
+        hours = [context.details.get(site, {}).get("utc_offset_hours") or 0 for site in sites]
+    else:
+        hours = [context.utc_offset(site) for site in sites]
+    return np.round(np.array(hours) * 3600).astype(np.int64)
 
 
 def station_details(nc: NetCDF, **names: tuple[str, ...]) -> dict[str, list]:

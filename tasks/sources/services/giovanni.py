@@ -65,7 +65,7 @@ def fetch(context: Context, held: pl.DataFrame) -> Iterator[Delivery]:
     cells: dict[tuple[float, float], list[str]] = {}
     for site, row, column in zip(places.sites, places.cells["row"], places.cells["column"], strict=True):
         cells.setdefault((float(_LATITUDES[row]), float(_LONGITUDES[column])), []).append(site)
-    yield Delivery(notes=places.notes)
+    yield Delivery(left_out=places.left_out)
     busy_retries = None if "retries" in section.model_fields_set else _BUSY_RETRIES
     address = section.base_url or BASE_URL
     with Client(address, section.retries, has_quota=True, busy_retries=busy_retries) as client:
