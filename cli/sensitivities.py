@@ -17,7 +17,8 @@ def show_sensitivities(snapshot: Snapshot) -> None:
             say(ABOUT_GROUPS + "\n")
     query = """select reason, concat_ws(' ', experiment, target) from sensitivity_experiments
         where status <> 'complete' order by experiment, target"""
-    for reason, names in grouped(snapshot.sql(query).rows()).items():
+    absent: dict[str, str] = grouped(snapshot.sql(query).rows())
+    for reason, names in absent.items():
         say(f"No sensitivities for {names}: {reason}.\n")
 
 

@@ -31,7 +31,7 @@ def draw_answer(canvas: Canvas, about: Row, selection: pl.DataFrame, colour: str
             [row["rank"], wrapping(row["parameter"]), importance(row, colour), row["n_locations_selected"]]
             for row in selected.to_dicts()
         )
-        canvas.html(markup.table(["Rank", "Parameter", "Importance", "Locations where it matters"], rows))
+        canvas.html(markup.table(["Rank", "Parameter", "Importance", "Locations that select it"], rows))
         if selection["parameter"].str.contains("+", literal=True).any():
             canvas.note(screening.ABOUT_GROUPS)
         canvas.download(selected.select(_DOWNLOADED), f"calibrate-{about['experiment']}-{about['target']}")

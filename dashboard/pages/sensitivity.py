@@ -113,7 +113,7 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
                 canvas.note(f"{len(shown)} of the {len(locations):,} locations, evenly picked.")
     with canvas.row():
         meaning = (
-            "How many parameters the top-X% rule selects, over all metrics and locations. "
+            "How many parameters are selected if each metric and location keeps its top X%. "
             "The vertical line is the X in use."
         )
         with canvas.card("Selection curve", meaning):
@@ -144,8 +144,9 @@ def _draw_experiment(canvas: Canvas, store: Store, about: Row) -> None:
                     canvas.note("No location has observations, so there are no calibration metrics.")
     with canvas.row():
         meaning = (
-            "Low on the right: the model leans on a parameter whose mapped values tell little. "
-            "High on the left: it ignores one that tells much."
+            "At the lower right, the model depends on a parameter whose values tell little about the "
+            "observations. At the upper left, it ignores one that tells much. Each member of a group is "
+            "drawn at the importance of the whole group."
         )
         with canvas.card("Sensitivity against information", meaning):
             rows = store.sql(f"from sensitivity_information {_WHERE} order by importance desc", *key)
@@ -183,13 +184,9 @@ def _draw_support(canvas: Canvas, selection: pl.DataFrame, colour: str) -> None:
 
 
 def _labels(parameters: Iterable[str]) -> list[str]:
-    """An axis has room for only the first members of a large group."""
-    return [
-        name
-        if len(members := name.split("+")) < 4
-        else f"{'+'.join(members[:2])} and {len(members) - 2} more"
-        for name in parameters
-    ]
+    """An axis has no room for all the members of a large group."""
+    groups = [name.split("+") for name in parameters]
+    return ["+".join(its) if len(its) < 4 else f"Group of {len(its)} ({its[0]}+…)" for its in groups]
 
 
 def _effects(rows: pl.DataFrame, colour: str) -> go.Figure:

@@ -56,15 +56,17 @@ def find_support(
     for number in range(REFITS):
         kept = np.flatnonzero(fold != number)
         departures, usual = station_behaviour(
-            [weather[k] for k in kept], [output[k] for k in kept], seed * REFITS + number
+            [weather[k] for k in kept.tolist()], [output[k] for k in kept.tolist()], seed * REFITS + number
         )
         context = [distances(column[:, None]) for column in np.hstack([usual, climate[kept]]).T]
         refits.append(_Refit(np.concatenate([apart[:, kept[:, None], kept], context]), departures))
 
-    found = {(g,): np.mean([refit.needs([g]) for refit in refits]) for g in range(len(groups))}
+    found: dict[tuple[int, ...], float] = {
+        (g,): sum(refit.needs([g]) for refit in refits) / REFITS for g in range(len(groups))
+    }
     while together := _needed_together(refits, [g for g in range(len(groups)) if found.get((g,), 1) < 1]):
         found = {key: share for key, share in found.items() if key[0] not in together} | {tuple(together): 1}
-    return [Support(sorted(m for g in key for m in groups[g]), float(share)) for key, share in found.items()]
+    return [Support(sorted(m for g in key for m in groups[g]), share) for key, share in found.items()]
 
 
 class _Refit:
@@ -118,4 +120,4 @@ def _fit_process(apart: np.ndarray, departures: np.ndarray) -> tuple[float, np.n
 
     start = np.full(len(apart) + 1, _LOG_START)
     found = minimize(cost, start, jac=True, bounds=[_LOG_BOUNDS] * len(start), options={"ftol": 1e-4})
-    return found.fun, np.exp(found.x[:-1])
+    return float(found.fun), np.exp(found.x[:-1])
