@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -20,12 +20,11 @@ from pyarrow.fs import S3FileSystem
 
 from .errors import LandauditError
 from .lease import Lease
-from .root import Root
+from .root import Root, cached_fragment
 from .schema import Table
-from .views import name_of, partition_of
+from .views import name_of
 
 _ANSWER_SECONDS = 10
-_BY_DELTA = re.compile(r"/part-\d{5}-[^/]*$")
 _ROLE_VARIABLES = (
     "AWS_WEB_IDENTITY_TOKEN_FILE",
     "AWS_CONTAINER_CREDENTIALS_RELATIVE_URI",
@@ -87,6 +86,10 @@ class Bucket(Root):
     def open(self, name: str) -> pa.NativeFile:
         return _filesystem(_Access.from_environment()).open_input_file(self._path(name))
 
+    def fragment(self, table: Table, file: str) -> ds.ParquetFileFragment:
+        path = self._path(name_of(table, file))
+        return cached_fragment(_filesystem, _Access.from_environment(), table, path)
+
     def has_log(self, table: Table) -> bool:
         """As the first request of any command, it gives up soon on a server that does not answer."""
         with self._store(is_impatient=True) as store:
@@ -111,7 +114,7 @@ class Bucket(Root):
     def source(self, table: Table, files: list[str]) -> ds.Dataset:
         """DuckDB would have to download an extension to read S3, and PyArrow need not."""
         access = _Access.from_environment()
-        fragments = [_fragment(access, table, self._path(name_of(table, file))) for file in sorted(files)]
+        fragments = [self.fragment(table, file) for file in sorted(files)]
         schema = table.conform().to_arrow(compat_level=pl.CompatLevel.oldest()).schema
         plain = pa.schema((f.name, pa.string() if f.type == pa.large_string() else f.type) for f in schema)
         return _Dataset(fragments, plain, ds.ParquetFileFormat(), _filesystem(access))
@@ -187,15 +190,3 @@ def _filesystem(access: _Access) -> S3FileSystem:
         connect_timeout=_ANSWER_SECONDS,
         request_timeout=60,
     )
-
-
-@lru_cache(maxsize=10_000)
-def _fragment(access: _Access, table: Table, path: str) -> ds.Fragment:
-    """A fragment keeps its file's footer, and files never change, so each footer is fetched once."""
-    known = ds.scalar(True)
-    for column, value in partition_of(table, path).items():
-        known &= ds.field(column) == value
-    # A file from Delta's own writer may ask for its text as string views, which PyArrow cannot filter.
-    # It can filter dictionaries, though not skip row groups by them.
-    texts = [c.name for c in table.stored_columns if c.type == "text" and _BY_DELTA.search(path)]
-    return ds.ParquetFileFormat(dictionary_columns=texts).make_fragment(path, _filesystem(access), known)

@@ -1,24 +1,21 @@
 """The `sensors` table: how much each series holds, kept up to date so that nobody has to count the values."""
 
-from collections import Counter
 from collections.abc import Iterator
+from copy import copy
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from .reader import Snapshot
-from .row_groups import Span
 from .schema import Table
 from .tables.inputs import SENSORS
-from .time_series import DERIVED, Extent, SeriesByKey, SeriesKey, TimeSeries, flag_code, label_of
+from .time_series import DERIVED, Extent, SeriesByKey, SeriesKey, Span, TimeSeries, flag_labels
 from .views import name_of
-from .writer import Writer, matching
 
 Kind = tuple[bool, int]
 """Whether values are derived, and their flag."""
 
-_COLUMNS = (*SeriesKey._fields, "is_derived", "flag", pl.col("first", "last").dt.epoch("us"), "n", "seconds")
 _RECOUNT = """select site, variable, sensor, depth_m, source = 'derived' as is_derived, flag,
         min(time) as first, max(time) as last, count(*) as n, sum(interval_seconds)::bigint as seconds
     from series where dataset = ? and variable = ? and site in ? group by all"""
@@ -42,42 +39,47 @@ class Tally(NamedTuple):
 class Inventory:
     """One dataset's tallies, by site, series and kind."""
 
-    def __init__(self, writer: Writer, dataset: str) -> None:
-        self._writer, self._dataset = writer, dataset
+    def __init__(self, snapshot: Snapshot, dataset: str) -> None:
+        self._snapshot, self._dataset = snapshot, dataset
         self._sites: dict[str, dict[tuple[SeriesKey, Kind], Tally]] = {}
         self._unsure: dict[str, set[str]] = {}
-        self._load(read_whole(writer, SENSORS).filter(dataset=dataset))
+        stored = read_whole(snapshot, SENSORS)
+        self._others = stored.remove(dataset=dataset)
+        self._load(stored.filter(dataset=dataset))
+
+    def copy(self) -> "Inventory":
+        other = copy(self)
+        other._sites = {site: dict(tallies) for site, tallies in self._sites.items()}
+        other._unsure = {variable: set(sites) for variable, sites in self._unsure.items()}
+        return other
 
     @property
     def sites(self) -> list[str]:
         return [site for site, tallies in self._sites.items() if tallies]
 
-    def span(self, site: str) -> Span:
-        tallies = self._sites[site].values()
-        return min(tally.first for tally in tallies), max(tally.last for tally in tallies)
-
-    def counts(self, site: str) -> Counter[SeriesKey]:
-        """How many values were delivered for each of a site's series."""
-        counts: Counter[SeriesKey] = Counter()
-        for (key, (is_derived, _)), tally in self._sites.get(site, {}).items():
+    def extents(
+        self, site: str, more: SeriesByKey | None = None, instead_of: tuple[SeriesByKey, Span] | None = None
+    ) -> dict[SeriesKey, Extent]:
+        """Of a site's delivered series, if `more` were stored, `instead_of` what is there within a span."""
+        old, (start, end) = instead_of or ({}, (1, 0))
+        counts = {key: -int(np.count_nonzero(its.source != DERIVED)) for key, its in old.items()}
+        ends: dict[SeriesKey, list[int]] = {}
+        for (key, (is_derived, _)), (first, last, n, _) in self._sites.get(site, {}).items():
             if not is_derived:
-                counts[key] += tally.n
-        return counts
+                counts[key] = counts.get(key, 0) + n
+                ends.setdefault(key, []).extend(time for time in (first, last) if not start <= time <= end)
+        for key, its in (more or {}).items():
+            counts[key] = counts.get(key, 0) + its.size
+            ends.setdefault(key, []).extend(its.time[[0, -1]].tolist())
+        return {key: Extent(counts[key], min(its), max(its)) for key, its in ends.items() if its and counts[key]}
 
-    def extents(self, site: str, counts: Counter[SeriesKey], new: SeriesByKey) -> dict[SeriesKey, Extent]:
-        ends = {key: [int(its.time[0]), int(its.time[-1])] for key, its in new.items()}
-        for (key, (is_derived, _)), tally in self._sites.get(site, {}).items():
-            if not is_derived and counts[key]:
-                ends.setdefault(key, []).extend(tally[:2])
-        return {key: Extent(counts[key], min(times), max(times)) for key, times in ends.items()}
-
-    def within(self, site: str, span: Span) -> Counter[str]:
-        """Roughly how many values of each variable lie in `span`; absent where there is certainly none."""
-        found: Counter[str] = Counter()
-        for (key, _), tally in self._sites.get(site, {}).items():
-            if (overlap := min(span[1], tally.last) - max(span[0], tally.first)) >= 0:
-                found[key.variable] += 1 + tally.n * overlap // (tally.last - tally.first + 1)
-        return found
+    def n_within(self, site: str, span: Span) -> int:
+        """Roughly how many values lie in `span`; 0 only if there is certainly none."""
+        return sum(
+            1 + tally.n * overlap // (tally.last - tally.first + 1)
+            for tally in self._sites.get(site, {}).values()
+            if (overlap := min(span[1], tally.last) - max(span[0], tally.first)) >= 0
+        )
 
     def update(self, key: SeriesKey, gone: TimeSeries, fresh: TimeSeries) -> None:
         tallies = self._sites.setdefault(key.site, {})
@@ -95,34 +97,39 @@ class Inventory:
             if has_lost_first or (out and out.last == last and not (new and new.last == last)):
                 self._unsure.setdefault(key.variable, set()).add(key.site)
 
-    def save(self) -> None:
-        """Call this once the rows that `update` was told of are written."""
+    def recount(self) -> None:
+        """Find the new ends of series that lost theirs, once the rows that `update` was told of are written."""
         for variable, sites in self._unsure.items():
-            self._load(self._writer.sql(_RECOUNT, [self._dataset, variable, list(sites)]))
+            self._load(self._snapshot.sql(_RECOUNT, [self._dataset, variable, list(sites)]))
         self._unsure = {}
+
+    def table(self) -> pl.DataFrame:
+        """All of `sensors`, with this dataset as it is now."""
         rows = [
-            (self._dataset, *key, is_derived, label_of(flag), *tally)
+            (self._dataset, *key, *kind, *tally)
             for tallies in self._sites.values()
-            for (key, (is_derived, flag)), tally in tallies.items()
+            for (key, kind), tally in tallies.items()
         ]
-        frame = pl.DataFrame(rows, schema=SENSORS.conform().schema, orient="row")
-        self._writer.replace(SENSORS, frame, matching(dataset=self._dataset))
+        frame = pl.DataFrame(rows, {**SENSORS.conform().schema, "flag": pl.UInt32}, orient="row")
+        return pl.concat([self._others, SENSORS.conform(frame.with_columns(flag_labels(frame["flag"])))])
 
     def _load(self, rows: pl.DataFrame) -> None:
-        for site, variable, sensor, depth, is_derived, flag, *tally in rows.select(*_COLUMNS).iter_rows():
-            entry = SeriesKey(site, variable, sensor, depth), (bool(is_derived), flag_code(flag))
-            self._sites.setdefault(site, {})[entry] = Tally(*tally)
+        flags = (pl.col("flag").cast(pl.Categorical).to_physical() + 1).fill_null(0)
+        ends = pl.col("first", "last").dt.epoch("us")
+        for row in rows.select(*SeriesKey._fields, "is_derived", flags, ends, "n", "seconds").iter_rows():
+            entry = SeriesKey(*row[:4]), (bool(row[4]), row[5])
+            self._sites.setdefault(row[0], {})[entry] = Tally(*row[6:])
 
 
-def _tallies(track: TimeSeries) -> Iterator[tuple[Kind, Tally]]:
-    if not track.size:
+def _tallies(series: TimeSeries) -> Iterator[tuple[Kind, Tally]]:
+    if not series.size:
         return
-    is_derived = track.source == DERIVED
-    flags = np.flatnonzero(np.bincount(track.flag)) if track.flag.any() else [0]
+    is_derived = series.source == DERIVED
+    flags = np.flatnonzero(np.bincount(series.flag)) if series.flag.any() else [0]
     for derived in {bool(is_derived.any()), bool(is_derived.all())}:
         for flag in flags:
-            chosen = (is_derived == derived) & (track.flag == flag)
+            chosen = (is_derived == derived) & (series.flag == flag)
             if n := int(np.count_nonzero(chosen)):
-                first, last = track.time[chosen.argmax()], track.time[-1 - chosen[::-1].argmax()]
-                seconds = track.interval.sum(dtype=np.int64, where=True if n == track.size else chosen)
+                first, last = series.time[chosen.argmax()], series.time[-1 - chosen[::-1].argmax()]
+                seconds = series.interval.sum(dtype=np.int64, where=True if n == series.size else chosen)
                 yield (derived, int(flag)), Tally(int(first), int(last), n, int(seconds))

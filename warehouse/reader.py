@@ -16,7 +16,7 @@ from .manifest import Manifest, read_manifest
 from .project import load_project
 from .root import Root, root_at
 from .schema import Table
-from .views import Source, view_sources
+from .views import Source, by_partition, view_sources
 
 Bindings = Sequence[Any] | Mapping[str, Any] | None
 
@@ -49,6 +49,7 @@ class Snapshot:
         self.number = manifest.number
         self.versions = dict(manifest.versions)
         self._files: dict[tuple[str, int], list[str]] = {}
+        self._partitions: dict[tuple[str, int], dict[tuple[str, ...], list[str]]] = {}
         self._sources: dict[tuple[str, int], Source] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -66,6 +67,13 @@ class Snapshot:
             except DeltaError as error:
                 raise LandauditError(f"{self.root / table.name} cannot be read: {error}") from error
         return self._files[key]
+
+    def partitions(self, table: Table) -> dict[tuple[str, ...], list[str]]:
+        """Its files, by the values of the columns that it is partitioned by."""
+        key = (table.name, self.versions.get(table.name, -1))
+        if key not in self._partitions:
+            self._partitions[key] = by_partition(table, self.files(table))
+        return self._partitions[key]
 
     def source(self, table: Table) -> "Source | None":
         """What DuckDB reads `table` through, if it has rows."""

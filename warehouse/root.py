@@ -1,9 +1,10 @@
 """Where a warehouse lies, and the bytes under it. `bucket.py` gives the same for S3."""
 
+import re
 import shutil
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
@@ -12,10 +13,13 @@ from deltalake import DeltaTable
 
 from .errors import LandauditError, UsageError
 from .schema import Table
-from .views import Source, partition_of, quote
+from .views import Source, by_partition, name_of, partition_of, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
+    import pyarrow.dataset as ds
+
+_BY_DELTA = re.compile(r"/part-\d{5}-[^/]*$")
 
 
 class Busy(LandauditError):
@@ -62,6 +66,10 @@ class Root:
 
         return pa.OSFile(self / name)
 
+    def fragment(self, table: Table, file: str) -> "ds.ParquetFileFragment":
+        """One of a table's files, as PyArrow filters it."""
+        return cached_fragment(_local_filesystem, None, table, self / name_of(table, file))
+
     def has_log(self, table: Table) -> bool:
         """Whether a first commit to `table` has gone through."""
         return any(Path(self / table.name).glob("_delta_log/*.json"))
@@ -85,9 +93,6 @@ class Root:
     def source(self, table: Table, files: list[str]) -> Source:
         """What DuckDB reads a table's files through."""
         # DuckDB's own hive reading would also take a `model=x` folder above the warehouse for a partition.
-        partitions: dict[tuple[str, ...], list[str]] = defaultdict(list)
-        for file in sorted(files):
-            partitions[tuple(partition_of(table, file).values())].append(file)
         # A file that was written before a column was declared reads as null there.
         typed = ", ".join(
             f"'{c.name}': {{name: '{c.name}', type: '{c.type}', default_value: null}}"
@@ -96,7 +101,7 @@ class Root:
         )
         options = f"hive_partitioning = false, schema = map {{{typed}}}"
         scans = []
-        for values, paths in partitions.items():
+        for values, paths in by_partition(table, files).items():
             fixed = dict(zip(table.partition_by, values, strict=True))
             columns = ", ".join(
                 f'{quote(fixed[c.name])} as "{c.name}"' if c.name in fixed else f'"{c.name}"'
@@ -124,6 +129,26 @@ class Root:
             yield False
         finally:
             lock.release()
+
+
+def _local_filesystem(_: None) -> "pa.fs.FileSystem":
+    from pyarrow.fs import LocalFileSystem
+
+    return LocalFileSystem()
+
+
+@lru_cache(maxsize=10_000)
+def cached_fragment(filesystem: Callable[[Any], Any], access: Any, table: Table, path: str) -> "ds.Fragment":
+    """A fragment keeps its file's footer, and files never change, so each footer is read once."""
+    import pyarrow.dataset as ds
+
+    known = ds.scalar(True)
+    for column, value in partition_of(table, path).items():
+        known &= ds.field(column) == value
+    # A file from Delta's own writer may ask for its text as string views, which PyArrow cannot filter.
+    # It can filter dictionaries, though not skip row groups by them.
+    texts = [c.name for c in table.stored_columns if c.type == "text" and _BY_DELTA.search(path)]
+    return ds.ParquetFileFormat(dictionary_columns=texts).make_fragment(path, filesystem(access), known)
 
 
 def root_at(location: str | Path | Root) -> Root:

@@ -9,7 +9,7 @@ import polars as pl
 
 from . import tables
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 POLARS_TYPES: dict[str, pl.DataType] = {
     "text": pl.String(),

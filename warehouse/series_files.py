@@ -1,138 +1,193 @@
-"""The Parquet files of the `series` table.
+"""The Parquet files of `series` and `hidden_values`.
 
-They are written here and then handed to Delta. That is five times as quick as Delta's own writer, which
-spells out every label of every row, and the files are a third of the size.
+They are written with PyArrow and then handed to Delta, whose own writer spells out every label of every row.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime, timedelta
-from functools import partial
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import polars as pl
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
-from .files import StoredFile, write_file
+from .deliveries import Precedence
+from .files import Draft, write_file
+from .reader import Snapshot
 from .root import Root
-from .row_groups import open_series_file
-from .tables.inputs import SERIES
+from .schema import Table
 from .time_series import (
+    COMPUTED,
+    DERIVED,
     EMPTY,
     SeriesByKey,
     SeriesKey,
+    Span,
     TimeSeries,
     as_delivered,
     concatenate,
+    flag_labels,
     in_order,
-    label_of,
-    split_tracks,
+    split_series,
 )
-from .views import partition_of
-from .writer import Writer
+from .views import name_of, partition_of
 
-_ROW_GROUPS_AT_ONCE = 16
+ALWAYS = (-(2**62), 2**62)
+_TIME = pa.timestamp("us", "UTC")
 # Where long series are cut into row groups. A read of any span is right; one within these skips the rest.
 _RECENT = 100 * 86_400 * 10**6
 _LAST_YEARS = 830 * 86_400 * 10**6
 _FEWEST_ROWS_TO_SPLIT = 20_000
+_LABELS = ["site", "sensor", "flag", "source"]
 _PARQUET: dict[str, Any] = {
     "compression_level": -1,
-    "use_dictionary": ["site", "sensor", "depth_m", "flag", "source"],
-    "column_encoding": {"time": "DELTA_BINARY_PACKED", "interval_seconds": "DELTA_BINARY_PACKED"},
+    "use_dictionary": [*_LABELS, "depth_m"],
+    "column_encoding": dict.fromkeys(("time", "interval_seconds", "delivery"), "DELTA_BINARY_PACKED"),
     "write_statistics": ["site", "time"],
 }
 
 
-def as_time(microseconds: int) -> datetime:
-    return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=int(microseconds))
+def row_groups(
+    root: Root,
+    table: Table,
+    file: str,
+    sites: Collection[str] | None = None,
+    span: Span = ALWAYS,
+    columns: Sequence[str] | None = None,
+) -> Iterator[pa.Table]:
+    """Those of a file's row groups that may hold any of `sites` within `span`."""
+    time, site = pc.field("time"), pc.field("site")
+    wanted = (time >= pa.scalar(span[0], _TIME)) & (time <= pa.scalar(span[1], _TIME))
+    if sites:
+        wanted &= (site >= min(sites)) & (site <= max(sites)) & site.isin(list(sites))
+    fragment = root.fragment(table, file)
+    if groups := fragment.subset(wanted, pa.schema({"site": pa.string(), "time": _TIME})).row_groups:
+        with root.open(name_of(table, file)) as stream:
+            parquet = pq.ParquetFile(stream, metadata=fragment.metadata, read_dictionary=_LABELS)
+            for group in groups:
+                yield parquet.read_row_group(group.id, columns, use_threads=False)
 
 
-def write_tracks(
-    writer: Writer, dataset: str, fresh: SeriesByKey, gone: SeriesByKey, holding: Collection[str]
-) -> list[StoredFile]:
-    """Take out the stored rows at the times of `gone`, which the files `holding` have, and add `fresh`."""
-    variables = sorted({key.variable for key in [*fresh, *gone]})
+class SeriesFiles:
+    """One dataset's files in one of the two tables."""
 
-    def write(variable: str) -> tuple[list[StoredFile], list[str]]:
-        partition = {"dataset": dataset, "variable": variable}
-        add = partial(_write_file, writer.root, partition)
-        coming = {key: [track] for key, track in fresh.items() if key.variable == variable}
-        going = {key: track for key, track in gone.items() if key.variable == variable}
-        added, removed = [], [file for file in holding if partition_of(SERIES, file) == partition]
-        for file in removed:
-            for settled, recent in _remainder(writer.root, file, variable, going):
-                added += [add(settled)] if settled else []
-                for key, track in recent.items():
-                    coming.setdefault(key, []).append(track)
-        if coming:
-            added.append(add({key: in_order(tracks) for key, tracks in coming.items()}))
-        return added, removed
+    def __init__(self, snapshot: Snapshot, table: Table, dataset: str, precedence: Precedence) -> None:
+        self._root, self._table, self._dataset, self._precedence = snapshot.root, table, dataset, precedence
+        partitions = snapshot.partitions(table)
+        self._files = [file for (name, _), files in partitions.items() if name == dataset for file in files]
+        self._read: dict[str, dict[SeriesKey, Span]] = {}
 
-    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
-        done = list(pool.map(write, variables))
-    written = [file for added, _ in done for file in added]
-    writer.add_files(SERIES, written, chain(*(removed for _, removed in done)))
-    return written
+    def read(self, spans: Mapping[str, Span]) -> SeriesByKey:
+        """What is stored within each site's span."""
+        found: dict[SeriesKey, list[TimeSeries]] = {}
+        files = self._files if spans else []
+        for file, series in zip(files, _on_threads(lambda file: self._load(file, spans), files), strict=True):
+            self._read[file] = {key: (its.time[0], its.time[-1]) for key, its in series.items()}
+            for key, its in series.items():
+                found.setdefault(key, []).append(its)
+        return {key: in_order(parts) for key, parts in found.items()}
 
+    def write(self, draft: Draft, going: SeriesByKey, coming: SeriesByKey) -> None:
+        """Take out the rows at the times of `going`, which have been `read`, and put in `coming`."""
+        holding = [
+            file
+            for file, spans in self._read.items()
+            if any(going[key].between(*spans[key]).size for key in going.keys() & spans.keys())
+        ]
 
-def _remainder(
-    root: Root, file: str, variable: str, gone: SeriesByKey
-) -> Iterator[tuple[SeriesByKey, SeriesByKey]]:
-    """What stays of a file, in pieces: the rows far from the latest revision, and those near it.
+        def write(variable: str) -> None:
+            new = {key: [its] for key, its in coming.items() if key.variable == variable}
+            latest = max((its.time[-1] for key, its in going.items() if key.variable == variable), default=0)
+            for file in (file for file in holding if self._variable(file) == variable):
+                # What lies near the latest revision goes into one file, which is all that the next one meets.
+                settled = {}
+                for key, its in self._load(file).items():
+                    stays = ~going.get(key, EMPTY).find(its.time)[0]
+                    is_near = np.abs(its.time - latest) <= _RECENT
+                    new.setdefault(key, []).append(its.take(stays & is_near))
+                    settled[key] = its.take(stays & ~is_near)
+                self._save(draft, variable, settled)
+                draft.remove(self._table, file)
+            self._save(draft, variable, {key: in_order(parts) for key, parts in new.items()})
 
-    The near ones of all files go into one, which is all that tomorrow's revision will have to write again.
-    """
-    latest = max(track.time[-1] for track in gone.values())
-    with open_series_file(root, file) as parquet:
-        for start in range(0, parquet.num_row_groups, _ROW_GROUPS_AT_ONCE):
-            batch = parquet.read_row_groups(range(parquet.num_row_groups)[start:][:_ROW_GROUPS_AT_ONCE])
-            parts: tuple[SeriesByKey, SeriesByKey] = {}, {}
-            for key, track in split_tracks(as_delivered(pl.DataFrame(batch), variable=variable)).items():
-                is_staying = ~gone.get(key, EMPTY).find(track.time)[0]
-                is_near = np.abs(track.time - latest) <= _RECENT
-                for part, chosen in zip(parts, (is_staying & ~is_near, is_staying & is_near), strict=True):
-                    if chosen.any():
-                        part[key] = track.take(chosen)
-            yield parts
+        _on_threads(write, sorted({key.variable for key in [*going, *coming]}))
 
+    def _variable(self, file: str) -> str:
+        return partition_of(self._table, file)["variable"]
 
-def _write_file(root: Root, partition: dict[str, str], tracks: Mapping[SeriesKey, TimeSeries]) -> StoredFile:
-    eras = _by_era(tracks)
-    keys, pieces = [key for era in eras for key in era], [track for era in eras for track in era.values()]
-    rows, sizes = concatenate(pieces), [track.size for track in pieces]
-    depths = pa.array([key.depth_m for key in keys], pa.float64())
-    table = pa.table(
-        {
+    def _load(self, file: str, spans: Mapping[str, Span] | None = None) -> SeriesByKey:
+        whole = (min(a for a, _ in spans.values()), max(b for _, b in spans.values())) if spans else ALWAYS
+        parts: dict[SeriesKey, list[TimeSeries]] = {}
+        for group in row_groups(self._root, self._table, file, spans, whole):
+            times = group["time"].cast("int64").to_numpy()
+            is_within = (times >= whole[0]) & (times <= whole[1])
+            rows = pl.DataFrame(group if is_within.all() else group.take(np.flatnonzero(is_within)))
+            rows = as_delivered(rows, variable=self._variable(file), source=self._numbers(rows))
+            for key, its in split_series(rows).items():
+                if (part := its.between(*spans.get(key.site, (0, -1))) if spans else its).size:
+                    # A copy lets go of the rest of the row group.
+                    is_small = 2 * part.size < len(rows) and spans
+                    parts.setdefault(key, []).append(TimeSeries(*map(np.copy, part)) if is_small else part)
+        return {key: in_order(its) for key, its in parts.items()}
+
+    def _numbers(self, rows: pl.DataFrame) -> pl.Series:
+        """Each row's delivery. Warehouse format 1 gave only the path."""
+        numbers = rows.get_column("delivery", default=None)
+        if numbers is not None and not numbers.has_nulls():
+            return numbers
+        known = {"derived": DERIVED} | self._precedence.migrated
+        paths = rows["source"].cast(pl.Categorical)
+        codes = paths.unique()
+        by_path = [known.get(path, COMPUTED) for path in codes]
+        found = paths.to_physical().replace_strict(codes.to_physical(), by_path, return_dtype=pl.Int32)
+        return found if numbers is None else numbers.fill_null(found)
+
+    def _save(self, draft: Draft, variable: str, series: SeriesByKey) -> None:
+        if not (series := {key: its for key, its in series.items() if its.size}):
+            return
+        eras = _by_era(series)
+        keys, parts = [key for era in eras for key in era], [its for era in eras for its in era.values()]
+        rows, sizes = concatenate(parts), [part.size for part in parts]
+        depths = pa.array([key.depth_m for key in keys], pa.float64())
+        is_empty = np.isnan(rows.value)
+        columns = {
             "site": _repeated([key.site for key in keys], sizes),
             "sensor": _repeated([key.sensor for key in keys], sizes),
             "depth_m": pa.nulls(rows.size, pa.float64())
             if depths.null_count == len(keys)
             else depths.take(np.repeat(np.arange(len(keys), dtype=np.int32), sizes)),
-            "time": pa.array(rows.time).view(pa.timestamp("us", "UTC")),
+            "time": pa.array(rows.time).view(_TIME),
             "interval_seconds": rows.interval,
-            "value": rows.value,
-            "flag": _decoded(rows.flag),
-            "source": _decoded(rows.source),
+            "value": pa.array(rows.value, mask=is_empty if is_empty.any() else None),
+            "flag": _labelled(rows.flag, lambda codes: flag_labels(codes).to_list()),
+            "source": _labelled(rows.source, lambda numbers: [self._precedence.paths[n] for n in numbers]),
+            "delivery": rows.source,
         }
-    )
-    bounds = np.cumsum([0, *(sum(track.size for track in era.values()) for era in eras)])
-    return write_file(root, SERIES, partition, [table[a:b] for a, b in pairwise(bounds)], **_PARQUET)
+        bounds = np.cumsum([0, *(sum(its.size for its in era.values()) for era in eras)])
+        tables = [pa.table(columns)[low:high] for low, high in pairwise(bounds)]
+        partition = {"dataset": self._dataset, "variable": variable}
+        draft.add(self._table, write_file(self._root, self._table, partition, tables, **_PARQUET))
 
 
-def _by_era(tracks: Mapping[SeriesKey, TimeSeries]) -> list[SeriesByKey]:
+def _on_threads(function: Callable[[str], Any], items: Sequence[str]) -> list[Any]:
+    with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
+        return list(pool.map(function, items))
+
+
+def _by_era(series: SeriesByKey) -> list[SeriesByKey]:
     """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first."""
-    latest = max(track.time[-1] for track in tracks.values())
-    is_long = max(track.size for track in tracks.values()) > _FEWEST_ROWS_TO_SPLIT
+    latest = max(its.time[-1] for its in series.values())
+    is_long = max(its.size for its in series.values()) > _FEWEST_ROWS_TO_SPLIT
     starts = [latest - _LAST_YEARS, latest - _RECENT] if is_long else []
     eras: list[SeriesByKey] = [{} for _ in range(len(starts) + 1)]
-    for key in sorted(tracks, key=lambda key: (key.site, key.sensor or "")):
-        cuts = [0, *np.searchsorted(tracks[key].time, starts), tracks[key].size]
+    for key in sorted(series, key=lambda key: (key.site, key.sensor or "")):
+        cuts = [0, *np.searchsorted(series[key].time, starts), series[key].size]
         for era, (start, stop) in zip(eras, pairwise(cuts), strict=True):
             if start < stop:
-                era[key] = tracks[key].take(slice(start, stop))
+                era[key] = series[key].take(slice(start, stop))
     return [era for era in eras if era]
 
 
@@ -145,14 +200,7 @@ def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:
     return pa.DictionaryArray.from_arrays(pa.array(indices, mask=is_null), distinct.dictionary, safe=False)
 
 
-def _decoded(codes: np.ndarray) -> pa.Array:
-    lowest, highest = int(codes.min()), int(codes.max())
-    if lowest == highest:
-        return _repeated([label_of(lowest)], [len(codes)])
-    used = np.flatnonzero(np.bincount(codes)[1:]) + 1
-    lookup = np.zeros(highest + 1, np.int32)
-    lookup[used] = np.arange(len(used))
-    indices = pa.array(lookup[codes], mask=None if lowest else codes == 0)
-    return pa.DictionaryArray.from_arrays(
-        indices, pa.array([label_of(code) for code in used.tolist()]), safe=False
-    )
+def _labelled(codes: np.ndarray, labels_of: Callable[[np.ndarray], list[Any]]) -> pa.Array:
+    starts = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
+    used, which = np.unique(codes[starts], return_inverse=True)
+    return _repeated(np.array(labels_of(used), object)[which].tolist(), np.diff(starts, append=len(codes)))

@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from .reader import Snapshot
-from .row_groups import ALWAYS, find_row_groups, open_series_file
+from .series_files import ALWAYS, row_groups
+from .tables.inputs import SERIES
 
 _COLUMNS = ["site", "sensor", "flag", "time", "interval_seconds", "value"]
 
@@ -27,13 +28,11 @@ def read_usable(
     snapshot: Snapshot, dataset: str, variable: str, sites: Collection[str] | None, since: datetime | None
 ) -> dict[str, Values]:
     """The unflagged values of each site's own series (not of single sensors), in order of time."""
-    wanted = None if sites is None else sorted(sites)
     first = round(since.timestamp() * 10**6) if since else ALWAYS[0]
     pieces: dict[str, list[Values]] = {}
-    for file, numbers in find_row_groups(snapshot, dataset, variable, wanted, (first, ALWAYS[1])).items():
-        with open_series_file(snapshot.root, file) as parquet:
-            rows = parquet.read_row_groups(numbers, _COLUMNS, use_threads=False)
-        for batch in rows.to_batches():
+    for file in snapshot.partitions(SERIES).get((dataset, variable), ()):
+        groups = row_groups(snapshot.root, SERIES, file, sites, (first, ALWAYS[1]), _COLUMNS)
+        for batch in (batch for group in groups for batch in group.to_batches()):
             for site, piece in _by_site(batch, sites, first):
                 pieces.setdefault(site, []).append(piece)
     return {site: _joined(its) for site, its in pieces.items()}

@@ -1,8 +1,7 @@
-"""One stored series as arrays, which is how ingest merges, checks and compares them."""
+"""One series as arrays, which is how ingest checks and compares them."""
 
 from collections.abc import Sequence
 from itertools import pairwise
-from threading import Lock
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,33 +16,35 @@ ROW_TYPES: dict[str, pl.DataType] = {
     "interval_seconds": pl.Int32(),
     "value": pl.Float64(),
     "flag": pl.Categorical(),
-    "source": pl.Categorical(),
+    "source": pl.Int32(),
 }
+"""`source` is the number of a delivery, or one of the two below. Readers leave it empty."""
 
-_labels: list[str | None] = [None]
-_codes: dict[str | None, int] = {None: 0}
-_lock = Lock()
+DERIVED = 0
+"""The source of values that were worked out from a site's sensors."""
+COMPUTED = -1
+"""The source of values that landaudit's own models gave."""
+
+Span = tuple[int, int]
+"""First and last time, in microseconds since 1970."""
+
+# Polars keeps the numbers of its categories for as long as one such series exists.
+_CATEGORIES = pl.Series(dtype=pl.Categorical)
 
 
 def flag_code(label: str | None) -> int:
-    """The number that stands for a flag or a source in this process. None is 0."""
-    with _lock:
-        if label not in _codes:
-            _codes[label] = len(_labels)
-            _labels.append(label)
-        return _codes[label]
+    """The number that stands for a flag in this process. A usable value has 0."""
+    return int(_flag_codes(pl.Series([label], dtype=pl.Categorical))[0])
 
 
-def label_of(code: int) -> str | None:
-    return _labels[code]
+def flag_labels(codes: np.ndarray | pl.Series) -> pl.Series:
+    return (pl.Series("flag", codes, pl.UInt32).replace(0, None) - 1).cat.to(_CATEGORIES.dtype)
 
 
-def code_count() -> int:
-    return len(_labels)
-
-
-DERIVED = flag_code("derived")
-"""The source of values that were worked out from a site's sensors."""
+def _flag_codes(labels: pl.Series) -> np.ndarray:
+    if labels.null_count() == len(labels):
+        return np.zeros(len(labels), np.uint32)
+    return (labels.to_physical() + 1).fill_null(0).to_numpy()
 
 
 class SeriesKey(NamedTuple):
@@ -68,6 +69,7 @@ class TimeSeries(NamedTuple):
     """Microseconds since 1970."""
     interval: np.ndarray
     value: np.ndarray
+    """NaN where a delivery states that there is no value."""
     flag: np.ndarray
     source: np.ndarray
 
@@ -97,18 +99,18 @@ class TimeSeries(NamedTuple):
 
 SeriesByKey = dict[SeriesKey, TimeSeries]
 
-EMPTY = TimeSeries(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.float64, np.int32, np.int32)))
+EMPTY = TimeSeries(*(np.empty(0, kind) for kind in (np.int64, np.int32, np.float64, np.uint32, np.int32)))
 
 
-def concatenate(tracks: Sequence[TimeSeries]) -> TimeSeries:
+def concatenate(parts: Sequence[TimeSeries]) -> TimeSeries:
     """End to end, without sorting."""
-    filled = [track for track in tracks if track.size] or [EMPTY]
+    filled = [part for part in parts if part.size] or [EMPTY]
     return filled[0] if len(filled) == 1 else TimeSeries(*map(np.concatenate, zip(*filled, strict=True)))
 
 
-def in_order(tracks: Sequence[TimeSeries]) -> TimeSeries:
+def in_order(parts: Sequence[TimeSeries]) -> TimeSeries:
     """Sorted by time. Rows of one time keep their order."""
-    whole = concatenate(tracks)
+    whole = concatenate(parts)
     is_sorted = (whole.time[1:] >= whole.time[:-1]).all()
     return whole if is_sorted else whole.take(np.argsort(whole.time, kind="stable"))
 
@@ -127,34 +129,35 @@ def as_delivered(rows: pl.DataFrame, **columns: Any) -> pl.DataFrame:
     return rows.with_columns(column(name, kind) for name, kind in ROW_TYPES.items()).select(list(ROW_TYPES))
 
 
-def split_tracks(rows: pl.DataFrame) -> dict[SeriesKey, TimeSeries]:
-    """The series in rows that are `as_delivered`. `source` may hold numbers already."""
-    pieces: dict[SeriesKey, list[TimeSeries]] = {}
+def as_rows(series: SeriesByKey) -> pl.DataFrame:
+    """The opposite of `split_series`."""
+    keys = pl.DataFrame(list(series), {name: ROW_TYPES[name] for name in SeriesKey._fields}, orient="row")
+    time, interval, value, flag, source = concatenate(list(series.values()))
+    rows = keys[np.repeat(np.arange(len(keys)), [its.size for its in series.values()])]
+    columns = {"time": time, "interval_seconds": interval, "value": value, "source": source}
+    return as_delivered(rows.hstack(pl.DataFrame(columns)), flag=flag_labels(flag))
+
+
+def split_series(rows: pl.DataFrame) -> SeriesByKey:
+    """The series in rows that are `as_delivered`."""
+    names, parts = list(SeriesKey._fields), dict[SeriesKey, list[TimeSeries]]()
     # A frame that was joined from long columns is taken apart at its seams, which spares a copy.
     lengths = rows["value"].chunk_lengths()
-    seams = np.cumsum([0, *lengths]) if len(rows) > 20_000 * len(lengths) else [0, len(rows)]
-    for low, high in pairwise(seams):
-        if high > low:
-            _split(rows[int(low) : int(high)], pieces)
-    return {key: in_order(tracks) for key, tracks in pieces.items()}
-
-
-def _split(rows: pl.DataFrame, pieces: dict[SeriesKey, list[TimeSeries]]) -> None:
-    names = list(SeriesKey._fields)
-    starts = _run_starts(rows[names])
-    if len(starts) > max(len(rows) // 200, 100):
-        rows = rows.sort([pl.col(name).to_physical() for name in names], maintain_order=True)
-        starts = _run_starts(rows[names])
-    time, interval, value = (
-        rows[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value")
-    )
-    whole = TimeSeries(time, interval, value, _encode(rows["flag"]), _encode(rows["source"]))
-    bounds = pairwise([*starts, len(rows)])
-    for (site, variable, sensor, depth), (low, high) in zip(
-        rows[names][starts].iter_rows(), bounds, strict=True
-    ):
-        key = SeriesKey(site, variable, sensor, None if sensor is None or depth != depth else depth)
-        pieces.setdefault(key, []).append(whole.take(slice(low, high)))
+    seams = np.cumsum([0, *lengths]).tolist() if len(rows) > 20_000 * len(lengths) else [0, len(rows)]
+    for chunk in (rows[low:high] for low, high in pairwise(seams) if high > low):
+        if len(starts := _run_starts(chunk[names])) > max(len(chunk) // 200, 100):
+            chunk = chunk.sort([pl.col(name).to_physical() for name in names], maintain_order=True)  # noqa: PLW2901
+            starts = _run_starts(chunk[names])
+        time, interval, value, source = (
+            chunk[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value", "source")
+        )
+        whole = TimeSeries(time, interval, value, _flag_codes(chunk["flag"]), source)
+        for (site, variable, sensor, depth), bounds in zip(
+            chunk[names][starts].iter_rows(), pairwise([*starts, len(chunk)]), strict=True
+        ):
+            key = SeriesKey(site, variable, sensor, None if sensor is None or depth != depth else depth)
+            parts.setdefault(key, []).append(whole.take(slice(*bounds)))
+    return {key: in_order(its) for key, its in parts.items()}
 
 
 def _run_starts(keys: pl.DataFrame) -> np.ndarray:
@@ -165,16 +168,3 @@ def _run_starts(keys: pl.DataFrame) -> np.ndarray:
         if codes.null_count() < len(codes) and (codes.has_nulls() or codes.min() != codes.max()):
             is_start[1:] |= codes[1:].ne_missing(codes[:-1]).to_numpy()
     return np.flatnonzero(is_start)
-
-
-def _encode(labels: pl.Series) -> np.ndarray:
-    if labels.null_count() == len(labels):
-        return np.zeros(len(labels), np.int32)
-    if labels.dtype.is_integer():
-        return labels.to_numpy()
-    distinct = labels.drop_nulls().unique()
-    physical = distinct.to_physical().to_numpy()
-    absent = int(physical.max()) + 1
-    lookup = np.zeros(absent + 1, np.int32)
-    lookup[physical] = [flag_code(label) for label in distinct]
-    return lookup[labels.to_physical().fill_null(absent).to_numpy()]

@@ -1,7 +1,7 @@
 """Turn declarations and a snapshot's tables into DuckDB views."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 from urllib.parse import unquote
 
@@ -73,6 +73,13 @@ def name_of(table: Table, file: str) -> str:
 def partition_of(table: Table, file: str) -> dict[str, str]:
     folders = (folder.partition("=") for folder in name_in(table, file).split("/")[:-1])
     return {column: unquote(value) for column, _, value in folders}
+
+
+def by_partition(table: Table, files: Iterable[str]) -> dict[tuple[str, ...], list[str]]:
+    grouped: dict[tuple[str, ...], list[str]] = {}
+    for file in sorted(files):
+        grouped.setdefault(tuple(partition_of(table, file).values()), []).append(file)
+    return grouped
 
 
 def _asks_catalogue(text: str) -> bool:

@@ -19,7 +19,7 @@ from deltalake.exceptions import CommitFailedError, DeltaError
 from deltalake.transaction import AddAction, RemoveAction
 
 from .errors import LandauditError
-from .files import ENCODINGS, ROW_GROUP_ROWS, StoredFile, removal
+from .files import ENCODINGS, ROW_GROUP_ROWS, Draft, StoredFile, removal
 from .manifest import MANIFEST, Manifest, read_manifest
 from .project import Project
 from .reader import Snapshot
@@ -83,6 +83,13 @@ class Writer(Snapshot):
 
         if actions:
             self._change(table, add)
+
+    def take(self, draft: Draft) -> None:
+        """Add and take out the files of a draft that was begun on this writer's tables."""
+        for table in sorted(draft.tables, key=lambda table: table.name):
+            added, removed = draft.changes(table)
+            self.add_files(table, added.values(), removed)
+        draft.delete_spent()
 
     def replace(self, table: Table, rows: pl.DataFrame | None = None, where: str | None = None) -> None:
         """Put `rows` in place of those that match the SQL condition `where`, or of the whole table.

@@ -1,333 +1,228 @@
-"""Bring one dataset up to date from its files or its service."""
+"""What the ways of taking in a series dataset share: its deliveries, and the changes staged so far."""
 
-import math
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+import json
+import tempfile
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 
 import polars as pl
 
-from ...warehouse.errors import InputError, LandauditError
+from ...warehouse.deliveries import FORGOTTEN, OTHER_KEYS, Precedence, StoredDelivery
+from ...warehouse.errors import listed
+from ...warehouse.files import Draft
 from ...warehouse.inventory import read_whole
 from ...warehouse.project import Project
-from ...warehouse.project.datasets import Dataset, Series
-from ...warehouse.results import fingerprint
-from ...warehouse.series import Conflict, Delivered, Standing, review_again, store_deliveries, store_pieces
-from ...warehouse.tables.inputs import PARAMETERS, SENSORS
-from ...warehouse.variables import LAYERS
-from ...warehouse.writer import Writer, matching
-from ..sources.base import Context, Delivery, File, reader_for, service_for
-from ..sources.spill import ahead
-from .ledger import Entry, Ledger, checksum, find_files, lies_at, retire
-from .reading import Reading
+from ...warehouse.project.datasets import Series
+from ...warehouse.reader import Snapshot
+from ...warehouse.results import METHODS, fingerprint, to_json
+from ...warehouse.series import SeriesUpdate
+from ...warehouse.tables.inputs import SENSORS
+from ...warehouse.time_series import Span
+from ..sources.base import Context, reader_for, service_for
+from .future import flag_future
+from .ledger import Entry, Ledger
+from .new_keys import followed, key_change, reading_keys
+from .reading import Reading, as_configured, is_on_provider_clock
 from .review import QualityReview
 from .sites import SiteBook
 
-READING_VERSION = 2
-"""Raise this when a reader or a check changes its answers, so that stored data is read and checked again."""
-
-_BATCH_ROWS = 2_000_000
-_BATCH_FILES = 1_000
-_NOT_ABOUT_READING = {"path", "forcing", "parameters", "structure", "assimilates", "end", "retries"}
+BATCH_ROWS = 2_000_000
+BATCH_FILES = 1_000
+_FURTHEST_MOVE = 400 * 86_400 * 10**6
 
 
 @dataclass
 class Intake:
     project: Project
-    writer: Writer
+    snapshot: Snapshot
+    run_id: int
     book: SiteBook
     ledger: Ledger
     role: str
     name: str
-    section: Dataset
+    section: Series
 
-    changes: list[pl.DataFrame] = field(default_factory=list)
-    read: list[Entry] = field(default_factory=list)
-    """What was read in this run."""
-    has_new_settings: bool = False
-    files: tuple[Path, ...] = ()
-    _batch: list[tuple[Entry, Delivery]] = field(default_factory=list)
-    _batch_rows: int = 0
+    notes: list[str] = field(default_factory=list)
+    """What the run should say."""
+    left_out: dict[str, str] = field(default_factory=dict)
+    """By station, why a reader had nothing for it."""
+    has_read_again: bool = False
 
     def __post_init__(self) -> None:
         self.entries = self.ledger.of(self.role, self.name)
-        # Only keys that are set count, so that a release which adds a key does not read everything again.
-        keys = self.section.model_dump(exclude_defaults=True, exclude=_NOT_ABOUT_READING)
-        self.settings = fingerprint([READING_VERSION, self.role, keys])
-        self.review = QualityReview(self.section, self.role) if isinstance(self.section, Series) else None
+        self.deliveries = self.ledger.deliveries(self.name)
+        self.keys = reading_keys(self.section)
+        self.settings = fingerprint([METHODS["reading"], self.role, self.keys])
+        service = self.section.service
+        self.reader = service_for(service) if service else reader_for(self.section.format)
+        self.is_gridded: bool = getattr(self.reader, "IS_GRIDDED", False)
+        self.files: tuple[Path, ...] = ()
+        self._fingerprints: dict[object, str] = {}
+        self.begin()
 
-    def take_in(self, progress: Callable[[int, int | None], None]) -> None:
-        """`progress` hears how many files or replies are done, and of how many if that is known."""
-        self.progress = progress
-        self.has_new_settings = any(entry.settings != self.settings for entry in self.entries.values())
-        if self.section.service:
-            self._fetch(self.section.service)
-        else:
-            self._read_files(self.section.path or "")
-        self._flush()
-        if self.has_new_settings and self.review:
-            self.changes.append(review_again(self.writer, self.name, self.review))
-        for entry in self.entries.values():
-            entry.settings = self.settings
+    def begin(self) -> None:
+        """Start from the snapshot as it is now."""
+        review = QualityReview(self.section, self.role)
+        self.update = SeriesUpdate(Draft(self.snapshot), self.name, review)
 
-    def unused_probes(self) -> Iterator[str]:
-        """A note on each site that has soil moisture, but neither layer."""
-        held = read_whole(self.writer, SENSORS).filter(dataset=self.name)
-        layered = held.filter(pl.col("variable").is_in(list(LAYERS)))
-        probes = held.filter(variable="soil_moisture").join(layered, on="site", how="anti")
-        for site, sensor in probes.group_by("site").agg(pl.min("sensor")).sort("site").iter_rows():
-            how = f'as in depths = {{ "{sensor}" = 0.05 }}' if sensor else "in a column `depth_m`"
-            yield (
-                f"{site} has soil moisture but neither layer, which needs a probe within the top "
-                f"10 cm. Give depths in metres, {how}"
-            )
+    @cached_property
+    def reading(self) -> Reading:
+        latest = self.held().sort("last").unique("site", keep="last")
+        steps = dict(latest.select("site", pl.col("seconds") // pl.col("n")).iter_rows())
+        options = {"role": self.role, "folder": self.project.folder, "steps": steps, "files": self.files}
+        return Reading(Context(self.section, **options), self.book, self.reader)  # type: ignore[arg-type]
 
-    def _held(self) -> pl.DataFrame:
-        return read_whole(self.writer, SENSORS).filter(dataset=self.name, is_derived=False)
+    def held(self) -> pl.DataFrame:
+        return read_whole(self.snapshot, SENSORS).filter(dataset=self.name, is_derived=False)
 
-    def _context(self) -> Context:
-        latest = self._held().sort("last").unique("site", keep="last")
-        steps = (
-            {}
-            if self.has_new_settings
-            else dict(latest.select("site", pl.col("seconds") // pl.col("n")).iter_rows())
-        )
-        return Context(
-            self.section, role=self.role, folder=self.project.folder, steps=steps, files=self.files
-        )
-
-    def _new_entry(self, path: str) -> Entry:
-        entry = self.entries[path] = Entry(self.role, self.name, path, run_id=self.writer.run_id)
-        self.read.append(entry)
+    def new_entry(self, path: str) -> Entry:
+        entry = Entry(self.role, self.name, path, run_id=self.run_id, settings=self.settings)
+        self.entries[path] = entry
         return entry
 
-    def _read_files(self, location: str) -> None:
-        reader = reader_for(self.section.format)
-        is_gridded, site_patterns = getattr(reader, "IS_GRIDDED", False), getattr(reader, "SITE_PATTERNS", ())
-        try:
-            patterns = (*reader.PATTERNS, *site_patterns)
-            files = find_files(self.project.folder, location, patterns, self.project.warehouse_folder)
-        except InputError as error:
-            retire(self.entries, set())
-            if not any(lies_at(name, location) for name in self.entries):
-                self._new_entry(location).refuse(error)
-            return
-        if own := self.project.sites and self.project.folder / self.project.sites.path:
-            files = {name: path for name, path in files.items() if path != own or len(files) == 1}
-        retire(self.entries, set(files))
-        self.files = tuple(files[name] for name in sorted(files))
-        describing = {name for name in files if site_patterns and File.at(files[name]).matches(site_patterns)}
-        reading = None
-        for names in (describing, files.keys() - describing):
-            queue = self._queue({name: files[name] for name in names}, is_gridded)
-            begun, touched = len(self.read), set[str]()
-            for done, (name, order, is_stale) in enumerate(queue):
-                # What came after a file that is read again must follow it again, or the earlier would win.
-                if is_stale or not touched.isdisjoint(self.entries[name].sites or ()):
-                    self.progress(done, len(queue))
-                    reading = reading or Reading(self._context(), self.book, reader)
-                    entry = self._read_file(reading, name, files[name], order)
-                    touched.update(entry.sites or () if entry.status == "ingested" else ())
-            self._flush()
-            versions: dict[object, str] = {}
-            for entry in self.read[begun:]:
-                entry.fingerprint = self._fingerprint(entry, is_gridded, versions)
+    def new_delivery(self, path: str) -> StoredDelivery:
+        return StoredDelivery(self.name, path, self.run_id, datetime.now(UTC))
 
-    def _fingerprint(self, entry: Entry, is_gridded: bool, versions: dict[object, str]) -> str:
-        """What a file's reading depends on besides its content. `versions` remembers the answers."""
-        sites = None if entry.status == "refused" else tuple(entry.sites or ())
-        if sites not in versions:
-            book = self.book
+    def enter(self, delivery: StoredDelivery) -> None:
+        """Give a new delivery its place, after all others."""
+        delivery.delivery = self.deliveries[-1].delivery + 1 if self.deliveries else 1
+        self.deliveries.append(delivery)
+
+    def fingerprint(self, sites: Sequence[str] | None) -> str:
+        """What a reading depends on besides the content. `sites` are None if it may depend on any."""
+        book = self.book
+        key = (book.revision, None if sites is None else bool(self.is_gridded) or tuple(sites))
+        if key not in self._fingerprints:
             if sites is None:
                 depends_on = [book.version(book.known), book.places(book.known)]
-            elif is_gridded:
+            elif self.is_gridded:
                 depends_on = [book.version(book.of_project), book.places(book.of_project)]
             else:
                 depends_on = [book.version(sites)] if sites else sorted(book.listed)
-            versions[sites] = fingerprint([self.settings, depends_on])
-        return versions[sites]
+            self._fingerprints[key] = fingerprint([self.settings, depends_on])
+        return self._fingerprints[key]
 
-    def _queue(self, files: dict[str, Path], is_gridded: bool) -> list[tuple[str, int, bool]]:
-        """The files in the order of their delivery, each with its place in it and whether it must be read."""
-        versions: dict[object, str] = {}
-        unchanged, changed = [], []
-        for name, path in files.items():
-            entry, now = self.entries.get(name), path.stat()
-            is_same = entry is not None and entry.bytes == now.st_size
-            if entry and is_same and entry.modified_ns != now.st_mtime_ns:
-                is_same = entry.checksum is not None and entry.checksum == checksum(path)
-            if entry and is_same:
-                entry.modified_ns = now.st_mtime_ns
-                entry.status = "ingested" if entry.status == "archived" else entry.status
-                unchanged.append(entry)
-            else:
-                # Granules are named by their time, which keeps each batch within one stretch of the record.
-                changed.append((0 if is_gridded else now.st_mtime_ns, name))
-        unchanged.sort(key=lambda entry: entry.delivery)
-        anew = [name for _, name in sorted(changed)]
-        if unchanged and self._pointed_elsewhere_after(unchanged[0]):
-            unchanged, anew = [], [entry.path for entry in unchanged] + anew
-        queue = [
-            (entry.path, entry.delivery, entry.fingerprint != self._fingerprint(entry, is_gridded, versions))
-            for entry in unchanged
-        ]
-        latest = max((entry.delivery for entry in self.entries.values()), default=0)
-        return queue + [(name, order, True) for order, name in enumerate(anew, latest + 1)]
+    def stale(self) -> list[StoredDelivery]:
+        """The deliveries that were read with other keys, site details or code than today's."""
+        kept = (each for each in self.deliveries if each.status != FORGOTTEN)
+        return [each for each in kept if each.fingerprint != self.fingerprint(each.sites or ())]
 
-    def _pointed_elsewhere_after(self, entry: Entry) -> bool:
-        """Whether a file that `path` no longer names may have overruled this one."""
-        later = (e for e in self.entries.values() if e.status == "archived" and e.delivery > entry.delivery)
-        return not all(lies_at(e.path, self.section.path or "") for e in later)
+    def mark_current(self, deliveries: Iterable[StoredDelivery]) -> None:
+        for each in deliveries:
+            each.fingerprint = self.fingerprint(each.sites or ())
 
-    def _read_file(self, reading: Reading, name: str, path: Path, order: int) -> Entry:
-        previous, entry = self.entries.get(name), self._new_entry(name)
-        entry.delivery = order
-        if previous and previous.delivery == order:
-            entry.sites, entry.spans = previous.sites, previous.spans
-        described = dict(self.book.described)
-        try:
-            before = path.stat()
-            entry.checksum = None if reading.is_gridded else checksum(path)
-            entry.bytes, entry.modified_ns = before.st_size, before.st_mtime_ns
-            delivery, sites = reading.read(path)
-            if (path.stat().st_size, path.stat().st_mtime_ns) != (before.st_size, before.st_mtime_ns):
-                raise OSError("it was still being written")
-        except LandauditError as error:
-            entry.refuse(error)
-        except Exception as error:
-            # No file may stop the others. The cause may lie outside this one, so the next run tries it again.
-            entry.refuse(
-                error.strerror or error if isinstance(error, OSError) else f"it cannot be read: {error!r}"
-            )
-            entry.bytes = None
-        else:
-            frames = reading.replacing(delivery.frames(), entry, sites)
-            if delivery.pieces:
-                _note(entry, delivery)
-                self._store_large(entry, frames, sites)
-            else:
-                whole = list(frames)
-                self._add(entry, replace(delivery, series=whole[0] if whole else None), sites)
-        if entry.status == "refused":
-            reading.restore(described)
-        return entry
+    def offsets(self, sites: Iterable[str]) -> dict[str, float]:
+        """Hours from UTC, as the dataset's reader is told them."""
+        own, is_providers = self.section.utc_offset_hours, is_on_provider_clock(self.section, self.is_gridded)
+        rows = {site: self.book.row(site, on_provider_clock=is_providers) for site in sites}
+        return {site: (row.get("utc_offset_hours") or 0.0) if own is None else own for site, row in rows.items()}
 
-    def _store_large(self, entry: Entry, frames: Iterator[pl.DataFrame], sites: list[str]) -> None:
-        self._flush()
-        counted = (_counted(entry, rows) for rows in ahead(frames))
-        try:
-            standings = self._standings([entry])
-            self.changes.append(
-                store_pieces(self.writer, self.name, counted, entry.path, self.review, standings)
-            )
-        except InputError as error:
-            entry.refuse(error)
-        else:
-            self.book.in_use.update(sites)
+    def spans(self, deliveries: Iterable[StoredDelivery], margin: int = 0) -> dict[str, Span]:
+        """Where their values are stored."""
+        by_sites: dict[tuple[str, ...] | None, list[int]] = {}
+        for each in deliveries:
+            if each.first is not None and each.last is not None:
+                key = None if each.sites is None else tuple(each.sites)
+                by_sites.setdefault(key, []).extend([each.first - margin, each.last + margin])
+        spans: dict[str, Span] = {}
+        for sites, times in by_sites.items():
+            ends = min(times), max(times)
+            for site in self.book.known | self.book.in_use if sites is None else sites:
+                first, last = spans.get(site, ends)
+                spans[site] = min(first, ends[0]), max(last, ends[1])
+        return spans
 
-    def _fetch(self, name: str) -> None:
-        retire(self.entries, {name})
-        old = self.entries.get(name)
-        # Parameters come from static maps, which tell nothing new until the keys or the stations change.
-        is_held = old and old.status == "ingested" and old.fingerprint == self._fingerprint(old, True, {})
-        if is_held and self.role == "parameters":
+    def rank(self, stale: Collection[int] = ()) -> None:
+        """Tell the update of the deliveries as they are now."""
+        current = to_json(self.keys)
+        others = (each for each in self.deliveries if each.keys != current and each.status != FORGOTTEN)
+        doubtful = {each.delivery: key_change(each, self.section, self.role).doubtful for each in others}
+        self.update.precedence = Precedence(self.deliveries, {n: v for n, v in doubtful.items() if v}, stale)
+
+    def prepared(self, rows: pl.DataFrame, delivery: StoredDelivery) -> pl.DataFrame:
+        """A delivery's rows without what was forgotten of it."""
+        for site, first, last in json.loads(delivery.forgotten or "[]"):
+            rows = rows.remove(self.selection(site, first, last))
+        return flag_future(rows, delivery.arrived, self.role) if "future" in self.section.checks else rows
+
+    def selection(self, site: str | None, first: str | None, last: str | None) -> pl.Expr:
+        """The rows of a site whose intervals have their middle within two local standard days."""
+        hours = {each: self.book.row(each).get("utc_offset_hours") or 0 for each in self.book.known}
+        offset = pl.col("site").cast(pl.String).replace_strict(hours, default=0, return_dtype=pl.Float64)
+        interval = pl.col("interval_seconds")
+        seconds = (offset * 3600).cast(pl.Int64) - interval // 2
+        day = (pl.col("time") + pl.duration(seconds=seconds)).dt.date()
+        bounds = (pl.lit(text).str.to_date() for text in (first or "0001-01-01", last or "9999-12-31"))
+        return day.is_between(*bounds) & (pl.col("site") == site if site else pl.lit(True))
+
+    @contextmanager
+    def copies(self, deliveries: Sequence[StoredDelivery]) -> Iterator[dict[int, Path]]:
+        """By delivery, a temporary file with the content that it arrived with, if that was kept."""
+        query = "select checksum, content from file_copies where dataset = ? and checksum in ?::text[]"
+        wanted = [each.checksum for each in deliveries if each.copy_bytes]
+        contents = dict(self.snapshot.sql(query, [self.name, wanted]).iter_rows()) if wanted else {}
+        with tempfile.TemporaryDirectory() as folder:
+            paths = {}
+            for each in (each for each in deliveries if each.checksum in contents):
+                path = paths[each.delivery] = Path(folder, str(each.delivery), Path(each.path).name)
+                path.parent.mkdir()
+                path.write_bytes(contents[each.checksum])
+            yield paths
+
+    def follow_keys(self, deliveries: Sequence[StoredDelivery]) -> None:
+        """Bring deliveries that cannot be read again in line with the keys, or else flag them."""
+        if not deliveries:
             return
-        entry, service = self._new_entry(name), service_for(name)
-        reading = Reading(self._context(), self.book, service)
-        series = ["site", "variable", "sensor"]
-        held = self._held().group_by(series).agg(pl.min("first"), pl.max("last")).sort(series)
-        problems: list[str] = []
-        pieces = enumerate(service.fetch(reading.context, held))
-        while True:
-            try:
-                done, piece = next(pieces)
-            except StopIteration:
-                break
-            except Exception as error:
-                # An unforeseen error's text could hold an address with a token in it.
-                is_ours = isinstance(error, LandauditError)
-                problems.append(str(error) if is_ours else f"fetching stopped with {type(error).__name__}")
-                break
-            self.progress(done, None)
-            problems += piece.problems
-            try:
-                delivery, sites = reading.accept(reading.take_sites(piece), may_be_empty=True)
-            except InputError as error:
-                problems.append(str(error))
-            else:
-                self._add(entry, delivery, sites)
-        self._flush()
-        if problems := list(dict.fromkeys([*problems, *filter(None, [entry.cause])])):
-            entry.refuse("; ".join(problems[:10]) + f"; and {len(problems) - 10} more" * (len(problems) > 10))
-        elif held.is_empty() and not entry.n_values:
-            entry.refuse("; ".join(filter(None, ["the service gave no values", entry.notes])))
-        entry.fingerprint = self._fingerprint(entry, True, {})
+        self.has_read_again = True
+        offsets = self.offsets(self.book.known | self.book.in_use)
+        changes = {each.delivery: (each, key_change(each, self.section, self.role)) for each in deliveries}
+        # Deliveries that were read alike follow alike.
+        alike: dict[object, list[int]] = {}
+        for each in deliveries:
+            key = to_json([each.keys, each.variables, each.sites, each.utc_offsets])
+            alike.setdefault(key, []).append(each.delivery)
 
-    def _add(self, entry: Entry, delivery: Delivery, sites: list[str]) -> None:
-        _note(entry, delivery)
-        rows = delivery.parameters if delivery.series is None else delivery.series
-        if rows is None:
-            return
-        self.book.in_use.update(sites)
-        self._batch.append((entry, delivery))
-        self._batch_rows += len(_counted(entry, rows))
-        if self._batch_rows >= _BATCH_ROWS or len(self._batch) >= _BATCH_FILES:
-            self._flush()
+        ends: dict[int, list[int]] = {}
 
-    def _flush(self) -> None:
-        batch, self._batch, self._batch_rows = self._batch, [], 0
-        if batch and self.review is None:
-            self._store_parameters([d.parameters for _, d in batch if d.parameters is not None])
-            return
-        is_service = self.section.service is not None
-        standings = None if is_service else self._standings([entry for entry, _ in batch])
-        while batch:
-            deliveries = [
-                Delivered(d.series, entry.path, is_service) for entry, d in batch if d.series is not None
-            ]
-            try:
-                self.changes.append(
-                    store_deliveries(self.writer, self.name, deliveries, self.review, standings)
-                )
-                break
-            except Conflict as conflict:
-                for number, cause in conflict.causes.items():
-                    batch[number][0].refuse(cause)
-                batch = [item for number, item in enumerate(batch) if number not in conflict.causes]
-        if batch and is_service:
-            # Fetching can take hours and uses up a quota, which an interruption must not cost again.
-            self.book.save(self.writer)
-            self.writer.commit()
+        def edit(rows: pl.DataFrame) -> pl.DataFrame:
+            parts = [rows.remove(pl.col("source").is_in(list(changes)))]
+            for numbers in alike.values():
+                its = followed(rows.filter(pl.col("source").is_in(numbers)), *changes[numbers[0]], offsets)
+                parts.append(as_configured(its, self.section, self.role))
+                time = pl.col("time").to_physical()
+                for number, *times in its.group_by("source").agg(first=time.min(), last=time.max()).rows():
+                    ends.setdefault(number, []).extend(times)
+            return pl.concat(parts)
 
-    def _standings(self, coming: list[Entry]) -> dict[str, Standing]:
-        """Of what is coming and what was delivered after it, which may since have gone or rolled on."""
-        first = min((entry.delivery for entry in coming), default=math.inf)
-        return {
-            path: Standing(e.delivery, math.inf if e.status == "archived" else min(e.spans or [-math.inf]))
-            for path, e in self.entries.items()
-            if e.delivery >= first
-        }
-
-    def _store_parameters(self, frames: list[pl.DataFrame]) -> None:
-        """A set that is one file is replaced at each site that the file lists. Several files add up."""
-        query = "select site, parameter, value from parameters where dataset = ? order by all"
-        old, new = self.writer.sql(query, [self.name]), pl.concat(frames)
-        is_whole = (
-            not self.section.service and sum(e.status != "archived" for e in self.entries.values()) == 1
-        )
-        kept = old.join(new, on=["site"] if is_whole else ["site", "parameter"], how="anti")
-        rows = pl.concat([kept, new]).unique(["site", "parameter"], keep="last").sort("site", "parameter")
-        if not rows.equals(old):
-            self.writer.replace(
-                PARAMETERS, rows.with_columns(dataset=pl.lit(self.name)), matching(dataset=self.name)
+        self.rank()
+        self.update.apply(spans=self.spans(deliveries, _FURTHEST_MOVE), edit=edit)
+        for each, change in changes.values():
+            if times := ends.get(each.delivery):
+                each.first, each.last = min(each.first or 0, *times), max(each.last or 0, *times)
+            if change.keys is not None:
+                each.keys = to_json(change.keys)
+                each.utc_offsets = each.sites and [offsets.get(site, 0.0) for site in each.sites]
+        self.mark_current(deliveries)
+        if doubted := [each.path for each, change in changes.values() if change.doubtful]:
+            variables = sorted({variable for _, change in changes.values() for variable in change.doubtful})
+            self.notes.append(
+                f"the values of {listed(variables)} from {listed(list(dict.fromkeys(doubted)))} were read with "
+                f"other keys, and cannot be read again with the new ones. They are flagged {OTHER_KEYS!r} and "
+                "not used. Put the files back, go back to the earlier keys, or remove the values with "
+                f"`landaudit forget {self.name} --file FILE`"
             )
 
 
-def _note(entry: Entry, delivery: Delivery) -> None:
-    notes = dict.fromkeys([*(entry.notes or "").splitlines(), *delivery.notes])
-    entry.notes = "\n".join(list(notes)[:200]) or None
-
-
-def _counted(entry: Entry, rows: pl.DataFrame) -> pl.DataFrame:
-    entry.n_values = (entry.n_values or 0) + int(rows["value"].is_not_nan().sum())
-    return rows
+def describe(delivery: StoredDelivery, entry: Entry, rows: pl.DataFrame) -> None:
+    """Take note of a frame that a delivery states."""
+    if len(rows):
+        time = rows["time"].to_physical()
+        times = [t for t in (delivery.first, delivery.last, time.min(), time.max()) if isinstance(t, int)]
+        delivery.first, delivery.last = min(times), max(times)
+        delivery.variables = sorted({*(delivery.variables or ()), *rows["variable"].unique()})
+        delivery.n_stated += len(rows)
+        entry.n_values = (entry.n_values or 0) + int(rows["value"].is_not_nan().sum())

@@ -1,22 +1,17 @@
-"""Find a dataset's files, and keep the record of what came of each."""
+"""The record of what came of each file, and of each delivery."""
 
-import glob
-import os
-import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from fnmatch import fnmatchcase
-from pathlib import Path
 
 import polars as pl
 
-from ...warehouse.errors import InputError
+from ...warehouse.deliveries import StoredDelivery
 from ...warehouse.inventory import read_whole
-from ...warehouse.tables.inputs import FILES
-from ...warehouse.writer import Writer
-from ..sources.files import File, is_litter, is_zip
+from ...warehouse.reader import Snapshot
+from ...warehouse.tables.inputs import DATA_DELIVERIES, FILE_COPIES, FILES
+from ...warehouse.writer import Writer, matching
 
-_LARGEST_HASHED = 512 * 1024**2
+_ENDS = ("first", "last")
 
 
 @dataclass
@@ -44,74 +39,60 @@ class Entry:
     def refuse(self, cause: object) -> None:
         self.status, self.cause, self.n_values = "refused", str(cause), None
 
+    def note(self, *notes: str) -> None:
+        self.notes = "\n".join(list(dict.fromkeys([*(self.notes or "").splitlines(), *notes]))[:200]) or None
+
 
 class Ledger:
-    """The `files` table, by section, dataset and path."""
+    """The tables `files`, `data_deliveries` and `file_copies`."""
 
-    def __init__(self, writer: Writer) -> None:
-        self._saved = read_whole(writer, FILES).sort("section", "dataset", "path").to_dicts()
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._files = read_whole(snapshot, FILES).sort("section", "dataset", "path").to_dicts()
         self.datasets: dict[tuple[str, str], dict[str, Entry]] = {}
-        for row in self._saved:
+        for row in self._files:
             self.of(row["section"], row["dataset"])[row["path"]] = Entry(**row)
+        rows = read_whole(snapshot, DATA_DELIVERIES).with_columns(pl.col(_ENDS).to_physical())
+        self._saved = rows.sort("dataset", "delivery").to_dicts()
+        self._deliveries: dict[str, list[StoredDelivery]] = {}
+        for row in self._saved:
+            self.deliveries(row["dataset"]).append(StoredDelivery(**row))
+        self.new_copies: dict[tuple[str, str | None], bytes] = {}
+        self._copied = self._with_copies()
 
     def of(self, section: str, dataset: str) -> dict[str, Entry]:
         return self.datasets.setdefault((section, dataset), {})
 
+    def deliveries(self, dataset: str) -> list[StoredDelivery]:
+        """In the order of their numbers."""
+        return self._deliveries.setdefault(dataset, [])
+
     def save(self, writer: Writer) -> None:
         rows = [vars(its[path]) for _, its in sorted(self.datasets.items()) for path in sorted(its)]
-        if rows != self._saved:
+        if rows != self._files:
             writer.replace(FILES, pl.DataFrame(rows, schema=FILES.conform().schema))
+            self._files = [dict(row) for row in rows]
+        rows = [vars(each) for _, its in sorted(self._deliveries.items()) for each in its]
+        # The table's being there, even if empty, says that the warehouse needs no migration.
+        if rows != self._saved or DATA_DELIVERIES.name not in writer.versions:
+            types = {**DATA_DELIVERIES.conform().schema, **dict.fromkeys(_ENDS, pl.Int64)}
+            writer.replace(DATA_DELIVERIES, pl.DataFrame(rows, types))
             self._saved = [dict(row) for row in rows]
+        wanted = self._with_copies()
+        new = [(*key, content) for key, content in self.new_copies.items() if key in wanted - self._copied]
+        writer.append(FILE_COPIES, pl.DataFrame(new, FILE_COPIES.conform().schema, orient="row"))
+        for name in {name for name, _ in self._copied - wanted}:
+            gone = ", ".join(f"'{checksum}'" for its, checksum in self._copied - wanted if its == name)
+            writer.replace(FILE_COPIES, where=f"{matching(dataset=name)} and checksum in ({gone})")
+        self.new_copies, self._copied = {}, wanted
+
+    def _with_copies(self) -> set[tuple[str, str | None]]:
+        return {(d.dataset, d.checksum) for its in self._deliveries.values() for d in its if d.copy_bytes}
 
 
 def retire(entries: dict[str, Entry], present: set[str]) -> None:
     """A file that has gone withdraws nothing, and is no longer a reason to fail."""
     for path in entries.keys() - present:
-        if entries[path].status == "refused":
-            del entries[path]
-        else:
+        if entries[path].status in ("ingested", "archived"):
             entries[path].status = "archived"
-
-
-def find_files(folder: Path, location: str, patterns: tuple[str, ...], skipped: Path) -> dict[str, Path]:
-    """The files at `location` (a file, folder or glob), by their paths from the project's `folder`.
-
-    Of a folder's files, and of a glob's where some fit, only zips and those that match `patterns` count.
-    Nothing under `skipped` does.
-    """
-    location = os.path.expanduser(location)  # noqa: PTH111
-    path = folder / location
-    if path.is_file():
-        return {Path(location).as_posix(): path}
-    pattern = str(Path(glob.escape(location), "**")) if path.is_dir() else location
-    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
-    found = {Path(name).as_posix(): folder / name for name in names}
-    found = {
-        name: file
-        for name, file in found.items()
-        if not (is_litter(file.name) or f"{file}{os.sep}".startswith(f"{skipped}{os.sep}")) and file.is_file()
-    }
-    fitting = {name: file for name, file in found.items() if is_zip(file) or File.at(file).matches(patterns)}
-    if fitting or (found and not path.is_dir()):
-        return fitting or found
-    if path.is_dir():
-        hint = f", but has {Path(min(found)).name!r}. Other kinds need `format`" if found else ""
-        raise InputError(f"the folder has no file named like {', '.join(patterns)}{hint}")
-    raise InputError("no such file")
-
-
-def lies_at(name: str, location: str) -> bool:
-    """Whether the file `name` would be found at `location`, if it were still there."""
-    place = Path(location).expanduser()
-    return Path(name).is_relative_to(place) or fnmatchcase(name, place.as_posix().replace("**/", "*"))
-
-
-def checksum(path: Path) -> str | None:
-    """Tells a file that was merely copied or touched from one that has changed."""
-    if path.stat().st_size > _LARGEST_HASHED:
-        return None
-    total = 0
-    with path.open("rb") as file:
-        while block := file.read(256 * 1024):
-            total = zlib.crc32(block, total)
-    return f"{total:08x}"
+        else:
+            del entries[path]

@@ -4,18 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
 
-import numpy as np
 import polars as pl
 
-from ...warehouse.errors import InputError
-from ...warehouse.project.datasets import Series
+from ...warehouse.errors import InputError, LandauditError
+from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.time_series import as_delivered
 from ..sources.base import Context, Delivery, File, Pieces, gathered
 from ..sources.files import is_zip, unpacked
-from .ledger import Entry
-from .sites import Row, SiteBook
+from .plausibility import Plausibility
+from .sites import SiteBook
 
 
 class Reading:
@@ -30,34 +28,37 @@ class Reading:
         self.refresh()
 
     def refresh(self) -> None:
-        section = self.context.section
-        is_provider = section.format != "table" or section.service is not None
         sites = self.book.of_project if self.is_gridded else self.book.known
-        frame = self.book.frame(sites, on_provider_clock=is_provider and not self.is_gridded)
+        section = self.context.section
+        frame = self.book.frame(sites, on_provider_clock=is_on_provider_clock(section, self.is_gridded))
         if (hours := getattr(section, "utc_offset_hours", None)) is not None:
             frame = frame.with_columns(utc_offset_hours=pl.lit(float(hours)))
         self.context = replace(self.context, sites=frame)
         self._checked = set()
 
-    def read(self, path: Path) -> tuple[Delivery, list[str]]:
-        """What the file holds, and the sites that it has values of."""
-        delivery = self._read(path)
-        if delivery.pieces is None:
-            return self.accept(delivery, may_be_empty=False)
-        sites, frames = delivery.pieces
-        self.book.require(sites)
-        return replace(delivery, pieces=Pieces(sites, self._configured(frames))), sites
+    def read(self, path: Path, name: str | None = None) -> tuple[Delivery, list[str]]:
+        """What the file holds if it is called `name`, and the sites that it has values of.
 
-    def restore(self, described: dict[str, Row]) -> None:
-        """Go back to what was known of the sites, since a refused file describes none."""
-        if described != self.book.described:
-            self.book.described = described
-            self.refresh()
+        Whatever goes wrong is an `InputError`, and then the file describes no site.
+        """
+        described = dict(self.book.described)
+        try:
+            delivery = self._read(path, name)
+            if delivery.pieces is None:
+                return self.accept(delivery, may_be_empty=False)
+            sites = sorted(set(map(self.context.known_site, delivery.pieces.sites)))
+            self.book.require(sites)
+            return replace(delivery, pieces=Pieces(sites, self._prepared(delivery.frames()))), sites
+        except Exception as error:
+            if described != self.book.described:
+                self.book.described = described
+                self.refresh()
+            raise _as_refusal(error) from None
 
     def take_sites(self, delivery: Delivery) -> Delivery:
         if delivery.sites is not None:
             before = dict(self.book.described)
-            self.book.describe(delivery.sites)
+            self.book.describe(self._respelt(delivery.sites))
             if before != self.book.described:
                 self.refresh()
         return delivery
@@ -67,53 +68,24 @@ class Reading:
         rows = delivery.series if isinstance(section, Series) else delivery.parameters
         if rows is None or not has_values(rows):
             if not may_be_empty and (rows is not None or delivery.sites is None or delivery.sites.is_empty()):
-                raise InputError("; ".join(["it holds no values", *delivery.notes[:3]]))
+                lacking = [f"{site} is {why}" for site, why in delivery.left_out.items()]
+                raise InputError("; ".join(["it holds no values", *[*delivery.notes, *lacking][:3]]))
             if rows is None or rows.is_empty():
-                return Delivery(notes=delivery.notes, problems=delivery.problems), []
-        sites = set(rows["site"].unique())
+                return replace(delivery, series=None, parameters=None), []
+        sites = {site and self.context.known_site(site) for site in rows["site"].unique()}
         self.book.require(sites - self._checked)
         self._checked |= sites
         if isinstance(section, Series):
-            series = _as_configured(as_delivered(rows), section, self.context.role)
+            (series,) = self._prepared([rows], is_file=not may_be_empty)
             return replace(delivery, series=series, parameters=None), sorted(sites)
-        return replace(delivery, series=None, parameters=_checked_parameters(rows)), sorted(sites)
+        parameters = _checked_parameters(self._respelt(rows))
+        return replace(delivery, series=None, parameters=parameters), sorted(sites)
 
-    def replacing(
-        self, frames: Iterable[pl.DataFrame], entry: Entry, sites: list[str]
-    ) -> Iterator[pl.DataFrame]:
-        """Stretch a file's series over the spans that `entry` had, and at the end note the new ones there.
-
-        The same content under other settings, such as another clock, then leaves nothing of its old reading.
-        A grid on one clock has one span for all its sites.
-        """
-        is_shared = self.is_gridded and getattr(self.context.section, "clock", None) != "local-standard"
-        earlier = None
-        if entry.spans and sites:
-            its = (entry.sites or sites) * 2
-            times = np.repeat(entry.spans, len(its) // len(entry.spans)).astype(np.int64)
-            earlier = pl.DataFrame({"site": its, "time": times}, {"site": pl.String, "time": pl.Int64})
-        spans: dict[str, tuple[Any, Any]] = {}
-        time, coming = pl.col("time").to_physical(), set(sites)
-        for rows in frames:
-            if is_shared or len(sites) == 1:
-                spans[sites[0]] = rows["time"].to_physical().min(), rows["time"].to_physical().max()
-            else:
-                found = rows.group_by("site").agg(first=time.min(), last=time.max())
-                spans |= {site: (first, last) for site, first, last in found.iter_rows()}
-            if earlier is None:
-                yield rows
-                continue
-            coming.difference_update(rows["site"].unique())
-            is_due = ~earlier["site"].is_in(list(coming))
-            due, earlier = earlier.filter(is_due), earlier.filter(~is_due)
-            yield pl.concat([rows, as_delivered(due, variable=rows[0, "variable"], interval_seconds=0)])
-        entry.sites = None if is_shared else sites
-        entry.spans = [float(spans[site][end]) for end in (0, 1) for site in sorted(spans)] or None
-
-    def _read(self, path: Path) -> Delivery:
+    def _read(self, path: Path, name: str | None) -> Delivery:
         with unpacked(path, [*self.reader.PATTERNS, *self.site_patterns]) as files:
             if not is_zip(path):
-                return self.take_sites(self.reader.read(files[0], self.context))
+                file = replace(files[0], name=File.at(Path(name)).name) if name else files[0]
+                return self.take_sites(self.reader.read(file, self.context))
             files.sort(key=lambda file: not file.matches(self.site_patterns))
             return gathered(self._members(files))
 
@@ -126,20 +98,42 @@ class Reading:
             except InputError as error:
                 raise InputError(f"{file.name}: {error}") from None
 
-    def _configured(self, frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        is_empty = True
-        for rows in frames:
-            is_empty = is_empty and not has_values(rows)
-            yield _as_configured(as_delivered(rows), self.context.keys, self.context.role)
-        if is_empty:
-            raise InputError("it holds no values")
+    def _respelt(self, rows: pl.DataFrame) -> pl.DataFrame:
+        names = {site: self.context.known_site(site) for site in rows["site"].unique() if site}
+        if names := {site: known for site, known in names.items() if site != known}:
+            return rows.with_columns(pl.col("site").cast(pl.String).replace(names).cast(rows["site"].dtype))
+        return rows
+
+    def _prepared(self, frames: Iterable[pl.DataFrame], is_file: bool = True) -> Iterator[pl.DataFrame]:
+        section, is_empty = self.context.keys, True
+        plausibility = Plausibility(section)
+        try:
+            for rows in frames:
+                configured = as_configured(self._respelt(as_delivered(rows)), section, self.context.role)
+                is_empty = is_empty and not has_values(configured)
+                yield plausibility.without_rounding(configured)
+        except Exception as error:
+            raise _as_refusal(error) from None
+        # A service's reply is too short to judge: one broken sensor would hold up the feed.
+        if is_file:
+            if is_empty:
+                raise InputError("it holds no values" + " of those in `variables`" * bool(section.variables))
+            plausibility.check()
+
+
+class PassingFault(InputError):
+    """A refusal whose cause may lie outside the file, so that the next run tries it again."""
+
+
+def is_on_provider_clock(section: Dataset, is_gridded: bool) -> bool:
+    return (section.format != "table" or section.service is not None) and not is_gridded
 
 
 def has_values(rows: pl.DataFrame) -> bool:
     return any(chunk.cast(pl.Float64).is_not_nan().any() for chunk in rows["value"].get_chunks())
 
 
-def _as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFrame:
+def as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFrame:
     """With the section's depths and variables, and without the providers' flags that it waives."""
     flag, sensor = pl.col("flag"), pl.col("sensor")
     if rows["flag"].null_count() < len(rows):
@@ -147,11 +141,12 @@ def _as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFra
         if role == "forcing" if section.gap_filled is None else section.gap_filled:
             rows = rows.with_columns(pl.when(flag != "gap-filled").then(flag))
         if "provider" not in section.checks:
-            rows = rows.with_columns(pl.when(flag == "gap-filled").then(flag))
+            rows = rows.with_columns(pl.when((flag == "gap-filled") | (flag == "future")).then(flag))
     if section.variables:
         has_soil = any(name.startswith("soil_moisture") for name in section.variables)
         wanted = [*section.variables, *["soil_moisture", "soil_temperature"] * has_soil]
-        rows = rows.with_columns(pl.when(pl.col("variable").is_in(wanted)).then("value"))
+        if not set(rows["variable"].unique()) <= set(wanted):
+            rows = rows.filter(pl.col("variable").is_in(wanted))
     if section.depths:
         depth = pl.col("depth_m")
         # An entry for one site, "US-ARM SWC_1", comes last and so wins over one for all sites.
@@ -161,6 +156,14 @@ def _as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFra
             depth = pl.when(is_meant).then(metres).otherwise(depth)
         rows = rows.with_columns(depth_m=depth)
     return rows
+
+
+def _as_refusal(error: Exception) -> InputError:
+    """No file may stop the others."""
+    if isinstance(error, LandauditError):
+        return error if isinstance(error, InputError) else InputError(str(error))
+    is_system = isinstance(error, OSError)
+    return PassingFault(getattr(error, "strerror", None) or error if is_system else f"it cannot be read: {error!r}")
 
 
 def _checked_parameters(rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,13 +4,12 @@ import polars as pl
 
 from ...warehouse.errors import InputError
 from ...warehouse.project import Project
-from ...warehouse.results import fingerprint
+from ...warehouse.results import METHODS, fingerprint
 from ..sources.files import unpacked
 from ..sources.tables.table import PATTERNS, read_sites
-from .ledger import Entry, checksum, find_files, retire
+from .arrivals import checksum, find_files
+from .ledger import Entry, retire
 from .sites import SiteBook
-
-_READING_VERSION = 3
 
 
 def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], run_id: int) -> None:
@@ -23,9 +22,9 @@ def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], r
     retire(entries, {keys.path})
     entry = Entry("sites", "sites", keys.path, run_id=run_id)
     try:
-        files = find_files(project.folder, keys.path, PATTERNS, project.warehouse_folder)
+        files, _ = find_files(project, keys.path, PATTERNS)
         entry.fingerprint = fingerprint(
-            [_READING_VERSION, keys.model_dump(), {name: checksum(files[name]) for name in files}]
+            [METHODS["tables of sites"], keys.model_dump(), {name: checksum(files[name]) for name in files}]
         )
         if (
             (old := entries.get(keys.path))

@@ -8,6 +8,7 @@ import polars as pl
 
 from ...warehouse.errors import InputError, suggest
 from ...warehouse.inventory import read_whole
+from ...warehouse.reader import Snapshot
 from ...warehouse.results import fingerprint
 from ...warehouse.tables.inputs import SENSORS, SITE_DETAILS, SITES
 from ...warehouse.writer import Writer
@@ -19,12 +20,18 @@ _PLACE = ("latitude", "longitude")
 
 
 class SiteBook:
-    def __init__(self, writer: Writer) -> None:
-        self._saved = read_whole(writer, SITE_DETAILS).sort("is_listed", "site")
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._saved = read_whole(snapshot, SITE_DETAILS).sort("is_listed", "site")
         self.listed = _by_site(self._saved.filter("is_listed").drop("is_listed"))
         self.described = _by_site(self._saved.filter(~pl.col("is_listed")).drop("is_listed"))
-        self._stored = _by_site(read_whole(writer, SITES))
-        self.in_use = set(read_whole(writer, SENSORS)["site"])
+        self._stored = _by_site(read_whole(snapshot, SITES))
+        self.in_use = set(read_whole(snapshot, SENSORS)["site"])
+        self._n_edits = 0
+
+    @property
+    def revision(self) -> tuple[int, ...]:
+        """Changes whenever anything that is known of the sites may have."""
+        return self._n_edits, len(self.in_use), id(self.described), id(self.listed)
 
     def row(self, site: str, *, on_provider_clock: bool = False) -> Row:
         """What `[sites]` says wins, except that a provider knows best which clock its own files keep."""
@@ -55,7 +62,7 @@ class SiteBook:
         used = []
         for site in sorted(sites):
             row, described = self.row(site), self.described.get(site, {})
-            own = [row.get(name) for name in ("site", "elevation_m", "utc_offset_hours")]
+            own = [row.get(name) for name in ("site", "elevation_m", "utc_offset_hours", "attributes")]
             used.append([site, own, described.get("utc_offset_hours"), described.get("attributes")])
         return fingerprint(used)
 
@@ -71,7 +78,9 @@ class SiteBook:
 
     def describe(self, sites: pl.DataFrame) -> None:
         for row in _with_usual_longitudes(SITES.conform(sites)).drop_nulls("site").iter_rows(named=True):
-            self.described[row["site"]] = _overlaid(self.described.get(row["site"], {}), row)
+            known = self.described.get(row["site"], {})
+            self.described[row["site"]] = _overlaid(known, row)
+            self._n_edits += self.described[row["site"]] != known
 
     def require(self, sites: Collection[str | None]) -> None:
         """Refuse data of a station that has no known, possible place."""

@@ -36,6 +36,7 @@ PARAMETERS = Table(
         SITE,
         Column("parameter", "text", "Column name; `name_01` to `name_12` form a monthly climatology"),
         Column("value", "double", "Its value"),
+        Column("source", "text", "The file or service that gave it"),
     ),
 )
 
@@ -53,8 +54,16 @@ SERIES = Table(
         Column("value", "double", "In the registry's unit"),
         Column("flag", "text", "Null when the value is usable, else the reason"),
         Column("source", "text", "The file or service that delivered it, or `derived`"),
+        Column("delivery", "integer", "As in `data_deliveries`; 0 if derived, −1 if computed, null up to 0.3.0"),
     ),
     partition_by=("dataset", "variable"),
+)
+
+HIDDEN_VALUES = Table(
+    "hidden_values",
+    "What a delivery stated and `series` does not show: a value that another one hides, or an empty cell",
+    SERIES.columns,
+    partition_by=SERIES.partition_by,
 )
 
 _FIRST = Column("first", "timestamptz", "Earliest time")
@@ -136,21 +145,53 @@ FILES = Table(
         ),
         DATASET,
         Column("path", "text", "Relative to the project's folder; for a service, its name"),
-        Column(
-            "status", "text", "`ingested`, `refused`, or `archived` if it was ingested and has since gone"
-        ),
+        Column("status", "text", "`ingested`, `refused`, `skipped`, `forgotten`, or `archived` if it has gone"),
         Column("cause", "text", "Why it was refused"),
         Column("notes", "text", "What else its reader had to say"),
         Column("n_values", "bigint", "Values that it held"),
         Column("sites", "text[]", "Stations that it covers; null for a grid"),
-        Column("spans", "double[]", "Its first time at each of `sites` or of a grid, then its last, in µs"),
+        Column("spans", "double[]", "Up to 0.3.0: its first time at each site, then its last, in µs"),
         Column("bytes", "bigint", "Its size"),
-        Column("modified_ns", "bigint", "Its modification time, in nanoseconds since 1970"),
-        Column("checksum", "text", "Hash of its content; null for a grid or a very large file"),
+        Column("modified_ns", "bigint", "When it was last touched, in nanoseconds since 1970"),
+        Column("checksum", "text", "Hash of its content"),
         Column("settings", "text", "Hash of its section's keys"),
-        Column("fingerprint", "text", "Hash of the settings and site details that it was read with"),
-        Column("delivery", "bigint", "Its place in the dataset's order; the later wins where files overlap"),
+        Column("fingerprint", "text", "Hash of the settings and site details that it was refused with"),
+        Column("delivery", "bigint", "Its content's number in `data_deliveries`"),
         RUN_ID,
         Column("read_at", "timestamptz", "When it was read"),
     ),
+)
+
+DATA_DELIVERIES = Table(
+    "data_deliveries",
+    "One content of a file, or what a service gave in one go",
+    (
+        DATASET,
+        Column("delivery", "integer", "Its place in the dataset's order; the later wins"),
+        Column("path", "text", "The name under which it arrived"),
+        Column("checksum", "text", "Hash of the content, by which it is known again"),
+        Column("run_id", "bigint", "The run in which it arrived"),
+        Column("arrived", "timestamptz", "When that was"),
+        Column("status", "text", "`in force`, `replaced` by another run of a model, or `forgotten`"),
+        Column("replaced_in", "bigint", "The run in which it was replaced"),
+        Column("sites", "text[]", "Stations that it covers; null for a grid"),
+        Column("variables", "text[]", "Variables that it states"),
+        Column("first", "timestamptz", "Earliest time that it states, with or without a value"),
+        Column("last", "timestamptz", "Latest such time"),
+        Column("n_stated", "bigint", "Values and empty cells in it"),
+        Column("distances_km", "double[]", "From each of `sites` to the file's point that stands for it"),
+        Column("utc_offsets", "double[]", "The offset in hours that each of `sites` had for its values"),
+        Column("keys", "text", "JSON: the section's keys that its stored values follow"),
+        Column("fingerprint", "text", "Hash of all that its reading depended on"),
+        Column("forgotten", "text", "JSON: the site, first day and last day of each part that was forgotten"),
+        Column("copy_bytes", "bigint", "Size of its copy in `file_copies`; 0 if there is none"),
+        Column("awaits_earlier", "boolean", "Whether its first record needs a file that has not come"),
+        Column("is_migrated", "boolean", "Whether it arrived before warehouse format 2"),
+    ),
+)
+
+FILE_COPIES = Table(
+    "file_copies",
+    "A small file as it arrived, so that it can be read again with other keys after it has gone",
+    (DATASET, Column("checksum", "text", "As in `data_deliveries`"), Column("content", "blob", "Its bytes")),
 )

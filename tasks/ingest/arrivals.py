@@ -1,0 +1,168 @@
+"""Find a dataset's files, and know each by its content."""
+
+import glob
+import hashlib
+import os
+import re
+import zlib
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from ...warehouse.errors import InputError, listed
+from ...warehouse.project import PROJECT_FILE, Project
+from ...warehouse.project.datasets import Dataset
+from ...warehouse.reader import Snapshot
+from ..sources.base import reader_for
+from ..sources.files import File, is_litter, is_zip
+from .ledger import Entry, Ledger, retire
+
+
+class FoundFile(NamedTuple):
+    name: str
+    """Its path from the project's folder."""
+    path: Path
+    bytes: int
+    touched_ns: int
+    checksum: str | None
+    """None if it cannot be opened."""
+
+    @property
+    def has_changed(self) -> bool:
+        return _stamp(self.path) != (self.bytes, self.touched_ns)
+
+
+@dataclass
+class Listing:
+    """What lies at a dataset's `path`."""
+
+    files: dict[str, FoundFile] = field(default_factory=dict)
+    skipped: dict[str, str] = field(default_factory=dict)
+    """By name, why a file there is not read."""
+    error: InputError | None = None
+
+
+def list_dataset(project: Project, section: Dataset, entries: Mapping[str, Entry]) -> Listing:
+    """Only files that were touched since `entries` were made are read for their checksums."""
+    reader = reader_for(section.format)
+    patterns = (*reader.PATTERNS, *getattr(reader, "SITE_PATTERNS", ()))
+    try:
+        paths, others = find_files(project, section.path or "", patterns, section.excludes)
+    except InputError as error:
+        return Listing(error=error)
+    own = project.sites and project.folder / project.sites.path
+    listing = Listing(skipped=dict.fromkeys(others, f"only these names are read: {', '.join(patterns)}"))
+    for name in sorted(paths, key=natural_order):
+        if paths[name] != own or len(paths) == 1:
+            stamp, entry = _stamp(paths[name]), entries.get(name)
+            known = entry.checksum if entry and (entry.bytes, entry.modified_ns) == stamp else None
+            listing.files[name] = FoundFile(name, paths[name], *stamp, known or _checksum_or_none(paths[name]))
+    return listing
+
+
+def note_listing(
+    listing: Listing, entries: dict[str, Entry], location: str, new_entry: Callable[[str], Entry]
+) -> list[str]:
+    """Enter what has gone, what is skipped and what cannot be found. Returns what to say of it."""
+    retire(entries, {*listing.files, *(n for n in listing.skipped if n in entries and entries[n].status == "skipped")})
+    if listing.error and not any(lies_at(name, location) for name in entries):
+        new_entry(location).refuse(listing.error)
+    skipped = [name for name in listing.skipped if name not in entries]
+    for name in skipped:
+        entry = new_entry(name)
+        entry.status, entry.cause = "skipped", listing.skipped[name]
+    advice = "To read such a file, give it a section whose `path` names it. `exclude` passes over it in silence"
+    return [f"skipped {listed(skipped)}: {listing.skipped[skipped[0]]}. {advice}"] if skipped else []
+
+
+def unread_files(project: Project, snapshot: Snapshot, dataset: str) -> list[str]:
+    """The files of a series dataset whose content the warehouse has not met yet."""
+    ledger, section = Ledger(snapshot), project.series[dataset]
+    if section.path is None:
+        return []
+    sets = (its for (role, name), its in ledger.datasets.items() if name == dataset and role != "parameters")
+    entries = {path: entry for its in sets for path, entry in its.items()}
+    known = {each.checksum for each in (*entries.values(), *ledger.deliveries(dataset))}
+
+    def is_known(file: FoundFile) -> bool:
+        if file.checksum in known:
+            return True
+        # Format 1 kept no such checksums, and 0.3.0 may have been the last to write.
+        entry = entries.get(file.name)
+        if not entry or entry.bytes != file.bytes or len(entry.checksum or "") > 8:
+            return False
+        return entry.modified_ns == file.path.stat().st_mtime_ns or entry.checksum == crc32(file.path)
+
+    return [name for name, file in list_dataset(project, section, entries).files.items() if not is_known(file)]
+
+
+def find_files(
+    project: Project, location: str, patterns: tuple[str, ...], is_excluded: Callable[[str], bool] | None = None
+) -> tuple[dict[str, Path], list[str]]:
+    """The files at `location` (a file, folder or glob) by their paths from the project's folder, and others.
+
+    Of a folder's files, and of a glob's where some fit, only zips and those that match `patterns` count.
+    """
+    location = os.path.expanduser(location)  # noqa: PTH111
+    path = project.folder / location
+    if path.is_file():
+        return {Path(location).as_posix(): path}, []
+    pattern = str(Path(glob.escape(location), "**")) if path.is_dir() else location
+    names = glob.glob(pattern, root_dir=project.folder, recursive=True)  # noqa: PTH207
+    ours = (f"{project.warehouse_folder}{os.sep}", f"{project.folder / PROJECT_FILE}{os.sep}")
+    found = {Path(name).as_posix(): project.folder / name for name in names}
+    found = {
+        name: file
+        for name, file in found.items()
+        if not (is_litter(file.name) or f"{file}{os.sep}".startswith(ours)) and file.is_file()
+    }
+    wanted = {name: file for name, file in found.items() if not (is_excluded and is_excluded(name))}
+    fitting = {name: file for name, file in wanted.items() if is_zip(file) or File.at(file).matches(patterns)}
+    if fitting or (wanted and not path.is_dir()):
+        return fitting or wanted, sorted(wanted.keys() - (fitting or wanted).keys())
+    if found and not wanted:
+        raise InputError("`exclude` leaves out all of its files")
+    if path.is_dir():
+        hint = f", but has {Path(min(wanted)).name!r}. Other kinds need `format`" if wanted else ""
+        raise InputError(f"the folder has no file named like {', '.join(patterns)}{hint}")
+    raise InputError("no such file")
+
+
+def lies_at(name: str, location: str) -> bool:
+    """Whether the file `name` would be found at `location`, if it were still there."""
+    place = Path(location).expanduser()
+    return Path(name).is_relative_to(place) or fnmatchcase(name, place.as_posix().replace("**/", "*"))
+
+
+def natural_order(name: str) -> list[str | int]:
+    """Puts `v9` before `v10`."""
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
+
+
+def checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def crc32(path: Path) -> str:
+    """The checksum of warehouse format 1."""
+    total = 0
+    with path.open("rb") as file:
+        while block := file.read(256 * 1024):
+            total = zlib.crc32(block, total)
+    return f"{total:08x}"
+
+
+def _checksum_or_none(path: Path) -> str | None:
+    try:
+        return checksum(path)
+    except OSError:
+        return None  # reading it will name the cause
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    """A copy can bring its own time of modification with it, but not its time of change."""
+    status = path.stat()
+    return status.st_size, max(status.st_mtime_ns, status.st_ctime_ns)

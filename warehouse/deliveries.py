@@ -1,0 +1,172 @@
+"""The deliveries of a dataset, and which of them wins where several state the same series and time."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+import polars as pl
+
+from .time_series import COMPUTED, DERIVED, EMPTY, SeriesByKey, TimeSeries, concatenate, flag_code
+
+IN_FORCE, REPLACED, FORGOTTEN = "in force", "replaced", "forgotten"
+OTHER_KEYS = "other keys"
+"""The flag of a value that was read with keys that have changed since, and that cannot follow them."""
+
+_ROUNDING = 1e-4  # a model's output that was saved again with fewer digits is the same output
+
+
+@dataclass
+class StoredDelivery:
+    """A row of `data_deliveries`, with `first` and `last` in microseconds."""
+
+    dataset: str
+    path: str
+    run_id: int
+    arrived: datetime
+    delivery: int = 0
+    checksum: str | None = None
+    status: str = IN_FORCE
+    replaced_in: int | None = None
+    sites: list[str] | None = None
+    variables: list[str] | None = None
+    first: int | None = None
+    last: int | None = None
+    n_stated: int = 0
+    distances_km: list[float] | None = None
+    utc_offsets: list[float] | None = None
+    keys: str | None = None
+    fingerprint: str | None = None
+    forgotten: str | None = None
+    copy_bytes: int = 0
+    awaits_earlier: bool = False
+    is_migrated: bool = False
+
+
+@dataclass
+class Overlap:
+    """How arriving values compare with those that they come after."""
+
+    n_shared: int = 0
+    """Stored values that were stated again."""
+    n_different: int = 0
+    first_different: int | None = None
+    n_spared: int = 0
+    """Values that were not stored, since the same file had stated them before."""
+    clashes: Counter[tuple[int, int]] = field(default_factory=Counter)
+    """By loser and winner, the values on which deliveries that arrive together differ."""
+
+
+class Precedence:
+    """The nearer point wins, and then the later delivery. What loses is hidden, and can come back."""
+
+    def __init__(
+        self,
+        deliveries: Sequence[StoredDelivery] = (),
+        doubtful: Mapping[int, Collection[str]] | None = None,
+        stale: Collection[int] = (),
+        computed_by: str = "",
+    ) -> None:
+        """`doubtful` are the variables that cannot follow new keys; `stale` deliveries have yet to."""
+        self.paths = {DERIVED: "derived", COMPUTED: computed_by} | {d.delivery: d.path for d in deliveries}
+        self.migrated = {d.path: d.delivery for d in reversed(deliveries) if d.is_migrated}
+        """By path, the delivery of the values that warehouse format 1 stored without a number."""
+        self._doubtful: dict[str, list[int]] = {}
+        for number, variables in (doubtful or {}).items():
+            for variable in variables:
+                self._doubtful.setdefault(variable, []).append(number)
+        self._unsure = [*stale, *(doubtful or ())]
+        self._replaced = [d.delivery for d in deliveries if d.status != IN_FORCE]
+        firsts = {d.path: d.delivery for d in reversed(deliveries)}
+        self._file = np.zeros(max(self.paths) + 2, np.int32)
+        self._file[[d.delivery for d in deliveries]] = [firsts[d.path] for d in deliveries]
+        self._distances = [
+            (site, d.delivery, km)
+            for d in deliveries
+            if d.distances_km
+            for site, km in zip(d.sites or (), d.distances_km, strict=True)
+        ]
+
+    def is_of_file(self, sources: np.ndarray, number: int) -> np.ndarray:
+        """Which of `sources` came under the same name as delivery `number`."""
+        return self._file[sources] == self._file[number]
+
+    def resolve(
+        self, stored: SeriesByKey, arriving: SeriesByKey, overlap: Overlap, first_new: int
+    ) -> tuple[SeriesByKey, SeriesByKey]:
+        """What shows and what is hidden. Deliveries from `first_new` on are counted in `overlap`."""
+        shown: SeriesByKey = {}
+        contested = []
+        for key in {**stored, **arriving}:
+            old, new = stored.get(key, EMPTY), arriving.get(key, EMPTY)
+            is_apart = not (old.size and new.size) or old.time[-1] < new.time[0]
+            if is_apart and not (self._replaced or self._distances) and _is_plain(old, new):
+                shown[key] = concatenate([old, new.take(~np.isnan(new.value))])
+            else:
+                contested.append(key)
+        hidden: SeriesByKey = {}
+        if contested:
+            parts = [side.get(key, EMPTY) for key in contested for side in (stored, arriving)]
+            part = np.repeat(np.arange(len(parts), dtype=np.uint32), [each.size for each in parts])
+            rows = pl.DataFrame(concatenate(parts)._asdict() | {"series": part // 2, "is_new": part % 2 == 1})
+            rows = self._ranked(rows, [key.site for key in contested], overlap, first_new)
+            for side, chosen in ((shown, rows.filter("shows")), (hidden, rows.filter(~pl.col("shows")))):
+                whole = TimeSeries(*(chosen[name].to_numpy() for name in TimeSeries._fields))
+                bounds = np.searchsorted(chosen["series"].to_numpy(), np.arange(len(contested) + 1))
+                side |= {key: whole.take(slice(*bounds[i : i + 2])) for i, key in enumerate(contested)}
+        for key in [key for key in shown if key.variable in self._doubtful]:
+            is_doubtful = np.isin(shown[key].source, self._doubtful[key.variable]) & (shown[key].flag == 0)
+            flags = np.where(is_doubtful, flag_code(OTHER_KEYS), shown[key].flag)
+            shown[key] = shown[key]._replace(flag=flags)
+        return {k: s for k, s in shown.items() if s.size}, {k: s for k, s in hidden.items() if s.size}
+
+    def _ranked(self, rows: pl.DataFrame, sites: list[str], overlap: Overlap, first_new: int) -> pl.DataFrame:
+        """The statements worth keeping, by series and time, and whether each `shows`."""
+        source, value, is_new = pl.col("source"), pl.col("value"), pl.col("is_new")
+        rows = rows.with_columns(
+            in_force=~source.is_in(self._replaced), file=self._file[rows["source"].to_numpy()], km=0.0
+        )
+        order = ["series", "time", *["in_force"] * bool(self._replaced), "source"]
+        if self._distances:
+            known = pl.DataFrame(self._distances, {"site": str, "source": pl.Int32, "km": float}, orient="row")
+            known = known.join(pl.DataFrame({"site": sites}).with_row_index("series"), "site")
+            rows = rows.drop("km").join(known, ["series", "source"], "left")
+            rows = rows.with_columns(pl.col("km").fill_null(0))
+            order.insert(-1, "km")
+        rows = rows.sort(order, descending=[name == "km" for name in order])
+
+        def as_before(*names: str) -> pl.Expr:
+            return pl.all_horizontal(pl.col(name) == pl.col(name).shift() for name in names).fill_null(False)
+
+        follows, before = as_before("series", "time", "in_force"), value.shift()
+        is_comparable = follows & as_before("km") & ~source.shift().is_in(self._unsure)
+        rows = rows.with_columns(
+            is_repeat=is_new & is_comparable & as_before("file", "value", "interval", "flag"),
+            # A nearer point's gap must also hide a farther point that has yet to come.
+            is_idle=is_new & value.is_nan() & ~follows & (not self._distances),
+            earlier=pl.when(is_new & follows & (source >= first_new) & before.is_not_nan()).then(source.shift()),
+            differs=is_comparable & value.is_not_nan() & ~value.is_close(before, rel_tol=_ROUNDING, abs_tol=1e-9),
+        )
+        _count(rows.select("time", "source", "earlier", "differs", "is_repeat"), overlap, first_new)
+        rows = rows.filter(~pl.col("is_repeat") & ~pl.col("is_idle"))
+        is_last = ~as_before("series", "time").shift(-1, fill_value=False)
+        return rows.select("series", *TimeSeries._fields, shows=is_last & value.is_not_nan() & "in_force")
+
+
+def _is_plain(old: TimeSeries, new: TimeSeries) -> bool:
+    """Whether each time is stated once, and nothing stored is empty."""
+    return all((side.time[1:] > side.time[:-1]).all() for side in (old, new)) and not np.isnan(old.value).any()
+
+
+def _count(rows: pl.DataFrame, overlap: Overlap, first_new: int) -> None:
+    overlap.n_spared += int(rows["is_repeat"].sum())
+    shared = rows.filter(pl.col("earlier") < first_new)
+    times = shared.filter("differs")["time"]
+    overlap.n_shared += len(shared)
+    overlap.n_different += len(times)
+    if len(times):
+        earliest = int(times.to_numpy().min())
+        overlap.first_different = min(earliest, overlap.first_different or earliest)
+    together = rows.filter("differs", pl.col("earlier") >= first_new, pl.col("earlier") != pl.col("source"))
+    overlap.clashes.update({(a, b): n for a, b, n in together.group_by("earlier", "source").len().rows()})
