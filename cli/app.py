@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ..warehouse.errors import LandauditError
-from .commands import compare, condition, dashboard, demo, init, report, run, sensitivity, serve, sql, status
+from .commands import forget, compare, condition, dashboard, demo, init, report, run, sensitivity, serve, sql, status
 from .terminal import complain, say
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for _command in (
     init.init,
     run.ingest,
     run.run,
+    forget.forget,
     status.status,
     compare.compare,
     sql.sql,

@@ -10,7 +10,7 @@ from ..warehouse import Snapshot
 from ..warehouse.errors import LandauditError
 from ..warehouse.manifest import read_manifest
 from ..warehouse.project import load_project
-from ..warehouse.root import root_at
+from ..warehouse.location import root_at
 from . import markup
 from .canvas import Page
 from .contents import PAGES

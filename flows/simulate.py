@@ -11,7 +11,8 @@ from ..warehouse.errors import InputError
 from ..warehouse.parameters import parameters_version
 from ..warehouse.reader import Snapshot
 from ..warehouse.results import DataVersions, Result, StoredResult, current_results, fingerprint
-from ..warehouse.series import as_delivered, store_series
+from ..warehouse.series import store_series
+from ..warehouse.time_series import as_delivered
 from ..warehouse.variables import WEATHER
 from .run import Run
 

@@ -15,7 +15,7 @@ from ..warehouse.pairing import Steps, as_times, read_steps
 from ..warehouse.parameters import read_parameters
 from ..warehouse.project.models import Model
 from ..warehouse.reader import Snapshot
-from ..warehouse.series import as_delivered
+from ..warehouse.time_series import as_delivered
 from ..warehouse.variables import WEATHER
 from .runtime import task
 

@@ -95,6 +95,10 @@ class Bucket(Root):
         with self._store(is_impatient=True) as store:
             return any(store.list(f"{table.name}/_delta_log", chunk_size=1))
 
+    def sizes(self, folder: str) -> dict[str, int]:
+        with self._store() as store:
+            return {found["path"]: found["size"] for found in store.list(folder).collect()}
+
     def delete(self, names: Iterable[str]) -> None:
         if listed := list(names):
             self.confirm_lock()  # it was ours while they were listed, so none is a later writer's

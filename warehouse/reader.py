@@ -14,7 +14,9 @@ from deltalake.exceptions import DeltaError
 from .errors import LandauditError, UsageError
 from .manifest import Manifest, read_manifest
 from .project import load_project
-from .root import Root, root_at
+from .history import root_of_run
+from .location import root_at
+from .root import Root
 from .schema import Table
 from .views import Source, by_partition, view_sources
 
@@ -129,6 +131,7 @@ class Warehouse:
         if finished < datetime.now(UTC) - timedelta(days=days):
             raise expired
         try:
+            root = root_of_run(root, run_id)
             return Snapshot(root, read_manifest(root, number))
         except (DeltaError, FileNotFoundError):
             raise expired from None

@@ -17,7 +17,7 @@ Provenance = Mapping[str, Any]
 
 METHODS = {
     "tables of sites": 3,
-    "reading": 2,
+    "reading": 3,
     "simulate": 2,
     "benchmark": 2,
     "monitor": 3,

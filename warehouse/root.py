@@ -1,5 +1,6 @@
 """Where a warehouse lies, and the bytes under it. `bucket.py` gives the same for S3."""
 
+import os
 import re
 import shutil
 from collections.abc import Callable, Iterable, Iterator
@@ -37,7 +38,7 @@ class Root:
         """Raises if the writer's lock, taken through this object, has passed to another writer."""
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return root_at, (self.location,)
+        return type(self), (self.location,)
 
     def __str__(self) -> str:
         return self.location
@@ -73,6 +74,22 @@ class Root:
     def has_log(self, table: Table) -> bool:
         """Whether a first commit to `table` has gone through."""
         return any(Path(self / table.name).glob("_delta_log/*.json"))
+
+    def sizes(self, folder: str) -> dict[str, int]:
+        """By name, the size of each file under `folder`."""
+        return {
+            Path(place, name).relative_to(self.location).as_posix(): Path(place, name).stat().st_size
+            for place, _, names in os.walk(self / folder)
+            for name in names
+        }
+
+    def lend(self, name: str, other: "Root") -> None:
+        """Let a root on this machine have a file too, for reading."""
+        try:
+            Path(other / name).parent.mkdir(parents=True, exist_ok=True)
+            Path(other / name).hardlink_to(self / name)
+        except OSError:  # another disk, or none
+            other.put(name, self.get(name))
 
     def delete(self, names: Iterable[str]) -> None:
         for name in names:
@@ -149,14 +166,3 @@ def cached_fragment(filesystem: Callable[[Any], Any], access: Any, table: Table,
     # It can filter dictionaries, though not skip row groups by them.
     texts = [c.name for c in table.stored_columns if c.type == "text" and _BY_DELTA.search(path)]
     return ds.ParquetFileFormat(dictionary_columns=texts).make_fragment(path, filesystem(access), known)
-
-
-def root_at(location: str | Path | Root) -> Root:
-    """The root for a folder, or for `s3://bucket/prefix`."""
-    if isinstance(location, Root):
-        return location
-    if str(location).startswith("s3://"):
-        from .bucket import Bucket
-
-        return Bucket(str(location))
-    return Root(str(location))

@@ -20,18 +20,25 @@ from deltalake.transaction import AddAction, RemoveAction
 
 from .errors import LandauditError
 from .files import ENCODINGS, ROW_GROUP_ROWS, Draft, StoredFile, removal
+from .history import pack_history
 from .manifest import MANIFEST, Manifest, read_manifest
 from .project import Project
 from .reader import Snapshot
 from .results import Result, Subject, fingerprint, to_json
-from .root import Root, root_at
-from .schema import Table
+from .location import root_at
+from .root import Root
+from .schema import Table, relations
 from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
 from .views import partition_of, quote
 
 _FILES_PER_PARTITION = 24
 _SMALL_FILE_BYTES = 2 * 1024**2  # compaction merges the files of daily runs, and leaves the bulk alone
 _ATTEMPTS = 3
+_PROPERTIES = {
+    # `history.py` clears the log. Delta would drop entries that the manifest or an earlier run points at.
+    "delta.enableExpiredLogCleanup": "false",
+    "delta.checkpointInterval": "10",
+}
 _NEXT_VERSION_ONLY: dict[str, Any] = {"commit_properties": CommitProperties(max_commit_retries=0)}
 """Delta would otherwise put a commit on top of another writer's, whose rows would then count as ours."""
 
@@ -59,13 +66,6 @@ class Writer(Snapshot):
         self.run_id: int = self.sql("select coalesce(max(run_id), 0) + 1 from runs").item()
         self._retention_days = retention_days
         self._written: set[Table] = set()
-        self._properties = {
-            "delta.logRetentionDuration": f"interval {retention_days} days",
-            "delta.deletedFileRetentionDuration": f"interval {retention_days} days",
-            # Delta would otherwise drop old log entries mid-run, while the manifest may still point at them.
-            "delta.enableExpiredLogCleanup": "false",
-            "delta.checkpointInterval": "20",
-        }
 
     def append(self, table: Table, rows: pl.DataFrame) -> None:
         if not rows.is_empty():
@@ -100,7 +100,6 @@ class Writer(Snapshot):
             self._write(table, rows, mode="overwrite")
             return
         if table.name in self.versions:
-            self._change(table, lambda _: False)  # `where` may name a new column
             # Kept apart from the new rows, the old ones need no rewriting when those are next replaced.
             self._delete(table, where)
         if rows is not None:
@@ -154,7 +153,7 @@ class Writer(Snapshot):
                 self.root / MANIFEST.name if is_first else self.root.delta(MANIFEST, self.number),
                 Manifest(versions=self.versions).as_row(),
                 mode="error" if is_first else "overwrite",
-                configuration=self._properties,
+                configuration=_PROPERTIES,
                 storage_options=self.root.storage_options,
                 **_NEXT_VERSION_ONLY,
             )
@@ -163,26 +162,13 @@ class Writer(Snapshot):
     def tidy(self) -> None:
         """Merge the small files that daily runs leave, and delete what has outlived the retention."""
         self.commit()  # from here on, no reader is sent to a state that this may expire
-        for table in [table for table in self._written if table.name in self.versions]:
-            self._change(table, self._set_retention)
-            self._expire(table, self.versions[table.name])
-            self._compact(table)
+        declared = (table for table in relations().values() if isinstance(table, Table))
+        tables = {table: self.versions[table.name] for table in declared if table.name in self.versions}
+        began = self.sql("select coalesce(epoch(min(started)), epoch(now())) from runs").item()
         with self._writing(MANIFEST):
-            self.number += self._set_retention(self.root.delta(MANIFEST, self.number))
-        self._expire(MANIFEST, self.number)
-
-    def _set_retention(self, delta: DeltaTable) -> bool:
-        if is_outdated := not self._properties.items() <= delta.metadata().configuration.items():
-            delta.alter.set_table_properties(self._properties, **_NEXT_VERSION_ONLY)
-        return is_outdated
-
-    def _expire(self, table: Table, version: int) -> None:
-        with self._writing(table):
-            delta = self.root.delta(table, version)
-            hours = 24 * self._retention_days
-            expired = delta.vacuum(hours, dry_run=True, enforce_retention_duration=False, full=True)
-            delta.cleanup_metadata()
-            self.root.delete(f"{table.name}/{name}" for name in expired)
+            pack_history(self.root, tables | {MANIFEST: self.number}, self.run_id, began, self._retention_days)
+        for table in self._written & tables.keys():
+            self._compact(table)
 
     def _compact(self, table: Table) -> None:
         def compact(delta: DeltaTable) -> bool:
@@ -201,6 +187,9 @@ class Writer(Snapshot):
             return done["num_removed_files"] > 0
 
         delta, words = self.root.delta(table, self.versions[table.name]), set(re.findall(r"\w+", where))
+        if not words & {c.name for c in table.stored_columns} <= {f.name for f in delta.schema().fields}:
+            self._change(table, lambda _: False)  # adds the columns
+            delta = self.root.delta(table, self.versions[table.name])
         if touched := set(delta.file_uris(file_pruning_predicate=where)):
             unknown = "".join(f' or "{c.name}" is null' for c in table.stored_columns if c.name in words)
             partly = touched.intersection(delta.file_uris(file_pruning_predicate=f"not ({where}){unknown}"))
@@ -243,7 +232,7 @@ class Writer(Snapshot):
                 table.conform().to_arrow().schema,
                 mode="overwrite",
                 partition_by=list(table.partition_by),
-                configuration=self._properties,
+                configuration=_PROPERTIES,
                 storage_options=self.root.storage_options,
                 **_NEXT_VERSION_ONLY,
             )

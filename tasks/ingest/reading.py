@@ -51,7 +51,7 @@ class Reading:
             return replace(delivery, pieces=Pieces(sites, self._prepared(delivery.frames()))), sites
         except Exception as error:
             if described != self.book.described:
-                self.book.described = described
+                self.book.restore(described)
                 self.refresh()
             raise _as_refusal(error) from None
 

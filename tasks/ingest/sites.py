@@ -31,7 +31,7 @@ class SiteBook:
     @property
     def revision(self) -> tuple[int, ...]:
         """Changes whenever anything that is known of the sites may have."""
-        return self._n_edits, len(self.in_use), id(self.described), id(self.listed)
+        return self._n_edits, len(self.in_use)
 
     def row(self, site: str, *, on_provider_clock: bool = False) -> Row:
         """What `[sites]` says wins, except that a provider knows best which clock its own files keep."""
@@ -75,6 +75,11 @@ class SiteBook:
         for row in rows.values():
             _check(row)
         self.listed = rows
+        self._n_edits += 1
+
+    def restore(self, described: dict[str, Row]) -> None:
+        self.described = described
+        self._n_edits += 1
 
     def describe(self, sites: pl.DataFrame) -> None:
         for row in _with_usual_longitudes(SITES.conform(sites)).drop_nulls("site").iter_rows(named=True):

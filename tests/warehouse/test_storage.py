@@ -11,7 +11,7 @@ from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import InputError, LandauditError, UsageError
 from landaudit.warehouse.project import load_project
 from landaudit.warehouse.results import Result, outdated
-from landaudit.warehouse.root import root_at
+from landaudit.warehouse.location import root_at
 from landaudit.warehouse.schema import View, relations
 from landaudit.warehouse.series import store_series
 from landaudit.warehouse.tables.benchmark import SKILL
