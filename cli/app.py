@@ -7,7 +7,20 @@ from typing import Annotated
 import typer
 
 from ..warehouse.errors import LandauditError
-from .commands import forget, compare, condition, dashboard, demo, init, report, run, sensitivity, serve, sql, status
+from .commands import (
+    compare,
+    condition,
+    dashboard,
+    demo,
+    forget,
+    init,
+    report,
+    run,
+    sensitivity,
+    serve,
+    sql,
+    status,
+)
 from .terminal import complain, say
 
 app = typer.Typer(

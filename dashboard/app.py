@@ -8,9 +8,9 @@ import streamlit as st
 
 from ..warehouse import Snapshot
 from ..warehouse.errors import LandauditError
+from ..warehouse.location import root_at
 from ..warehouse.manifest import read_manifest
 from ..warehouse.project import load_project
-from ..warehouse.location import root_at
 from . import markup
 from .canvas import Page
 from .contents import PAGES

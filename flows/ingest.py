@@ -31,7 +31,9 @@ def ingest(run: Run) -> None:
     migrate(project, writer, book, ledger)
     places, sites = {site: book.places([site]) for site in book.in_use}, book.of_project
     held = set(read_whole(writer, SENSORS).select("dataset", "site").iter_rows())
-    _submit(run, "the sites", staging.take_in_sites, project, book, ledger.of("sites", "sites"), writer.run_id)
+    _submit(
+        run, "the sites", staging.take_in_sites, project, book, ledger.of("sites", "sites"), writer.run_id
+    )
     moved = {site for site, place in places.items() if book.places([site]) != place}
     wanted, left_out = {("sites", "sites")}, {}
     for role, name, section in _in_order(project):
@@ -98,7 +100,9 @@ def _take_in_series(run: Run, intake: Intake) -> pl.DataFrame:
 
 def _take_in_parameters(run: Run, book: SiteBook, ledger: Ledger, name: str) -> None:
     writer, entries = run.warehouse, ledger.of("parameters", name)
-    rows, lines = _submit(run, name, staging.read_parameter_set, run.project, writer, writer.run_id, book, entries, name)
+    rows, lines = _submit(
+        run, name, staging.read_parameter_set, run.project, writer, writer.run_id, book, entries, name
+    )
     if rows is not None:
         writer.replace(PARAMETERS, rows, matching(dataset=name))
     _say(run, name, lines)

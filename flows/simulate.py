@@ -10,14 +10,13 @@ from ..tasks.runtime import CORES
 from ..warehouse.errors import InputError
 from ..warehouse.parameters import parameters_version
 from ..warehouse.reader import Snapshot
-from ..warehouse.results import DataVersions, Result, StoredResult, current_results, fingerprint
+from ..warehouse.results import METHODS, DataVersions, Result, StoredResult, current_results, fingerprint
 from ..warehouse.series import store_series
 from ..warehouse.time_series import as_delivered
 from ..warehouse.variables import WEATHER
 from .run import Run
 
 STAGE = "simulate"
-METHOD_VERSION = 2
 _SOURCE = "sac-sma"
 _STEPS_SECONDS = (3600, 10_800, 86_400)
 _ROWS_PER_COMMIT = 1_000_000
@@ -29,7 +28,7 @@ def simulate(run: Run) -> None:
     stored, results = current_results(warehouse, STAGE), []
     for name in names:
         provenance, before = model_provenance(run, name), stored.get((name,))
-        if before and before.is_from(provenance):
+        if before and not before.changes(provenance):
             continue
         try:
             with warehouse.all_or_nothing():
@@ -52,7 +51,7 @@ def model_provenance(run: Run, name: str) -> dict[str, Any]:
         "parameters": parameters_version(run.warehouse, model.parameters),
         "places": fingerprint(places.rows()),
         "step_seconds": run.project.benchmark.step_seconds if model.step is None else model.step_seconds,
-        "method": METHOD_VERSION,
+        "method": METHODS["simulate"],
     }
 
 
@@ -71,7 +70,7 @@ def _simulate_version(run: Run, name: str, provenance: dict[str, Any], before: S
     )
     changed_from: dict[str, datetime] = {}
     sites = sorted({*parameters, *spans["site"]})
-    if before and before.is_from(provenance | {"forcing_version": before.provenance["forcing_version"]}):
+    if before and set(before.changes(provenance)) == {"forcing_version"}:
         changed_from = _forcing_changes(warehouse, model.forcing, before.provenance["forcing_version"])
         sites = [site for site in sites if site in changed_from]
 

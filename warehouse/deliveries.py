@@ -129,7 +129,9 @@ class Precedence:
         )
         order = ["series", "time", *["in_force"] * bool(self._replaced), "source"]
         if self._distances:
-            known = pl.DataFrame(self._distances, {"site": str, "source": pl.Int32, "km": float}, orient="row")
+            known = pl.DataFrame(
+                self._distances, {"site": str, "source": pl.Int32, "km": float}, orient="row"
+            )
             known = known.join(pl.DataFrame({"site": sites}).with_row_index("series"), "site")
             rows = rows.drop("km").join(known, ["series", "source"], "left")
             rows = rows.with_columns(pl.col("km").fill_null(0))
@@ -145,8 +147,12 @@ class Precedence:
             is_repeat=is_new & is_comparable & as_before("file", "value", "interval", "flag"),
             # A nearer point's gap must also hide a farther point that has yet to come.
             is_idle=is_new & value.is_nan() & ~follows & (not self._distances),
-            earlier=pl.when(is_new & follows & (source >= first_new) & before.is_not_nan()).then(source.shift()),
-            differs=is_comparable & value.is_not_nan() & ~value.is_close(before, rel_tol=_ROUNDING, abs_tol=1e-9),
+            earlier=pl.when(is_new & follows & (source >= first_new) & before.is_not_nan()).then(
+                source.shift()
+            ),
+            differs=is_comparable
+            & value.is_not_nan()
+            & ~value.is_close(before, rel_tol=_ROUNDING, abs_tol=1e-9),
         )
         _count(rows.select("time", "source", "earlier", "differs", "is_repeat"), overlap, first_new)
         rows = rows.filter(~pl.col("is_repeat") & ~pl.col("is_idle"))
@@ -156,7 +162,9 @@ class Precedence:
 
 def _is_plain(old: TimeSeries, new: TimeSeries) -> bool:
     """Whether each time is stated once, and nothing stored is empty."""
-    return all((side.time[1:] > side.time[:-1]).all() for side in (old, new)) and not np.isnan(old.value).any()
+    return (
+        all((side.time[1:] > side.time[:-1]).all() for side in (old, new)) and not np.isnan(old.value).any()
+    )
 
 
 def _count(rows: pl.DataFrame, overlap: Overlap, first_new: int) -> None:

@@ -20,6 +20,10 @@ class UsageError(LandauditError):
     exit_code = 2
 
 
+class Busy(LandauditError):
+    """Another run holds the writer's lock."""
+
+
 def listed(names: Sequence[str], most: int = 12) -> str:
     """The first few of `names`, for a message."""
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -2,7 +2,7 @@
 
 Every Delta commit leaves files that only earlier states need. Every few runs they are copied into one zip in
 `history/`, and when the next zip is made they are deleted, by when no reader can still be using them. Large
-files stay where they are, and go with the zip that lists them. Each step can be done twice, so a kill is safe.
+files stay where they are, and go with the zip that lists them. Each step can be repeated after a kill.
 """
 
 import io
@@ -51,7 +51,9 @@ def pack_history(root: Root, tables: Mapping[Table, int], run_id: int, began: fl
         root.delete(_contents(root, last)[0])
     content, large = io.BytesIO(), []
     with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, size in (file for table, version in tables.items() for file in _spent(root, table, version)):
+        for name, size in (
+            file for table, version in tables.items() for file in _spent(root, table, version)
+        ):
             archive.writestr(name, root.get(name)) if size <= _SMALL_BYTES else large.append(name)
         archive.writestr(_LARGE, "\n".join(large))
     root.confirm_lock()

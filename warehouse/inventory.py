@@ -71,7 +71,9 @@ class Inventory:
         for key, its in (more or {}).items():
             counts[key] = counts.get(key, 0) + its.size
             ends.setdefault(key, []).extend(its.time[[0, -1]].tolist())
-        return {key: Extent(counts[key], min(its), max(its)) for key, its in ends.items() if its and counts[key]}
+        return {
+            key: Extent(counts[key], min(its), max(its)) for key, its in ends.items() if its and counts[key]
+        }
 
     def n_within(self, site: str, span: Span) -> int:
         """Roughly how many values lie in `span`; 0 only if there is certainly none."""
@@ -98,7 +100,7 @@ class Inventory:
                 self._unsure.setdefault(key.variable, set()).add(key.site)
 
     def recount(self) -> None:
-        """Find the new ends of series that lost theirs, once the rows that `update` was told of are written."""
+        """Find the ends of series that lost theirs, once the rows that `update` was told of are written."""
         for variable, sites in self._unsure.items():
             self._load(self._snapshot.sql(_RECOUNT, [self._dataset, variable, list(sites)]))
         self._unsure = {}

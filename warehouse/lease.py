@@ -16,7 +16,7 @@ from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import S3Store
 
 from .errors import LandauditError
-from .root import Busy
+from .errors import Busy
 
 LEASE_SECONDS = 60
 _POLL_SECONDS = 2

@@ -12,10 +12,10 @@ import polars as pl
 from deltalake.exceptions import DeltaError
 
 from .errors import LandauditError, UsageError
-from .manifest import Manifest, read_manifest
-from .project import load_project
 from .history import root_of_run
 from .location import root_at
+from .manifest import Manifest, read_manifest
+from .project import load_project
 from .root import Root
 from .schema import Table
 from .views import Source, by_partition, view_sources

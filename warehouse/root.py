@@ -12,7 +12,7 @@ from uuid import uuid4
 
 from deltalake import DeltaTable
 
-from .errors import LandauditError, UsageError
+from .errors import Busy, UsageError
 from .schema import Table
 from .views import Source, by_partition, name_of, partition_of, quote
 
@@ -21,10 +21,6 @@ if TYPE_CHECKING:
     import pyarrow.dataset as ds
 
 _BY_DELTA = re.compile(r"/part-\d{5}-[^/]*$")
-
-
-class Busy(LandauditError):
-    """Another run holds the writer's lock."""
 
 
 class Root:

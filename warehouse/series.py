@@ -240,7 +240,9 @@ def _widened(span: Span, by: int) -> Span:
 def _arriving(frames: Sequence[tuple[int, pl.DataFrame]]) -> tuple[SeriesByKey, dict[SeriesKey, list[Span]]]:
     """The series, with each time once for each delivery, and the span that each frame gives of them."""
     numbers = np.array([number for number, _ in frames], np.int32)
-    placed = [as_delivered(rows).with_columns(source=pl.lit(i, pl.Int32)) for i, (_, rows) in enumerate(frames)]
+    placed = [
+        as_delivered(rows).with_columns(source=pl.lit(i, pl.Int32)) for i, (_, rows) in enumerate(frames)
+    ]
     series = split_series(pl.concat(placed)) if placed else {}
     causes: dict[int, str] = {}
     covered: dict[SeriesKey, list[Span]] = {}

@@ -146,7 +146,7 @@ def split_series(rows: pl.DataFrame) -> SeriesByKey:
     seams = np.cumsum([0, *lengths]).tolist() if len(rows) > 20_000 * len(lengths) else [0, len(rows)]
     for chunk in (rows[low:high] for low, high in pairwise(seams) if high > low):
         if len(starts := _run_starts(chunk[names])) > max(len(chunk) // 200, 100):
-            chunk = chunk.sort([pl.col(name).to_physical() for name in names], maintain_order=True)  # noqa: PLW2901
+            chunk = chunk.sort([pl.col(name).to_physical() for name in names], maintain_order=True)
             starts = _run_starts(chunk[names])
         time, interval, value, source = (
             chunk[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value", "source")

@@ -21,11 +21,11 @@ from deltalake.transaction import AddAction, RemoveAction
 from .errors import LandauditError
 from .files import ENCODINGS, ROW_GROUP_ROWS, Draft, StoredFile, removal
 from .history import pack_history
+from .location import root_at
 from .manifest import MANIFEST, Manifest, read_manifest
 from .project import Project
 from .reader import Snapshot
 from .results import Result, Subject, fingerprint, to_json
-from .location import root_at
 from .root import Root
 from .schema import Table, relations
 from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
@@ -166,7 +166,9 @@ class Writer(Snapshot):
         tables = {table: self.versions[table.name] for table in declared if table.name in self.versions}
         began = self.sql("select coalesce(epoch(min(started)), epoch(now())) from runs").item()
         with self._writing(MANIFEST):
-            pack_history(self.root, tables | {MANIFEST: self.number}, self.run_id, began, self._retention_days)
+            pack_history(
+                self.root, tables | {MANIFEST: self.number}, self.run_id, began, self._retention_days
+            )
         for table in self._written & tables.keys():
             self._compact(table)
 

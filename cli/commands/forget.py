@@ -18,7 +18,9 @@ def forget(
     file: Annotated[str | None, typer.Option("--file", metavar="F", help="Only what this file gave.")] = None,
     site: Annotated[str | None, typer.Option("--site", metavar="S", help="Only this station.")] = None,
     first: Annotated[datetime | None, typer.Option("--from", **_DATE, help="Only from this day on.")] = None,
-    last: Annotated[datetime | None, typer.Option("--to", **_DATE, help="Only up to and with this day.")] = None,
+    last: Annotated[
+        datetime | None, typer.Option("--to", **_DATE, help="Only up to and with this day.")
+    ] = None,
     since_run: Annotated[
         int | None, typer.Option("--since-run", metavar="N", help="Only what arrived in this run or later.")
     ] = None,

@@ -58,7 +58,9 @@ def list_dataset(project: Project, section: Dataset, entries: Mapping[str, Entry
         if paths[name] != own or len(paths) == 1:
             stamp, entry = _stamp(paths[name]), entries.get(name)
             known = entry.checksum if entry and (entry.bytes, entry.modified_ns) == stamp else None
-            listing.files[name] = FoundFile(name, paths[name], *stamp, known or _checksum_or_none(paths[name]))
+            listing.files[name] = FoundFile(
+                name, paths[name], *stamp, known or _checksum_or_none(paths[name])
+            )
     return listing
 
 
@@ -66,14 +68,19 @@ def note_listing(
     listing: Listing, entries: dict[str, Entry], location: str, new_entry: Callable[[str], Entry]
 ) -> list[str]:
     """Enter what has gone, what is skipped and what cannot be found. Returns what to say of it."""
-    retire(entries, {*listing.files, *(n for n in listing.skipped if n in entries and entries[n].status == "skipped")})
+    retire(
+        entries,
+        {*listing.files, *(n for n in listing.skipped if n in entries and entries[n].status == "skipped")},
+    )
     if listing.error and not any(lies_at(name, location) for name in entries):
         new_entry(location).refuse(listing.error)
     skipped = [name for name in listing.skipped if name not in entries]
     for name in skipped:
         entry = new_entry(name)
         entry.status, entry.cause = "skipped", listing.skipped[name]
-    advice = "To read such a file, give it a section whose `path` names it. `exclude` passes over it in silence"
+    advice = (
+        "To read such a file, give it a section whose `path` names it. `exclude` passes over it in silence"
+    )
     return [f"skipped {listed(skipped)}: {listing.skipped[skipped[0]]}. {advice}"] if skipped else []
 
 
@@ -95,11 +102,16 @@ def unread_files(project: Project, snapshot: Snapshot, dataset: str) -> list[str
             return False
         return entry.modified_ns == file.path.stat().st_mtime_ns or entry.checksum == crc32(file.path)
 
-    return [name for name, file in list_dataset(project, section, entries).files.items() if not is_known(file)]
+    return [
+        name for name, file in list_dataset(project, section, entries).files.items() if not is_known(file)
+    ]
 
 
 def find_files(
-    project: Project, location: str, patterns: tuple[str, ...], is_excluded: Callable[[str], bool] | None = None
+    project: Project,
+    location: str,
+    patterns: tuple[str, ...],
+    is_excluded: Callable[[str], bool] | None = None,
 ) -> tuple[dict[str, Path], list[str]]:
     """The files at `location` (a file, folder or glob) by their paths from the project's folder, and others.
 

@@ -21,8 +21,8 @@ from .upgrade import migrate, recognise_migrated
 
 _ROLES = ("observations", "forcing", "models", "satellite")
 _DAY = """(time + to_seconds((coalesce(utc_offset_hours, 0) * 3600)::bigint - interval_seconds // 2))::date"""
-_GOING = f"""select source as file, count(distinct site) as sites, min({_DAY}) as first, max({_DAY}) as last,
-        count(*) as n
+_GOING = f"""select source as file, count(distinct site) as sites, min({_DAY}) as first,
+        max({_DAY}) as last, count(*) as n
     from series left join sites using (site)
     where dataset = $dataset and (delivery in $numbers::int[] or (delivery is null and source in $old::text[]))
         and ($site::text is null or site = $site) and {_DAY} between $first and $last
@@ -56,7 +56,9 @@ class Forgetting:
         stored = {each: role for role, each in self.ledger.datasets if role in _ROLES}
         role = next((role for role in _ROLES if name in getattr(project, role)), stored.get(name))
         if role is None and name in project.parameters:
-            raise UsageError(f"{name} is a parameter set, which is always its table as it is. Edit the table.")
+            raise UsageError(
+                f"{name} is a parameter set, which is always its table as it is. Edit the table."
+            )
         if role is None:
             raise UsageError(f"There is no dataset {name!r}; {suggest(name, {*project.series, *stored})}.")
         section = project.series.get(name) or Series(path=name)
@@ -103,14 +105,20 @@ class Forgetting:
         firsts = {each.path: each.delivery for each in reversed(self.chosen)}
         later = [d for d in intake.deliveries if d.delivery > firsts.get(d.path, d.delivery)]
         files = FileIntake(intake, self.listing)
-        files.read_again([d for d in later if d.delivery not in numbers and d.status != FORGOTTEN], must_succeed=True)
+        files.read_again(
+            [d for d in later if d.delivery not in numbers and d.status != FORGOTTEN], must_succeed=True
+        )
         intake.update.finish()
         present = self.still_there()
         for name, entry in list(intake.entries.items()):
             if selection.is_whole and (name in present or entry.delivery in numbers):
                 entry.status, entry.cause = "forgotten", None
         contents = {self.listing.files[name].checksum for name in present}
-        intake.deliveries[:] = [d for d in intake.deliveries if d.status != FORGOTTEN or d.checksum in contents or d.delivery not in numbers]
+        intake.deliveries[:] = [
+            d
+            for d in intake.deliveries
+            if d.status != FORGOTTEN or d.checksum in contents or d.delivery not in numbers
+        ]
 
     def _chosen(self) -> list[StoredDelivery]:
         intake, selection = self.intake, self.selection

@@ -92,10 +92,15 @@ class FileIntake:
         self.intake.has_read_again = True
         with self.intake.copies([each for each in deliveries if each.delivery not in present]) as copies:
             paths = copies | {number: file.path for number, file in present.items()}
-            self._read(_Job(paths[d.delivery], present.get(d.delivery), d) for d in deliveries if d.delivery in paths)
+            self._read(
+                _Job(paths[d.delivery], present.get(d.delivery), d) for d in deliveries if d.delivery in paths
+            )
         unread = [each for each in self.deliveries if each.delivery in self._stale]
         if unread and must_succeed:
-            raise InputError(f"{unread[0].path} of run {unread[0].run_id} would have to be read again, and cannot be")
+            raise InputError(
+                f"what {unread[0].path} held in run {unread[0].run_id} builds on what would go, and cannot "
+                "be read again. Forget that too, or choose the values by --site, --from and --to"
+            )
         self._stale = set()
         self.intake.follow_keys(unread)
         self._done += unread
@@ -116,7 +121,9 @@ class FileIntake:
         for each in self.deliveries:
             if each.checksum and each.checksum in by_content:
                 own = self.listing.files.get(each.path)
-                found[each.delivery] = own if own and own.checksum == each.checksum else by_content[each.checksum]
+                found[each.delivery] = (
+                    own if own and own.checksum == each.checksum else by_content[each.checksum]
+                )
         return found
 
     def _take_new(self, files: Iterable[FoundFile]) -> None:
@@ -175,22 +182,29 @@ class FileIntake:
         later = [d for d in self.deliveries if d.path == file.name and d.delivery > same.delivery]
         if later := [each for each in later if each.status != FORGOTTEN]:
             self.intake.notes.append(
-                f"{file.name} is again as it was in run {same.run_id}, which changes nothing. To undo what it "
-                f"has said since, run `{self._forget(file.name)} --since-run {later[0].run_id}`"
+                f"{file.name} is again as it was in run {same.run_id}, which changes nothing. To undo "
+                f"what it has said since, run `{self._forget(file.name)} --since-run {later[0].run_id}`"
             )
 
     def _take_new_output(self, files: list[FoundFile]) -> None:
         """A model version is never a blend of two runs."""
         intake, update, n_before = self.intake, self.update, len(self.deliveries)
         old = [each for each in self.deliveries if each.status == IN_FORCE and each.first is not None]
-        n_stored = sum(e.n for site in update.inventory.sites for e in update.inventory.extents(site).values())
+        n_stored = sum(
+            e.n for site in update.inventory.sites for e in update.inventory.extents(site).values()
+        )
         entries, location = {name: replace(e) for name, e in self.entries.items()}, intake.section.path or ""
         try:
             with update.all_or_nothing():
                 self._take_new(files)
                 new, overlap = [d for d in self.deliveries[n_before:] if d.first is not None], update.overlap
                 if not (old and overlap.n_different):
-                    if new and old and not overlap.n_shared and not any(lies_at(d.path, location) for d in old):
+                    if (
+                        new
+                        and old
+                        and not overlap.n_shared
+                        and not any(lies_at(d.path, location) for d in old)
+                    ):
                         intake.notes.append(
                             f"the earlier output in {listed(_paths(old))} is kept beside the new. If it is of "
                             f"another run, remove it with `{self._forget(old[0].path)}`"
@@ -212,10 +226,10 @@ class FileIntake:
             for entry in (self.entries[each.path] for each in new):
                 entry.delivery = 0
                 entry.refuse(
-                    f"the new output differs from the stored output in {overlap.n_different:,} values, and does "
-                    f"not cover the other {n_left:,}. Is it another run of the model? Then set on_overlap = "
-                    '"replace" in its section, and the stored output leaves the results. If it only revises '
-                    'some values, set on_overlap = "revise"'
+                    f"the new output differs from the stored output in {overlap.n_different:,} values, and "
+                    f"does not cover {n_left:,} of its values. Is it another run of the model? Then set "
+                    'on_overlap = "replace" in its section, and the stored output leaves the results. If it '
+                    'only revises some values, set on_overlap = "revise"'
                 )
             for name in self.entries.keys() - entries.keys() - set(_paths(new)):
                 del self.entries[name]
@@ -228,9 +242,10 @@ class FileIntake:
         self._take_new(files)
         if n_left > 0:
             intake.notes.append(
-                f"{listed(_paths(new))} is taken as another run of the model, since it differs from the stored "
-                f"output in {overlap.n_different:,} values. The {n_left:,} values of the earlier run that it does "
-                f"not cover leave the results. To undo this, run `{self._forget()} --since-run {intake.run_id}`"
+                f"{listed(_paths(new))} is taken as another run of the model, since it differs from the "
+                f"stored output in {overlap.n_different:,} values. The {n_left:,} values of the earlier run "
+                "that it does not cover leave the results. To undo this, run "
+                f"`{self._forget()} --since-run {intake.run_id}`"
             )
 
     def _replace(self, deliveries: Iterable[StoredDelivery]) -> None:
@@ -287,7 +302,7 @@ class FileIntake:
             describe(delivery, entry, rows)
             if delivery.is_migrated:
                 # In format 1 an empty cell hid no other file's value, and the upgrade takes no value away.
-                rows = rows.filter(pl.col("value").is_not_nan())  # noqa: PLW2901
+                rows = rows.filter(pl.col("value").is_not_nan())
             yield intake.prepared(rows, delivery)
 
     def _store(self, batch: list[_Read]) -> None:
@@ -320,7 +335,11 @@ class FileIntake:
                 for number, rows in enumerate(ahead(frames)):
                     if not number:
                         self._enter([read])
-                    its = {site: spans.pop(site) for site in rows["site"].unique() if site in spans} if spans else {}
+                    its = (
+                        {site: spans.pop(site) for site in rows["site"].unique() if site in spans}
+                        if spans
+                        else {}
+                    )
                     self.update.apply([(read.delivery.delivery, rows)], its, dropping=dropping)
                 self.update.apply(spans=spans, dropping=dropping)
         except InputError:
@@ -350,7 +369,12 @@ class FileIntake:
             self._stale.discard(delivery.delivery)
             self._done.append(delivery)
             self.intake.notes += (read.entry.notes or "").splitlines() if file else ()
-            if file and delivery.n_stated and not delivery.copy_bytes and file.bytes <= min(room, _LARGEST_COPY):
+            if (
+                file
+                and delivery.n_stated
+                and not delivery.copy_bytes
+                and file.bytes <= min(room, _LARGEST_COPY)
+            ):
                 with suppress(OSError):
                     content = file.path.read_bytes()
                     if not file.has_changed:
@@ -359,22 +383,28 @@ class FileIntake:
 
     def _left_behind(self, new: Sequence[StoredDelivery]) -> Iterator[str]:
         """Where a file has not rolled on, what it leaves out may be a mistake that is being mended."""
-        earlier = {d.path: d for d in self.deliveries if d.delivery < new[0].delivery and d.status == IN_FORCE}
+        earlier = {
+            d.path: d for d in self.deliveries if d.delivery < new[0].delivery and d.status == IN_FORCE
+        }
         for now, was in ((each, earlier[each.path]) for each in new if each.path in earlier):
             if now.first is None or now.last is None or was.first is None or was.last is None:
                 continue
             if now.first > was.first and now.last > was.last:
                 continue
             command = self._forget(now.path)
-            if gone := sorted(set(was.sites or ()) - set(was.sites or () if now.sites is None else now.sites)):
+            if gone := sorted(
+                set(was.sites or ()) - set(was.sites or () if now.sites is None else now.sites)
+            ):
                 yield (
-                    f"{now.path} no longer has {listed(gone)}, whose values are kept. If they were a mistake, "
-                    f"run `{command} --site {shlex.quote(gone[0])}`" + " for each" * (len(gone) > 1)
+                    f"{now.path} no longer has {listed(gone)}, whose values are kept. If they were a "
+                    f"mistake, run `{command} --site {shlex.quote(gone[0])}`" + " for each" * (len(gone) > 1)
                 )
-            elif (gone := sorted(set(was.variables or ()) - set(now.variables or ()))) or now.n_stated < was.n_stated:
+            elif (
+                gone := sorted(set(was.variables or ()) - set(now.variables or ()))
+            ) or now.n_stated < was.n_stated:
                 yield (
-                    f"{now.path} no longer has {listed(gone) or 'some of its rows'}. The values are kept. If they "
-                    f"were a mistake, run `{command} --earlier`"
+                    f"{now.path} no longer has {listed(gone) or 'some of its rows'}. The values are kept. "
+                    f"If they were a mistake, run `{command} --earlier`"
                 )
 
     def _clashes(self) -> Iterator[str]:

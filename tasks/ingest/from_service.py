@@ -15,8 +15,9 @@ from .ledger import Entry, retire
 from .reading import Reading
 
 _MOST_PROBLEMS = 10
-_DAYS = """select distinct (time - interval 1 second)::date from series where dataset = $dataset and site = $site
-    and variable in $variables and ($sensor::text is null or sensor = $sensor)"""
+_DAYS = """select distinct (time - interval 1 second)::date from series
+    where dataset = $dataset and site = $site and variable in $variables
+        and ($sensor::text is null or sensor = $sensor)"""
 
 
 class ServiceIntake:

@@ -119,7 +119,9 @@ class Intake:
         """Hours from UTC, as the dataset's reader is told them."""
         own, is_providers = self.section.utc_offset_hours, is_on_provider_clock(self.section, self.is_gridded)
         rows = {site: self.book.row(site, on_provider_clock=is_providers) for site in sites}
-        return {site: (row.get("utc_offset_hours") or 0.0) if own is None else own for site, row in rows.items()}
+        return {
+            site: (row.get("utc_offset_hours") or 0.0) if own is None else own for site, row in rows.items()
+        }
 
     def spans(self, deliveries: Iterable[StoredDelivery], margin: int = 0) -> dict[str, Span]:
         """Where their values are stored."""
@@ -210,10 +212,10 @@ class Intake:
         if doubted := [each.path for each, change in changes.values() if change.doubtful]:
             variables = sorted({variable for _, change in changes.values() for variable in change.doubtful})
             self.notes.append(
-                f"the values of {listed(variables)} from {listed(list(dict.fromkeys(doubted)))} were read with "
-                f"other keys, and cannot be read again with the new ones. They are flagged {OTHER_KEYS!r} and "
-                "not used. Put the files back, go back to the earlier keys, or remove the values with "
-                f"`landaudit forget {self.name} --file FILE`"
+                f"the values of {listed(variables)} from {listed(list(dict.fromkeys(doubted)))} were read "
+                "with other keys, and cannot be read again with the new ones. They are flagged "
+                f"{OTHER_KEYS!r} and not used. Put the files back, go back to the earlier keys, or remove "
+                f"the values with `landaudit forget {self.name} --file FILE`"
             )
 
 

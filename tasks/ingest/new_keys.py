@@ -66,7 +66,10 @@ def key_change(delivery: StoredDelivery, section: Series, role: str) -> KeyChang
         if name in ("units", "columns"):
             was, now = was or {}, dict(now or {})
             for key in [key for key in {*was, *now} if was.get(key) != now.get(key)]:
-                if name == "units" and (converted := _in_other_unit(key, was.get(key), now.get(key))) is not None:
+                if (
+                    name == "units"
+                    and (converted := _in_other_unit(key, was.get(key), now.get(key))) is not None
+                ):
                     change.value = value = pl.when(variable == key).then(converted).otherwise(value)
                 else:
                     change.doubtful |= _resting_on(key, everything)

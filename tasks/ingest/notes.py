@@ -52,7 +52,12 @@ def coarse_values(snapshot: Snapshot, project: Project, dataset: str, changes: p
     odd = held.filter((usual > step) | (pl.col("seconds") % pl.col("n") > 0) | (step % usual.clip(1) > 0))
     if (odd := odd.join(changes, ["site", "variable"], "semi")).is_empty():
         return
-    bindings = {"dataset": dataset, "step": step, "first": changes["first"].min(), "last": changes["last"].max()}
+    bindings = {
+        "dataset": dataset,
+        "step": step,
+        "first": changes["first"].min(),
+        "last": changes["last"].max(),
+    }
     bindings |= {"variables": odd["variable"].unique().to_list(), "sites": odd["site"].unique().to_list()}
     for file, sites, seconds in snapshot.sql(_COARSE, bindings).iter_rows():
         yield (

@@ -43,7 +43,9 @@ def read_parameter_set(
 
     def depends_on() -> str:
         sites = book.known | book.in_use
-        return fingerprint([METHODS["reading"], reading_keys(section), book.version(sites), book.places(sites)])
+        return fingerprint(
+            [METHODS["reading"], reading_keys(section), book.version(sites), book.places(sites)]
+        )
 
     def reading() -> Reading:
         return Reading(Context(section, role="parameters", folder=project.folder), book, reader)
@@ -100,11 +102,17 @@ def read_parameter_set(
     return ParameterSet(None if rows.equals(stored) else rows.with_columns(dataset=pl.lit(name)), notes)
 
 
-def _staying(stored: pl.DataFrame, new: pl.DataFrame, entries: dict[str, Entry], section: Dataset) -> pl.DataFrame:
+def _staying(
+    stored: pl.DataFrame, new: pl.DataFrame, entries: dict[str, Entry], section: Dataset
+) -> pl.DataFrame:
     """A file that has gone or is refused still adds to the others, unless they state some of its values."""
     if section.service:
         return stored if entries[section.service].status == "refused" else stored.clear()
-    absent = [n for n, e in entries.items() if e.status in ("archived", "refused") and lies_at(n, section.path or "")]
+    absent = [
+        n
+        for n, e in entries.items()
+        if e.status in ("archived", "refused") and lies_at(n, section.path or "")
+    ]
     if absent:
         # Format 1 did not say which file gave a value.
         unnamed = stored.filter(pl.col("source").is_null()).join(new, _CELL, "anti")

@@ -43,11 +43,15 @@ class Plausibility:
     def check(self) -> None:
         for variable in sorted(+self._excess) if "range" in self._section.checks else ():
             known = VARIABLES[variable]
-            advice = f'Give its unit, as in units = {{ {variable} = "{_USUAL_UNITS.get(known.unit, "...")}" }}'
+            advice = (
+                f'Give its unit, as in units = {{ {variable} = "{_USUAL_UNITS.get(known.unit, "...")}" }}'
+            )
             if variable == "specific_humidity":
-                advice = "If it is relative humidity, call it `relative_humidity`. Else give its unit in `units`"
+                advice = (
+                    "If it is relative humidity, call it `relative_humidity`. Else give its unit in `units`"
+                )
             raise InputError(
-                f"most of {variable} lies outside {known.lowest:g} to {known.highest:g} {known.unit} (such as "
-                f"{self._examples[variable]:g}). {advice}, list a code for gaps in `missing`, or leave the "
-                "variable out of `variables`"
+                f"most of {variable} lies outside {known.lowest:g} to {known.highest:g} {known.unit} (such "
+                f"as {self._examples[variable]:g}). {advice}, list a code for gaps in `missing`, or leave "
+                "the variable out of `variables`"
             )

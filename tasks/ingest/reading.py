@@ -163,7 +163,9 @@ def _as_refusal(error: Exception) -> InputError:
     if isinstance(error, LandauditError):
         return error if isinstance(error, InputError) else InputError(str(error))
     is_system = isinstance(error, OSError)
-    return PassingFault(getattr(error, "strerror", None) or error if is_system else f"it cannot be read: {error!r}")
+    return PassingFault(
+        getattr(error, "strerror", None) or error if is_system else f"it cannot be read: {error!r}"
+    )
 
 
 def _checked_parameters(rows: pl.DataFrame) -> pl.DataFrame:

@@ -4,15 +4,6 @@ They are not retried, since each carries on from the one before. A file that met
 by the next run, and services repeat their own requests.
 """
 
-from collections.abc import Iterator
-
-import polars as pl
-
-from ...warehouse.inventory import read_whole
-from ...warehouse.project import Project
-from ...warehouse.reader import Snapshot
-from ...warehouse.tables.inputs import SENSORS
-from ...warehouse.variables import LAYERS
 from ..runtime import task
 from . import arrivals, parameter_sets, site_table
 from .from_files import FileIntake

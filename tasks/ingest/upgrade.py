@@ -22,7 +22,8 @@ from .reading import is_on_provider_clock
 from .sites import SiteBook
 
 _STORED = """select source, site, list(distinct variable) as variables, min(epoch_us(time)) as first,
-    max(epoch_us(time)) as last, count(*) as n from series where dataset = ? and source <> 'derived' group by all"""
+    max(epoch_us(time)) as last, count(*) as n
+    from series where dataset = ? and source <> 'derived' group by all"""
 _OLD_CHECKSUM = "format 1:"
 
 
@@ -37,7 +38,9 @@ def migrate(project: Project, snapshot: Snapshot, book: SiteBook, ledger: Ledger
     held = snapshot.sql("select distinct dataset from sensors")["dataset"]
     for name in sorted({*by_dataset, *held}):
         if not ((section := project.series.get(name)) and section.is_computed):
-            _migrate_dataset(project, name, snapshot.sql(_STORED, [name]), by_dataset.get(name, {}), book, ledger)
+            _migrate_dataset(
+                project, name, snapshot.sql(_STORED, [name]), by_dataset.get(name, {}), book, ledger
+            )
 
 
 def recognise_migrated(deliveries: list[StoredDelivery], files: Iterable[FoundFile]) -> None:
@@ -53,7 +56,12 @@ def recognise_migrated(deliveries: list[StoredDelivery], files: Iterable[FoundFi
 
 
 def _migrate_dataset(
-    project: Project, name: str, stored: pl.DataFrame, entries: dict[str, Entry], book: SiteBook, ledger: Ledger
+    project: Project,
+    name: str,
+    stored: pl.DataFrame,
+    entries: dict[str, Entry],
+    book: SiteBook,
+    ledger: Ledger,
 ) -> None:
     section = project.series.get(name)
     is_gridded = bool(section and getattr(reader_for(section.format), "IS_GRIDDED", False))
@@ -74,7 +82,9 @@ def _migrate_dataset(
         whole = replace(
             empty,
             sites=None if is_grid else sites,
-            utc_offsets=None if is_grid else [(h or 0) if own_offset is None else own_offset for h in offsets],
+            utc_offsets=None
+            if is_grid
+            else [(h or 0) if own_offset is None else own_offset for h in offsets],
             variables=sorted(set(rows["variables"].explode().drop_nulls())),
             first=rows.select(pl.min("first")).item(),
             last=rows.select(pl.max("last")).item(),
@@ -116,4 +126,6 @@ def _lies_within(rows: pl.DataFrame, entry: Entry) -> bool:
     sites = entry.sites or sorted(rows["site"])
     ends = {site: (spans[i % half], spans[half + i % half]) for i, site in enumerate(sites)}
     stored = rows.select("site", "first", "last").iter_rows()
-    return all(site in ends and ends[site][0] <= first and last <= ends[site][1] for site, first, last in stored)
+    return all(
+        site in ends and ends[site][0] <= first and last <= ends[site][1] for site, first, last in stored
+    )

@@ -9,9 +9,9 @@ from deltalake import write_deltalake
 from landaudit.flows.run import execute
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.errors import InputError, LandauditError, UsageError
+from landaudit.warehouse.location import root_at
 from landaudit.warehouse.project import load_project
 from landaudit.warehouse.results import Result, outdated
-from landaudit.warehouse.location import root_at
 from landaudit.warehouse.schema import View, relations
 from landaudit.warehouse.series import store_series
 from landaudit.warehouse.tables.benchmark import SKILL

@@ -54,7 +54,9 @@ SERIES = Table(
         Column("value", "double", "In the registry's unit"),
         Column("flag", "text", "Null when the value is usable, else the reason"),
         Column("source", "text", "The file or service that delivered it, or `derived`"),
-        Column("delivery", "integer", "As in `data_deliveries`; 0 if derived, −1 if computed, null up to 0.3.0"),
+        Column(
+            "delivery", "integer", "As in `data_deliveries`; 0 if derived, −1 if computed, null up to 0.3.0"
+        ),
     ),
     partition_by=("dataset", "variable"),
 )
@@ -145,7 +147,9 @@ FILES = Table(
         ),
         DATASET,
         Column("path", "text", "Relative to the project's folder; for a service, its name"),
-        Column("status", "text", "`ingested`, `refused`, `skipped`, `forgotten`, or `archived` if it has gone"),
+        Column(
+            "status", "text", "`ingested`, `refused`, `skipped`, `forgotten`, or `archived` if it has gone"
+        ),
         Column("cause", "text", "Why it was refused"),
         Column("notes", "text", "What else its reader had to say"),
         Column("n_values", "bigint", "Values that it held"),
