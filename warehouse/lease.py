@@ -15,8 +15,7 @@ from uuid import uuid4
 from obstore.exceptions import AlreadyExistsError, PreconditionError
 from obstore.store import S3Store
 
-from .errors import LandauditError
-from .errors import Busy
+from .errors import Busy, LandauditError
 
 LEASE_SECONDS = 60
 _POLL_SECONDS = 2

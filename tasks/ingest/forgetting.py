@@ -21,7 +21,8 @@ from .upgrade import migrate, recognise_migrated
 
 _ROLES = ("observations", "forcing", "models", "satellite")
 _DAY = """(time + to_seconds((coalesce(utc_offset_hours, 0) * 3600)::bigint - interval_seconds // 2))::date"""
-_GOING = f"""select source as file, count(distinct site) as sites, min({_DAY}) as first,
+_GOING = f"""select source as file, count(distinct site) as sites,
+        min({_DAY}) as first,
         max({_DAY}) as last, count(*) as n
     from series left join sites using (site)
     where dataset = $dataset and (delivery in $numbers::int[] or (delivery is null and source in $old::text[]))

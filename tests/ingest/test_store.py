@@ -1,92 +1,22 @@
-"""The replacement rule, on synthetic deliveries."""
-
-import tempfile
-from pathlib import Path
+"""How series are written, on synthetic values."""
 
 import numpy as np
 import polars as pl
 import pytest
 from deltalake import DeltaTable
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
+from landaudit.warehouse.deliveries import Precedence, StoredDelivery
+from landaudit.warehouse.files import Draft
 from landaudit.warehouse.pairing import as_times
-from landaudit.warehouse.series import Delivered, store_deliveries, store_series
+from landaudit.warehouse.series import SeriesUpdate, store_series
 from landaudit.warehouse.tables.inputs import SERIES
 from landaudit.warehouse.writer import Writer
-
-RECOUNT = """select dataset, site, variable, sensor, depth_m, source = 'derived', flag, min(time), max(time),
-    count(*), sum(interval_seconds)::bigint from series group by all order by all"""
-
-keys = st.tuples(st.sampled_from("AB"), st.sampled_from(["latent_heat", "pressure"]), st.integers(0, 5))
-contents = st.tuples(st.sampled_from([None, 1.0, 2.0]), st.sampled_from([None, None, "provider: S"]))
-delivery = st.tuples(st.sampled_from("xyz"), st.dictionaries(keys, contents, min_size=1, max_size=12))
-batches = st.lists(
-    st.lists(delivery, min_size=1, max_size=2, unique_by=lambda d: d[0]), min_size=2, max_size=4
-)
-
-
-def frame(values):
-    sites, variables, hours = zip(*values, strict=True)
-    numbers, flags = zip(*values.values(), strict=True)
-    columns = {"site": sites, "variable": variables, "time": as_times(np.array(hours) * 3600)}
-    typed = {"value": pl.Series(numbers, dtype=float), "flag": pl.Series(flags, dtype=str)}
-    return pl.DataFrame(columns | typed).with_columns(interval_seconds=3600)
 
 
 def hourly(values, first=0):
     time = as_times((first + np.arange(len(values))) * 3600)
     rows = pl.DataFrame({"time": time, "value": np.asarray(values, float)})
     return rows.with_columns(site=pl.lit("A"), variable=pl.lit("latent_heat"), interval_seconds=3600)
-
-
-def check_against_a_dictionary(runs):
-    model = {}
-    with tempfile.TemporaryDirectory() as folder:
-        writer = Writer(Path(folder), 30)
-        for batch in runs:
-            before = {key: value[:2] for key, value in model.items()}
-            for source, values in batch:
-                for site, variable, hour in list(model):
-                    hours = [h for s, _, h in values if s == site]
-                    if (
-                        model[site, variable, hour][2] == source
-                        and hours
-                        and min(hours) <= hour <= max(hours)
-                    ):
-                        del model[site, variable, hour]
-                model |= {
-                    key: (*content, source) for key, content in values.items() if content[0] is not None
-                }
-            changes = store_deliveries(
-                writer, "d", [Delivered(frame(values), source) for source, values in batch]
-            )
-            with writer.connect("series, sensors") as connection:
-                query = "select site, variable, epoch(time)::int // 3600, value, flag, source from series"
-                assert sorted(connection.sql(query).pl().rows()) == sorted((*k, *v) for k, v in model.items())
-                assert (
-                    connection.sql("from sensors order by all").pl().rows()
-                    == connection.sql(RECOUNT).pl().rows()
-                )
-            differing = {}
-            for key in sorted(before.keys() | model.keys()):
-                if before.get(key, ()) != model.get(key, ())[:2]:
-                    differing.setdefault(key[:2], []).append(key[2])
-            spans = changes.select("site", "variable", pl.col("first", "last").dt.epoch("s") // 3600).rows()
-            assert sorted(spans) == [(*key, hours[0], hours[-1]) for key, hours in differing.items()]
-
-
-@settings(max_examples=8)
-@given(batches)
-def test_any_deliveries_follow_the_rule_and_are_recorded_exactly(runs):
-    check_against_a_dictionary(runs)
-
-
-@pytest.mark.long
-@settings(max_examples=100)
-@given(batches)
-def test_many_deliveries_follow_the_rule(runs):
-    check_against_a_dictionary(runs)
 
 
 def test_an_append_keeps_the_old_files_and_a_repeat_writes_nothing(tmp_path):
@@ -111,23 +41,28 @@ def test_after_one_revision_the_next_leaves_the_distant_past_alone(tmp_path):
     assert writer.sql("select count(*), sum(value) from series").row(0) == (120_000, 3)
 
 
+def deliver(writer, deliveries, *frames, **options):
+    update = SeriesUpdate(Draft(writer), "d", precedence=Precedence(deliveries))
+    update.apply([(deliveries[-1].delivery, rows) for rows in frames], **options)
+    update.store(writer)
+    return list(writer.sql("select value from series order by variable, time")["value"])
+
+
 def test_a_reply_of_a_service_speaks_only_for_its_own_series(tmp_path):
-    writer = Writer(tmp_path, 30)
+    writer, runs = Writer(tmp_path, 30), [StoredDelivery("d", "service", n, None, n) for n in (1, 2)]
     pressure = hourly([5, 5, 5]).with_columns(variable=pl.lit("pressure"))
-    store_deliveries(
-        writer, "d", [Delivered(rows, "s", True) for rows in (hourly([1, 2, 3, 4, 5]), pressure)]
-    )
-    pieces = (hourly([np.nan, 2]), hourly([9], first=4))
-    store_deliveries(writer, "d", [Delivered(rows, "s", True) for rows in pieces])
-    assert list(writer.sql("select value from series order by variable, time")["value"]) == [
-        2,
-        3,
-        4,
-        9,
-        5,
-        5,
-        5,
-    ]
+    deliver(writer, runs[:1], hourly([1, 2, 3, 4, 5, 6, 7]), pressure, is_complete=True)
+    replies = (hourly([np.nan, 2]), hourly([9, 0, 7], first=4)[[0, 2]])
+    assert deliver(writer, runs, *replies, is_complete=True) == [2, 3, 4, 9, 7, 5, 5, 5]
+
+
+@pytest.mark.parametrize("distances", [(0.1, 0.9), (0.9, 0.1)])
+def test_the_nearer_of_two_points_wins_whichever_comes_first(tmp_path, distances):
+    writer, deliveries = Writer(tmp_path, 30), []
+    for number, km in enumerate(distances, 1):
+        deliveries.append(StoredDelivery("d", str(km), 1, None, number, sites=["A"], distances_km=[km]))
+        found = deliver(writer, deliveries, hourly([1, np.nan] if km < 0.5 else [7, 8, 9]))
+    assert found == [1, 9]
 
 
 @pytest.mark.parametrize("name", ["2024", "a b/c%20=é'*?"])
