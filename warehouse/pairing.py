@@ -12,14 +12,17 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from .errors import InputError
+from .errors import InputError, listed
+from .inventory import read_whole
 from .project import Project
 from .reader import Snapshot
 from .series_slices import read_usable
+from .tables.inputs import SENSORS
 from .variables import VARIABLES
 
 DAY = 86_400
 MEAN_COVERAGE = 0.8
+_NEAR_MIDNIGHT = 3 * 3600
 
 
 @dataclass(frozen=True)
@@ -70,13 +73,16 @@ def read_steps(
     offsets = dict(snapshot.sql("select site, coalesce(utc_offset_hours, 0) * 3600 from sites").iter_rows())
     grids: dict[str, dict[str, tuple[int, np.ndarray]]] = {}
     for variable in variables:
-        for site, (ends, intervals, values) in read_usable(snapshot, dataset, variable, sites, since).items():
+        for site, usable in read_usable(snapshot, dataset, variable, sites, since).items():
+            ends, intervals, values = usable
             if intervals.max() > step_seconds:
-                raise InputError(
-                    f"Dataset {dataset!r} has {variable} every {intervals.max() / 3600:g} h at {site}, "
-                    f"too coarse for a step of {step_seconds / 3600:g} h. Set a longer [benchmark] step."
-                )
+                if not (is_fine := intervals <= step_seconds).any():
+                    _require_some_fine(snapshot, dataset, variable, step_seconds, site)
+                    continue
+                ends, intervals, values = (column[is_fine] for column in usable)
             shift = round(offsets.get(site, 0)) if step_seconds == DAY else 0
+            if step_seconds == DAY and not intervals.any():
+                shift -= _past_midnight(ends + shift)
             first, grid = to_step(ends + shift, intervals, values, step_seconds, VARIABLES[variable].is_sum)
             grids.setdefault(site, {})[variable] = first, grid.astype(dtype, copy=False)
     steps = {}
@@ -88,16 +94,43 @@ def read_steps(
     return steps
 
 
+def _require_some_fine(snapshot: Snapshot, dataset: str, variable: str, step: int, site: str) -> None:
+    """A coarse station is left out, and ingest names it. A dataset that has no other cannot be used."""
+    held = read_whole(snapshot, SENSORS).filter(pl.col("sensor").is_null(), dataset=dataset, variable=variable)
+    if (usual := (held["seconds"] / held["n"]).to_numpy().min(initial=np.inf)) > step:
+        query = """select distinct source from series
+            where dataset = ? and variable = ? and site = ? and source <> 'derived' order by all"""
+        files = snapshot.sql(query, [dataset, variable, site])["source"].to_list()
+        raise InputError(
+            f"Dataset {dataset!r} has {variable} every {usual / 3600:g} h at {site}"
+            f"{f' ({listed(files, 3)})' * bool(files)}, too coarse for a step of {step / 3600:g} h, and no finer "
+            "at any other site. Set a longer [benchmark] step."
+        )
+
+
+def _past_midnight(local_seconds: np.ndarray) -> int:
+    """How late a reading is that is taken once a day, at the midnight of a neighbouring time zone."""
+    times_of_day = local_seconds % DAY
+    is_nightly = (times_of_day <= _NEAR_MIDNIGHT).all() and (np.diff(local_seconds) > DAY // 2).all()
+    return int(times_of_day.max()) if is_nightly else 0
+
+
 def observation_sources(snapshot: Snapshot, project: Project, target: str) -> dict[str, list[str]]:
     """The sites that each dataset supplies: the first in the file that has the target there.
 
-    A station that has been taken out of `[sites]` keeps its data, and is left out here.
+    A station that has been taken out of `[sites]` keeps its data, and is left out here. So is one whose
+    values are too coarse for the step.
     """
     covered = snapshot.sql(
-        """select distinct dataset, site from sensors where variable = ? and flag is null and sensor is null
-        and (site in (select site from site_details) or not exists (from site_details))""",
+        """select dataset, site, sum(seconds) / sum(n) as step from sensors
+        where variable = ? and flag is null and sensor is null
+        and (site in (select site from site_details) or not exists (from site_details)) group by all""",
         [target],
     )
+    covered = covered.filter(pl.col("dataset").is_in(list(project.observations)))
+    # Where all are too coarse they stay, so that reading them says so.
+    if len(fine := covered.filter(pl.col("step") <= 1.5 * project.benchmark.step_seconds)):
+        covered = fine
     sources: dict[str, list[str]] = {}
     for dataset in project.observations:
         if sites := set(covered.filter(dataset=dataset)["site"]).difference(*sources.values()):

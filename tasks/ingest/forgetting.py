@@ -25,7 +25,8 @@ _GOING = f"""select source as file, count(distinct site) as sites,
         min({_DAY}) as first,
         max({_DAY}) as last, count(*) as n
     from series left join sites using (site)
-    where dataset = $dataset and (delivery in $numbers::int[] or (delivery is null and source in $old::text[]))
+    where dataset = $dataset
+        and (delivery in $numbers::int[] or (delivery is null and source in $old::text[]))
         and ($site::text is null or site = $site) and {_DAY} between $first and $last
     group by all order by all"""
 

@@ -206,13 +206,11 @@ class FileIntake:
                         and not any(lies_at(d.path, location) for d in old)
                     ):
                         intake.notes.append(
-                            f"the earlier output in {listed(_paths(old))} is kept beside the new. If it is of "
-                            f"another run, remove it with `{self._forget(old[0].path)}`"
+                            f"the earlier output in {listed(_paths(old))} is kept beside the new. If it "
+                            f"is of another run, remove it with `{self._forget(old[0].path)}`"
                         )
                     return
-                meaning = meaning_of(overlap, n_stored, old, new, self._present(), location)
-                if intake.section.on_overlap != "ask" and (meaning == "ask" or overlap.n_shared < n_stored):
-                    meaning = intake.section.on_overlap
+                meaning = meaning_of(overlap, n_stored, old, new, self._present(), intake.section)
                 if meaning == "revise":
                     return
                 n_left = n_stored - overlap.n_shared

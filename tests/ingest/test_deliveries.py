@@ -41,7 +41,8 @@ def said(capsys):
 @pytest.fixture
 def model(project):
     def section(path, keys=""):
-        project.write("landaudit.toml", f'[sites]\npath = "sites.csv"\n[models.m]\npath = "{path}"\nforcing = "f"\n{keys}\n[forcing.f]\npath = "f.csv"')
+        sections = f'[forcing.f]\npath = "f.csv"\n[models.m]\npath = "{path}"\nforcing = "f"\n{keys}'
+        project.write("landaudit.toml", f'[sites]\npath = "sites.csv"\n{sections}')
 
     project.write("f.csv", days(1, column="precipitation"))
     return section
@@ -153,7 +154,11 @@ def test_values_that_cannot_follow_new_keys_are_flagged_until_the_keys_return(pr
         project.ingest()
     project.section('path = "data"\nunits = { precipitation = "cm" }')
     project.ingest()
-    assert project.rows("select value, flag from series order by time") == [(1, "other keys"), (20, None), (30, None)]
+    assert project.rows("select value, flag from series order by time") == [
+        (1, "other keys"),
+        (20, None),
+        (30, None),
+    ]
     assert "precipitation from data/latest.csv were read with other keys" in said()
     project.section('path = "data"')
     project.ingest()
@@ -227,7 +232,11 @@ def test_excluded_files_are_neither_read_nor_listed(project):
 def test_rounding_at_a_limit_is_no_fault_and_a_wrong_unit_is_refused_in_any_format(project):
     project.write("data/a.csv", days(-1e-9, 2, -5, 3, 1, column="precipitation"))
     assert project.ingest() == ""
-    assert project.rows("select value, flag from series order by time")[:3] == [(0, None), (2, None), (-5, "range")]
+    assert project.rows("select value, flag from series order by time")[:3] == [
+        (0, None),
+        (2, None),
+        (-5, "range"),
+    ]
     write_point(project.path / "nc/x.nc", [9000, 9000, 1])
     project.section('path = "nc/x.nc"\nstamp = "end"')
     assert "most of latent_heat lies outside" in project.ingest()

@@ -26,11 +26,13 @@ from landaudit.tasks.ingest.forgetting import Selection
 from landaudit.warehouse.project import load_project
 
 NAMES, SITES, DAYS = st.sampled_from("xyz"), st.sampled_from("AB"), st.integers(1, 4)
-CELLS = st.dictionaries(st.tuples(SITES, DAYS), st.sampled_from([1, 2, 3, None]), min_size=1, max_size=5).filter(
-    lambda cells: any(cells.values())
-)
+CELLS = st.dictionaries(
+    st.tuples(SITES, DAYS), st.sampled_from([1, 2, 3, None]), min_size=1, max_size=5
+).filter(lambda cells: any(cells.values()))
 MILLIMETRES = {"mm": 1, "cm": 10, "inch": 25.4}
-STORED = "select site, day(time - interval 12 hour), hour(time), round(value, 6), flag from series order by all"
+STORED = (
+    "select site, day(time - interval 12 hour), hour(time), round(value, 6), flag from series order by all"
+)
 RECOUNT = """select dataset, site, variable, sensor, depth_m, source = 'derived', flag, min(time), max(time),
     count(*), sum(interval_seconds)::bigint from series group by all order by all"""
 
@@ -114,12 +116,11 @@ class Deliveries(RuleBasedStateMachine):
     @rule(name=st.none() | NAMES, site=st.none() | SITES, days=st.none() | st.tuples(DAYS, DAYS).map(sorted))
     def forget(self, name, site, days):
         chosen = [a for a in self.arrivals if not a.is_forgotten and name in (None, a.name)]
-        # A copy's name stands for its content too, which the scenarios try.
-        if not chosen or any(a.name != name and a.cells == self.on_disk.get(name) for a in self.arrivals):
+        if not chosen:
             return
-        if name and name not in self.on_disk and self.project.rows(
-            f"from files f join data_deliveries d using (delivery) where f.path = 'data/{name}.csv' and f.path <> d.path"
-        ):
+        # A copy's name stands for its content too, which is outside this model.
+        copies = "select f.path from files f join data_deliveries d using (delivery) where f.path <> d.path"
+        if f"data/{name}.csv" in self.project.column(copies):
             return
         first, last = days or (1, 4)
         for arrival in chosen:
@@ -144,5 +145,9 @@ def test_series_follows_the_rules(monkeypatch, has_copies, examples, steps):
     """Without copies, the values of files that have gone must follow the keys by arithmetic."""
     if not has_copies:
         monkeypatch.setattr(from_files, "_LARGEST_COPY", 0)
-    limits = {"max_examples": examples, "stateful_step_count": steps, "suppress_health_check": list(HealthCheck)}
+    limits = {
+        "max_examples": examples,
+        "stateful_step_count": steps,
+        "suppress_health_check": list(HealthCheck),
+    }
     run_state_machine_as_test(Deliveries, settings=settings(deadline=None, **limits))

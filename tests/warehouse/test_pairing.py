@@ -99,3 +99,19 @@ def test_slices_hold_what_sql_finds_in_files_of_any_order(stored, sites, since):
     found = read_usable(writer, "a/b c", "latent_heat", sites, since)
     assert [(site, its.ends.tolist(), its.values.tolist()) for site, its in sorted(found.items())] == expected
     assert len(expected) == (2 if sites else 4)
+
+
+def test_one_coarse_station_costs_the_others_nothing(stored):
+    times = as_times(DAY * np.arange(1, 4))
+    days = pl.DataFrame({"time": times, "site": "utc", "variable": "latent_heat", "value": 1.0})
+    store_series(stored[0], "first", days.with_columns(interval_seconds=DAY), "daily.csv")
+    for sites, expected in ((None, ["west"]), (["utc"], [])):
+        assert list(read_steps(stored[0], "first", ["latent_heat"], HOUR, sites=sites)) == expected
+
+
+def test_a_reading_at_a_neighbouring_zones_midnight_belongs_to_the_day_that_has_ended(stored):
+    times = as_times(DAY * np.arange(1, 4) + 7 * HOUR)  # 01:00 at the station
+    rows = pl.DataFrame({"time": times, "site": "west", "variable": "snow_depth", "value": [1.0, 2, 3]})
+    store_series(stored[0], "first", rows.with_columns(interval_seconds=0), "file")
+    steps = read_steps(stored[0], "first", ["snow_depth"], DAY)["west"]
+    assert (steps.first, list(steps.values["snow_depth"])) == (0, [1, 2, 3])
