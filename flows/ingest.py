@@ -92,7 +92,7 @@ def _take_in_series(run: Run, intake: Intake) -> pl.DataFrame:
             # Fetching can take hours and uses up a quota, which an interruption must not cost again.
             intake.book.save(writer)
             intake.ledger.save(writer)
-            run.journal.note_finished("ingest", intake.update.draft.versions)
+            run.journal.note_finished("ingest", intake.update.draft.versions, is_partial=True)
             run.journal.commit()
         intake.begin()
     return pl.concat(changes)

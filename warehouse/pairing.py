@@ -96,15 +96,17 @@ def read_steps(
 
 def _require_some_fine(snapshot: Snapshot, dataset: str, variable: str, step: int, site: str) -> None:
     """A coarse station is left out, and ingest names it. A dataset that has no other cannot be used."""
-    held = read_whole(snapshot, SENSORS).filter(pl.col("sensor").is_null(), dataset=dataset, variable=variable)
+    held = read_whole(snapshot, SENSORS).filter(
+        pl.col("sensor").is_null(), dataset=dataset, variable=variable
+    )
     if (usual := (held["seconds"] / held["n"]).to_numpy().min(initial=np.inf)) > step:
         query = """select distinct source from series
             where dataset = ? and variable = ? and site = ? and source <> 'derived' order by all"""
         files = snapshot.sql(query, [dataset, variable, site])["source"].to_list()
         raise InputError(
             f"Dataset {dataset!r} has {variable} every {usual / 3600:g} h at {site}"
-            f"{f' ({listed(files, 3)})' * bool(files)}, too coarse for a step of {step / 3600:g} h, and no finer "
-            "at any other site. Set a longer [benchmark] step."
+            f"{f' ({listed(files, 3)})' * bool(files)}, too coarse for a step of {step / 3600:g} h, and "
+            "no finer at any other site. Set a longer [benchmark] step."
         )
 
 

@@ -8,7 +8,6 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from conftest import Folder
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -50,7 +49,7 @@ class Deliveries(RuleBasedStateMachine):
 
     @initialize(cells=CELLS)
     def begin(self, cells):
-        self.project = Folder(Path(tempfile.mkdtemp()))
+        self.project = self.folder_type(Path(tempfile.mkdtemp()))
         self.arrivals, self.on_disk, self.total = [], {}, {}
         self.set_keys("mm", -6, run=False)
         self.deliver("x", cells)
@@ -141,8 +140,9 @@ class Deliveries(RuleBasedStateMachine):
 
 @pytest.mark.parametrize("has_copies", [True, False])
 @pytest.mark.parametrize(("examples", "steps"), [(2, 7), pytest.param(15, 12, marks=pytest.mark.long)])
-def test_series_follows_the_rules(monkeypatch, has_copies, examples, steps):
+def test_series_follows_the_rules(project, monkeypatch, has_copies, examples, steps):
     """Without copies, the values of files that have gone must follow the keys by arithmetic."""
+    monkeypatch.setattr(Deliveries, "folder_type", type(project), raising=False)
     if not has_copies:
         monkeypatch.setattr(from_files, "_LARGEST_COPY", 0)
     limits = {

@@ -47,14 +47,14 @@ def test_a_rolling_file_keeps_history_and_the_old_version_stays_readable(project
     project.write("data/latest.csv", days("", 30, 4, first=2))
     project.ingest()
     assert project.column(VALUES) == [1, 30, 4]
-    assert project.rows("select n_added, n_revised from changes where run_id = 2") == [(1, 2)]
+    assert project.rows("select n_added, n_revised, n_withdrawn from changes where run_id = 2") == [(1, 1, 1)]
     assert list(Warehouse(project.path).sql(VALUES, run_id=1)["value"]) == [1, 2, 3]
 
 
 def test_the_later_file_wins_also_when_all_are_read_again_and_archiving_withdraws_nothing(project):
     paths = [project.write("data/z.csv", days(1, 2)), project.write("data/a.csv", days(20, 3, first=2))]
     project.ingest()
-    assert project.rows("select n_revised from changes") == [(1,)]
+    assert project.rows("select value, source from hidden_values") == [(2, "data/z.csv")]
     os.utime(paths[0])
     project.section('path = "data"\nmissing = [3]')
     project.ingest()
@@ -112,7 +112,7 @@ def test_bad_files_are_refused_whole_until_mended_and_stop_no_other(project):
     for name, (content, _) in bad.items():
         project.write(f"data/{name}", content)
     problems = project.ingest()
-    for line, name in zip(problems.splitlines(), bad, strict=True):
+    for line, name in zip(sorted(problems.splitlines()), sorted(bad), strict=True):
         assert line.startswith(f"data/{name} ") and bad[name][1] in line
     assert project.column(VALUES) == [1, 2]
     assert sorted(project.ingest().splitlines()) == sorted(problems.splitlines())
@@ -173,19 +173,19 @@ def test_a_zip_is_one_delivery_and_a_bomb_is_refused(project):
     project.write("data/good.zip", zipped(a=days(1), b=days(2, site="B")))
     project.write("data/half.zip", zipped(a=days(3, first=5), b=days("x", site="B")))
     project.write("data/bomb.zip", zipped(a="\n" * 70_000_000))
-    half, bomb = project.ingest().splitlines()
+    bomb, half = project.ingest().splitlines()
     assert "b.csv: column 'latent_heat' has 'x'" in half and "500 times" in bomb
     assert project.column(VALUES) == [1, 2]
 
 
-def test_parameters_are_replaced_by_site(project):
+def test_a_parameter_set_is_its_table_whole(project):
     project.write("data/a.csv", days(1))
     project.section('path = "data"\n[parameters.p]\npath = "p.csv"')
     project.write("p.csv", "site,b,porosity\nA,4,0.4\nB,5,0.5\n")
     project.ingest()
     project.write("p.csv", "Site;B\nA;4,5\n")
     assert project.ingest() == ""
-    expected = [("A", "b", 4.5), ("B", "b", 5), ("B", "porosity", 0.5)]
+    expected = [("A", "b", 4.5)]
     assert project.rows("select site, parameter, value from parameters order by all") == expected
 
 

@@ -124,10 +124,10 @@ def test_a_second_writer_is_refused(project):
 
 def test_a_newer_format_is_refused_untouched(project):
     root = root_at(project.warehouse_location)
-    row = pl.DataFrame({"format_version": [2], "versions": [json.dumps({})]})
+    row = pl.DataFrame({"format_version": [3], "versions": [json.dumps({})]})
     write_deltalake(root / "manifest", row, storage_options=root.storage_options)
     before = sorted(project.folder.rglob("*"))
-    with pytest.raises(LandauditError, match="format 2"):
+    with pytest.raises(LandauditError, match="format 3"):
         execute(project, "test", [])
     assert sorted(project.folder.rglob("*")) == before
     with pytest.raises(FileNotFoundError):
