@@ -100,7 +100,7 @@ def unread_files(project: Project, snapshot: Snapshot, dataset: str) -> list[str
         entry = entries.get(file.name)
         if not entry or entry.bytes != file.bytes or len(entry.checksum or "") > 8:
             return False
-        return entry.modified_ns == file.path.stat().st_mtime_ns or entry.checksum == crc32(file.path)
+        return entry.checksum is None or entry.checksum == crc32(file.path)
 
     return [
         name for name, file in list_dataset(project, section, entries).files.items() if not is_known(file)

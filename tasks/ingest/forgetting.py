@@ -110,6 +110,11 @@ class Forgetting:
         files.read_again(
             [d for d in later if d.delivery not in numbers and d.status != FORGOTTEN], must_succeed=True
         )
+        if selection.dataset in intake.project.series:
+            files.read_again(intake.stale())  # after a migration, this finds what format 1 had overwritten
+        else:
+            for each in intake.deliveries:
+                each.fingerprint = None  # its section's checks are not known now
         intake.update.finish()
         present = self.still_there()
         for name, entry in list(intake.entries.items()):

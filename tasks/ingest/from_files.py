@@ -88,20 +88,23 @@ class FileIntake:
         """From their files, else from the warehouse's copies. The rest follow the keys as far as they can."""
         if not deliveries:
             return
-        present, self._stale = self._present(), {each.delivery for each in deliveries}
+        present = self._present()
         self.intake.has_read_again = True
         with self.intake.copies([each for each in deliveries if each.delivery not in present]) as copies:
             paths = copies | {number: file.path for number, file in present.items()}
-            self._read(
-                _Job(paths[d.delivery], present.get(d.delivery), d) for d in deliveries if d.delivery in paths
-            )
-        unread = [each for each in self.deliveries if each.delivery in self._stale]
-        if unread and must_succeed:
+            self._follow_keys([each for each in deliveries if each.delivery not in paths], must_succeed)
+            readable = [each for each in deliveries if each.delivery in paths]
+            self._stale = {each.delivery for each in readable}
+            self._read(_Job(paths[each.delivery], present.get(each.delivery), each) for each in readable)
+        refused, self._stale = [each for each in self.deliveries if each.delivery in self._stale], set()
+        self._follow_keys(refused, must_succeed)
+
+    def _follow_keys(self, unread: list[StoredDelivery], is_a_fault: bool) -> None:
+        if unread and is_a_fault:
             raise InputError(
                 f"what {unread[0].path} held in run {unread[0].run_id} builds on what would go, and cannot "
                 "be read again. Forget that too, or choose the values by --site, --from and --to"
             )
-        self._stale = set()
         self.intake.follow_keys(unread)
         self._done += unread
 

@@ -141,7 +141,12 @@ class Intake:
     def rank(self, stale: Collection[int] = ()) -> None:
         """Tell the update of the deliveries as they are now."""
         current = to_json(self.keys)
-        others = (each for each in self.deliveries if each.keys != current and each.status != FORGOTTEN)
+        is_judged = self.name in self.project.series
+        others = (
+            each
+            for each in self.deliveries
+            if is_judged and each.keys != current and each.status != FORGOTTEN
+        )
         doubtful = {each.delivery: key_change(each, self.section, self.role).doubtful for each in others}
         self.update.precedence = Precedence(self.deliveries, {n: v for n, v in doubtful.items() if v}, stale)
 

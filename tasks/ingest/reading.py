@@ -82,7 +82,9 @@ class Reading:
         return replace(delivery, series=None, parameters=parameters), sorted(sites)
 
     def _read(self, path: Path, name: str | None) -> Delivery:
-        with unpacked(path, [*self.reader.PATTERNS, *self.site_patterns]) as files:
+        with unpacked(
+            path, [*self.reader.PATTERNS, *self.site_patterns], self.context.section.excludes
+        ) as files:
             if not is_zip(path):
                 file = replace(files[0], name=File.at(Path(name)).name) if name else files[0]
                 return self.take_sites(self.reader.read(file, self.context))

@@ -122,8 +122,8 @@ def test_a_revision_changes_only_what_differs_and_a_late_refusal_nothing(network
     network.write("data/all.parquet", saved(revised, "parquet"))
     assert network.ingest() == ""
     assert network.rows(STORED) == expected(revised)
-    changes = "select site, n_added, n_revised from changes where run_id > 1 order by all"
-    assert network.rows(changes) == [("A", 0, 1), ("E", 0, 1)]
+    changes = "select site, n_added, n_revised, n_withdrawn from changes where run_id > 1 order by all"
+    assert network.rows(changes) == [("A", 0, 1, 0), ("E", 0, 0, 1)]
 
 
 def test_a_first_delivery_that_is_refused_late_leaves_no_file(network):
@@ -138,11 +138,14 @@ def test_a_first_delivery_that_is_refused_late_leaves_no_file(network):
 
 
 def test_a_file_that_met_a_full_disk_is_read_again(network, monkeypatch):
-    def full(*_):
+    def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     network.write("data/all.parquet", saved(ROWS, "parquet"))
-    for name, cause in (("pyarrow.ipc.new_stream", "TMPDIR"), ("landaudit.warehouse.root.Root.put", "space")):
+    for name, cause in (
+        ("pyarrow.ipc.new_stream", "TMPDIR"),
+        ("landaudit.warehouse.series_files.write_file", "space"),
+    ):
         with monkeypatch.context() as patch:
             patch.setattr(name, full)
             assert cause in network.ingest()

@@ -100,7 +100,7 @@ def test_old_files_are_known_again_and_what_format_1_overwrote_comes_back(old):
 
 def test_forgetting_may_be_the_first_thing_done(old):
     assert forget_values(Warehouse(old).project, Selection("feed", "fix.csv")).problems == []
-    assert values(old, "feed") == list(range(1, 10))
+    assert values(old, "feed") == [1, 2, 3, 40, 5, 6, 7, 8, 9]
 
 
 class Killed(BaseException):
@@ -125,4 +125,4 @@ def test_a_migration_that_stops_after_any_write_loses_nothing(old, monkeypatch, 
     assert Warehouse(old).sql(SERIES).equals(series)
     run_stages(old, "ingest")
     assert Warehouse(old).sql(SERIES).equals(series)
-    assert Warehouse(old).sql("select count(*) from hidden_values").item() == 2
+    assert sorted(Warehouse(old).sql("from hidden_values")["value"]) == [1, 2, 2, 3]  # main.csv and z-old.nc
