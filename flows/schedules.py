@@ -10,9 +10,9 @@ from ..analysis.operations import cron_lines, overdue
 from ..tasks.runtime import prefect
 from ..warehouse import Warehouse
 from ..warehouse.heartbeat import SERVE, heartbeat
+from ..warehouse.location import root_at
 from ..warehouse.project import Project
 from ..warehouse.results import fingerprint
-from ..warehouse.root import root_at
 from .pipeline import SCHEDULED, scheduled
 from .run import console
 from .watch import Watch

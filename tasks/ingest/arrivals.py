@@ -1,8 +1,6 @@
 """Find a dataset's files, and know each by its content."""
 
-import glob
 import hashlib
-import os
 import re
 import zlib
 from collections.abc import Callable, Mapping
@@ -12,12 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...warehouse.errors import InputError, listed
-from ...warehouse.project import PROJECT_FILE, Project
+from ...warehouse.project import Project
 from ...warehouse.project.datasets import Dataset
 from ...warehouse.reader import Snapshot
 from ..sources.base import reader_for
-from ..sources.files import File, is_litter, is_zip
-from .ledger import Entry, Ledger, retire
+from .ledger import Entry, Ledger, find_files, retire
 
 
 class FoundFile(NamedTuple):
@@ -49,7 +46,8 @@ def list_dataset(project: Project, section: Dataset, entries: Mapping[str, Entry
     reader = reader_for(section.format)
     patterns = (*reader.PATTERNS, *getattr(reader, "SITE_PATTERNS", ()))
     try:
-        paths, others = find_files(project, section.path or "", patterns, section.excludes)
+        place = project.folder, section.path or "", patterns, project.warehouse_folder
+        paths = find_files(*place, section.excludes, others := [])
     except InputError as error:
         return Listing(error=error)
     own = project.sites and project.folder / project.sites.path
@@ -105,41 +103,6 @@ def unread_files(project: Project, snapshot: Snapshot, dataset: str) -> list[str
     return [
         name for name, file in list_dataset(project, section, entries).files.items() if not is_known(file)
     ]
-
-
-def find_files(
-    project: Project,
-    location: str,
-    patterns: tuple[str, ...],
-    is_excluded: Callable[[str], bool] | None = None,
-) -> tuple[dict[str, Path], list[str]]:
-    """The files at `location` (a file, folder or glob) by their paths from the project's folder, and others.
-
-    Of a folder's files, and of a glob's where some fit, only zips and those that match `patterns` count.
-    """
-    location = os.path.expanduser(location)  # noqa: PTH111
-    path = project.folder / location
-    if path.is_file():
-        return {Path(location).as_posix(): path}, []
-    pattern = str(Path(glob.escape(location), "**")) if path.is_dir() else location
-    names = glob.glob(pattern, root_dir=project.folder, recursive=True)  # noqa: PTH207
-    ours = (f"{project.warehouse_folder}{os.sep}", f"{project.folder / PROJECT_FILE}{os.sep}")
-    found = {Path(name).as_posix(): project.folder / name for name in names}
-    found = {
-        name: file
-        for name, file in found.items()
-        if not (is_litter(file.name) or f"{file}{os.sep}".startswith(ours)) and file.is_file()
-    }
-    wanted = {name: file for name, file in found.items() if not (is_excluded and is_excluded(name))}
-    fitting = {name: file for name, file in wanted.items() if is_zip(file) or File.at(file).matches(patterns)}
-    if fitting or (wanted and not path.is_dir()):
-        return fitting or wanted, sorted(wanted.keys() - (fitting or wanted).keys())
-    if found and not wanted:
-        raise InputError("`exclude` leaves out all of its files")
-    if path.is_dir():
-        hint = f", but has {Path(min(wanted)).name!r}. Other kinds need `format`" if wanted else ""
-        raise InputError(f"the folder has no file named like {', '.join(patterns)}{hint}")
-    raise InputError("no such file")
 
 
 def lies_at(name: str, location: str) -> bool:

@@ -52,6 +52,7 @@ class ServiceIntake:
         intake.update.finish()
         if not has_more:
             intake.notes += (self.entry.notes or "").splitlines()
+            self.entry.note(*(f"{why}, and left out: {site}" for site, why in intake.left_out.items()))
             conclude(self.entry, self._problems, is_empty=self._held.is_empty())
         return has_more
 

@@ -1,15 +1,22 @@
-"""The record of what came of each file, and of each delivery."""
+"""Find a dataset's files, and keep the record of what came of each."""
 
+import glob
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
 
 import polars as pl
 
 from ...warehouse.deliveries import StoredDelivery
+from ...warehouse.errors import InputError
 from ...warehouse.inventory import read_whole
+from ...warehouse.project import PROJECT_FILE
 from ...warehouse.reader import Snapshot
 from ...warehouse.tables.inputs import DATA_DELIVERIES, FILE_COPIES, FILES
 from ...warehouse.writer import Writer, matching
+from ..sources.files import File, is_litter, is_zip
 
 _ENDS = ("first", "last")
 
@@ -96,3 +103,43 @@ def retire(entries: dict[str, Entry], present: set[str]) -> None:
             entries[path].status = "archived"
         else:
             del entries[path]
+
+
+def find_files(
+    folder: Path,
+    location: str,
+    patterns: tuple[str, ...],
+    warehouse: Path,
+    is_excluded: Callable[[str], bool] = lambda name: False,
+    skipped: list[str] | None = None,
+) -> dict[str, Path]:
+    """The files at `location` (a file, folder or glob), by their paths from the project's `folder`.
+
+    Of a folder's files, and of a glob's where some fit, only zips and those that match `patterns` count.
+    The others are added to `skipped`.
+    """
+    location = os.path.expanduser(location)  # noqa: PTH111
+    path = folder / location
+    if path.is_file():
+        return {Path(location).as_posix(): path}
+    pattern = str(Path(glob.escape(location), "**")) if path.is_dir() else location
+    names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
+    ours = tuple(f"{place}{os.sep}" for place in (warehouse, folder / PROJECT_FILE))
+    found = {Path(name).as_posix(): folder / name for name in names}
+    found = {
+        name: file
+        for name, file in found.items()
+        if not (is_litter(file.name) or f"{file}{os.sep}".startswith(ours)) and file.is_file()
+    }
+    wanted = {name: file for name, file in found.items() if not is_excluded(name)}
+    fitting = {name: file for name, file in wanted.items() if is_zip(file) or File.at(file).matches(patterns)}
+    if fitting and skipped is not None:
+        skipped += sorted(wanted.keys() - fitting.keys())
+    if fitting or (wanted and not path.is_dir()):
+        return fitting or wanted
+    if found and not wanted:
+        raise InputError("`exclude` leaves out all of its files")
+    if path.is_dir():
+        hint = f", but has {Path(min(wanted)).name!r}. Other kinds need `format`" if wanted else ""
+        raise InputError(f"the folder has no file named like {', '.join(patterns)}{hint}")
+    raise InputError("no such file")

@@ -7,8 +7,8 @@ from ...warehouse.project import Project
 from ...warehouse.results import METHODS, fingerprint
 from ..sources.files import unpacked
 from ..sources.tables.table import PATTERNS, read_sites
-from .arrivals import checksum, find_files
-from .ledger import Entry, retire
+from .arrivals import checksum
+from .ledger import Entry, find_files, retire
 from .sites import SiteBook
 
 
@@ -22,7 +22,7 @@ def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], r
     retire(entries, {keys.path})
     entry = Entry("sites", "sites", keys.path, run_id=run_id)
     try:
-        files, _ = find_files(project, keys.path, PATTERNS)
+        files = find_files(project.folder, keys.path, PATTERNS, project.warehouse_folder)
         entry.fingerprint = fingerprint(
             [METHODS["tables of sites"], keys.model_dump(), {name: checksum(files[name]) for name in files}]
         )
