@@ -10,6 +10,7 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import netCDF4
 import numpy as np
@@ -18,6 +19,7 @@ from scipy.ndimage import gaussian_filter
 
 from landaudit.flows.ingest import ingest
 from landaudit.flows.run import console, execute
+from landaudit.tasks.sources.netcdf.chunks import Chunks
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.project import load_project
 
@@ -115,6 +117,10 @@ def speed(root: Path, hours: int) -> None:
         "Python", f"ingest, {hours} granules of {paths[0].stat().st_size / 1e6:.1f} MB", first, "xarray", peer
     )
     show("Python", "  nothing new", again)
+    shutil.rmtree(folder / "warehouse")
+    with patch.object(Chunks, "gather", return_value=None), patch.object(Chunks, "read_ahead"):
+        through_library, _ = measure(ours, folder)
+    show("Python", "  with our own inflating of chunks", first, "without", through_library)
 
 
 def memory(root: Path, hours: int) -> None:

@@ -511,3 +511,45 @@ def test_a_real_granule_as_a_whole_grid(real_data):
     for section in (None, Series(path="granules", format="nldas")):
         cell = open_grid(path, section, role="forcing").isel(time=0, lat=110, lon=241)
         assert {name: float(cell[name]) for name in cell.data_vars} == expected
+
+
+def test_a_missing_file_gives_no_amount_of_twice_the_length(tmp_path):
+    files = saved(tmp_path, **{str(hour): nwm(hour, 90 + hour / 10) for hour in (3, 6, 9, 12, 18, 21)})
+    read_at = {
+        hour: deliver(tmp_path / f"{hour}.nc", "netcdf", files=files, sites={"a": (40, -97)})
+        for hour in (6, 12, 18, 21)
+    }
+    assert (read_at[18].series, read_at[18].awaits_earlier) == (None, True)
+    for hour in (6, 12, 21):
+        assert values(read_at[hour], "latent_heat") == pytest.approx([0.1 * MM_AN_HOUR])
+
+
+@pytest.mark.parametrize(
+    ("name", "attributes", "keys"),
+    [("mask", {"standard_name": "land_binary_mask"}, {}), ("dry", {}, {"columns": {"land_mask": "dry"}})],
+)
+def test_a_land_mask_is_found_by_its_standard_name_or_named(name, attributes, keys):
+    mask = ("lat", "lon"), (np.arange(20) < 19).reshape(4, 5).astype(np.int8), attributes
+    delivery = read(
+        {"time": hours([1]), name: mask, "latent_heat": field(5, "W m-2")}, stamp="instant", **keys
+    )
+    assert (delivery.series["site"].to_list(), list(delivery.left_out)) == (["a"], ["b"])
+
+
+def test_a_file_of_an_order_that_has_only_weather_is_passed_over_with_a_note():
+    delivery = read({"time": hours([1]), "t2m": field(290, "K")}, {"GRIB_centre": "ecmf"})
+    assert (delivery.series, "only air_temperature" in delivery.notes[0]) == (None, True)
+
+
+def test_era_interims_totals_begin_anew_at_noon_too():
+    rain = over_time([0.001, 0.003, 0.003, 0.004] * 2, "m")
+    delivery = read({"time": hours(range(3, 25, 3)), "tp": rain}, role="forcing")
+    assert values(delivery, "precipitation") == pytest.approx([1, 2, 0, 1] * 2)
+
+
+def test_a_shower_that_ends_at_midnight_does_not_make_era5_a_running_total():
+    rain = [0.0] * 22 + [1, 3] + [0] * 24
+    delivery = read(
+        {"time": hours(range(1, 49)), "tp": over_time(np.divide(rain, 1000), "m")}, role="forcing"
+    )
+    assert values(delivery, "precipitation") == pytest.approx(rain)

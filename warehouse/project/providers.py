@@ -43,7 +43,7 @@ class ProviderKeys(Section):
 
     mapping: Model | None = None
     """Ready names, layers and time convention for `format = "netcdf"`. Default: told from each file."""
-    totals: Literal["daily", "running", "none"] | None = None
+    totals: Literal["daily", "twice-daily", "running", "none"] | None = None
     """Whether a NetCDF file's amounts are totals since midnight, since the run began, or each step's own."""
     select: dict[str, int | float | str] = Field(default_factory=dict)
     """The member or tile to take along a further dimension: its label, or else its number from 1."""

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ....warehouse.errors import InputError, listed
 from ..base import Context, Delivery, File
 from . import nldas
 from .convention import Convention
@@ -23,9 +24,16 @@ PATTERNS = MODEL_PATTERNS
 IS_GRIDDED = True
 
 
+class _OtherPartError(InputError):
+    """A model's file with only weather, or only the rest, as one of an ERA5 order's files often is."""
+
+
 def read(file: File, context: Context) -> Delivery:
     with open_netcdf(file.path or file.read()) as nc:
-        reading = describe(file, nc, context)
+        try:
+            reading = describe(file, nc, context)
+        except _OtherPartError as error:
+            return Delivery(sites=context.sites.select("site"), notes=[str(error)])
         return deliver_reading(reading, locate(nc, context, reading.fields[0], reading.times.dimension))
 
 
@@ -39,6 +47,10 @@ def describe(file: File, nc: NetCDF, context: Context) -> Reading:
     ready = {} if names_its_own else for_role(convention.formulas, context)
     if not (names_its_own or keys.mapping or choose(ready, nc.first_of, keys)):
         ready = self_described(nc)
+        if not choose(ready, nc.first_of, keys) and (other := choose(convention.formulas, nc.first_of, keys)):
+            raise _OtherPartError(
+                f"it has only {listed(list(other))}, which [{context.role}] takes if `variables` asks"
+            )
     flag = keys.columns.get("flag")
     return Reading(
         file,

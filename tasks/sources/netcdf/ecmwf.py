@@ -6,6 +6,7 @@ means of both it is the amount of an average day.
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -19,6 +20,7 @@ _HOUR = 3600
 _NEVER_NEGATIVE = ("strd", "ssrd", "tp", "ro", "sro", "ssro", "sf")
 _SIGNED = ("slhf", "sshf", "e", "pev", "ssr", "str")
 _MEAN_RATES = ("avg_*", "mtpr", "mslhf", "msshf", "msdw?wrf", "msn?wrf", "mror")
+_FEWEST_HELD = 6
 _SAMPLED_RECORDS, _SAMPLED_ALONG = 240, 5
 
 
@@ -88,7 +90,7 @@ def ecmwf(nc: NetCDF, times: Times, keys: Series) -> Convention:
     if not amounts or keys.totals or keys.stamp in ("start", "middle"):
         return plain
     totals = {"era5": "none", "era5-land": "daily"}.get(keys.mapping or "") or _totals(nc, times, amounts)
-    if totals in ("daily", "running"):
+    if totals not in (None, "none"):
         return replace(plain, totals=totals)
     if keys.step:
         return plain
@@ -110,7 +112,10 @@ def _totals(nc: NetCDF, times: Times, amounts: list[str]) -> str | None:
         cells = {d: each.ravel() for d, each in zip(along, np.meshgrid(*picks), strict=True)}
         values = nc.at(name, cells, {times.dimension or "": slice(_SAMPLED_RECORDS)})
         has_values |= not (values == 0).all()
-        if shown := shape_of_totals(values, times.stamps[:_SAMPLED_RECORDS], is_signed=name in _SIGNED):
+        shape = partial(shape_of_totals, values, times.stamps[:_SAMPLED_RECORDS], is_signed=name in _SIGNED)
+        if (shown := shape()) == "none" and name not in _SIGNED and shape(period=DAY // 2) == "daily":
+            return "twice-daily"  # as in ERA-Interim, which has the same names
+        if shown:
             return shown
     if re.search("era5.?land", said := nc.text("history", "title", "source").lower()):
         return "none" if "timeseries" in said else "daily"
@@ -122,23 +127,30 @@ def _totals(nc: NetCDF, times: Times, amounts: list[str]) -> str | None:
     return None if has_values else "none"
 
 
-def shape_of_totals(values: np.ndarray, stamps: np.ndarray, *, is_signed: bool = False) -> str | None:
+def shape_of_totals(
+    values: np.ndarray, stamps: np.ndarray, *, is_signed: bool = False, period: int = DAY
+) -> str | None:
     """What amounts by time and place look like: "none" for each step's own, "daily", "running", or None."""
     changes = np.nan_to_num(np.diff(values, axis=0))
-    is_new_day = np.diff((stamps - 1) // DAY) != 0
+    is_new_day = np.diff((stamps - 1) // period) != 0
     within, across = changes[~is_new_day], changes[is_new_day]
     if not within.size:
         return None
     noise = 1e-3 * np.abs(np.nan_to_num(values)).max()
     if is_signed:
         largest, jump = np.abs(within).max(), np.abs(across).max(initial=0)
-        is_hourly = len(within) >= 23 and len(across) and np.diff(stamps).max() == _HOUR
+        is_hourly = len(across) > 2 and np.diff(stamps).max() == _HOUR
         return "daily" if jump > 3 * largest > 0 else "none" if is_hourly and jump < largest else None
     if (within < -noise).any():
         return "none"
     if not (within > noise).any():
         # A total of radiation cannot stand still through midnight.
         return "none" if len(across) and np.nanmin(values, initial=np.inf) > 0 and not across.any() else None
+    is_held = values[:-1][~is_new_day] > noise
+    if is_held.sum(axis=0).max() < _FEWEST_HELD:
+        return None  # one shower that ends at midnight looks the same
     if (across < -noise).any():
         return "daily"
+    if not (is_held & (np.abs(within) <= noise)).any():
+        return None
     return "running" if len(across) > 1 and (values[:-1][is_new_day] > noise).sum(axis=0).max() > 1 else None

@@ -55,8 +55,11 @@ def open_grid(
                 raise InputError(f"its grid is not that of {files[0].name}")
             sizes = {**place["latitude"].sizes, **place["longitude"].sizes}
             for column in replace(reading, cells={str(d): range(1) for d in sizes}).results():
-                parts.setdefault(column.name, []).append(_Part.of(path, reading, column))
+                if len(column.ends):
+                    parts.setdefault(column.name, []).append(_Part.of(path, reading, column))
             notes |= reading.findings.notes
+    if not parts:
+        raise InputError("; ".join([f"{files[0].name}: it holds no values", *notes]))
     ends = np.unique(np.concatenate([part.ends for its in parts.values() for part in its]))
     dataset = xr.Dataset(
         coords={"time": ends.astype("datetime64[s]"), **place}, attrs={"notes": "\n".join(notes)}

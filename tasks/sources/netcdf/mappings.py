@@ -172,11 +172,12 @@ def _exponential_bottoms(count: int) -> np.ndarray:
 
 def _clm(nc: NetCDF, _times: Times, _keys: Series) -> Convention:
     """Only a run's first file has the layers' thickness, but all have the depths of their nodes."""
-    bottoms = None
     if name := nc.first_of("levgrnd", "levsoi"):
         nodes = nc.values(name).ravel()
         is_exponential = len(nodes) > 1 and abs(nodes[0] - 0.0071) < 1e-4
         bottoms = _exponential_bottoms(len(nodes)) if is_exponential else bottoms_from_middles(nodes)
+    else:
+        bottoms = _thickness_bottoms(nc, "DZSOI")
     return Convention(_CLM, {"*": MIDDLE_OR_END}, bottoms_m=bottoms)
 
 
@@ -190,7 +191,7 @@ def _thickness_bottoms(nc: NetCDF, name: str) -> np.ndarray | None:
     if name not in nc.names:
         return None
     field = nc.field(name)
-    axis = next((axis for axis, d in enumerate(field.dimensions) if "soil" in d.lower()), -1)
+    axis = next((axis for axis, d in enumerate(field.dimensions) if re.search("soil|lev", d)), -1)
     columns = np.moveaxis(nc.values(name), axis, -1).reshape(-1, field.shape[axis])
     known = columns[(columns > 0).all(axis=1)]
     return np.cumsum(known[0]).round(5) if len(known) and np.allclose(known, known[0]) else None

@@ -165,7 +165,7 @@ def locate(
         )
     cells = dict(zip(north.dimensions, np.unravel_index(nearest, north.shape or 1), strict=False))
     distances = dict(zip(stations.sites.tolist(), km.tolist(), strict=True))
-    places = stations.found({} if is_point else cells, is_near, is_grid=False)
+    places = stations.found({} if is_point else cells, is_near, is_grid=not is_point)
     too_far = {
         site: "further from the points of the files than `max_distance_km`"
         if is_point

@@ -1,7 +1,6 @@
 """An open file's planned variables at some of its cells, as the registry names and measures them."""
 
 import dataclasses
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
@@ -14,7 +13,7 @@ from ..base import Context, File
 from ..units import is_amount
 from .convention import Convention, matching
 from .depths import layers_of, vertical_dimension
-from .file import Cells, Field, NetCDF, count_cells
+from .file import Cells, Field, NetCDF
 from .formulas import PROFILES, Column, Terms, choose, evaluate, lacking_keys
 from .functions import FUNCTIONS
 from .time import Times
@@ -29,21 +28,13 @@ from .totals import (
     totals_of,
     with_buckets,
 )
+from .water import in_water
 
 _EXTRAS = (
     *("soil_temperature", "runoff", "snow_water_equivalent", "snow_depth", "gpp", "nee"),
     *("relative_humidity", "vapour_pressure_deficit"),
 )
 """Unless they are asked for by name, a fault in one of these is a note, and the rest of the file is read."""
-_LAND_MASKS = {
-    "LANDMASK": 0.5,
-    "land_mask": 0.5,
-    "NLDAS_mask": 0.5,
-    "lsm": 0.5,
-    "landfrac": 1e-6,
-    "sftlf": 1e-6,
-}
-"""Each with the least value that means land."""
 _RUN_ATTRIBUTES = ("SIMULATION_START_DATE", "model_initialization_time", "START_DATE")
 
 
@@ -91,7 +82,9 @@ class Reading:
             except InputError as error:
                 self.findings.notes[f"{variable} is left out: {error}"] = None
         self.findings.notes.update(dict.fromkeys(column.note for column in results if column.note))
-        if any(column.name not in WEATHER for column in results) and (is_water := self._water()).any():
+        if not (self.convention and self.cells) or all(column.name in WEATHER for column in results):
+            return results
+        if (is_water := in_water(self.nc, self.cells, self.times, self._soil_names(), keys)).any():
             results = [
                 c if c.name in WEATHER else replace(c, values=np.where(is_water, np.nan, c.values))
                 for c in results
@@ -125,6 +118,14 @@ class Reading:
         if time in others:
             values = np.moveaxis(values, others.index(time), -2)
         return values.reshape(-1, len(self.times.stamps[self.records]), values.shape[-1])
+
+    def _soil_names(self) -> list[str]:
+        """The file's soil moisture, whether or not it is taken."""
+        formulas = {"soil_moisture": (self.convention or Convention()).formulas.get("soil_moisture", ())}
+        everything = self.context.keys.model_copy(update={"variables": None})
+        plans = (self.plan, choose(formulas, self.nc.first_of, everything))
+        terms = next((plan[v] for plan in plans for v in ("soil_moisture", *LAYERS) if v in plan), Terms())
+        return [name for _, name in terms]
 
     def _evaluate(self, plan: Mapping[str, Terms]) -> list[Column]:
         results, causes = [], dict[str, None]()
@@ -164,7 +165,7 @@ class Reading:
             if convention.doubt:
                 raise InputError(convention.doubt)
             kind = kind_of_total(field, self.times, convention, self.context)
-        if convention and kind in ("daily", "running"):
+        if convention and kind not in (None, "none"):
             known[key] = self._totals(field, kind or "", convention)
         else:
             known[key] = self.timing(field, variable)
@@ -281,43 +282,6 @@ class Reading:
                 f"Choose one, as in select = {{ {dimension} = {example} }}"
             )
         return highest
-
-    def _water(self) -> np.ndarray:
-        """Which stations are in cells that have numbers, but no land."""
-        is_water = np.zeros(count_cells(self.cells), bool)
-        if not self.convention or not self.cells:
-            return is_water
-        for usual, least in (_LAND_MASKS | {"XLAND": 0, "IVGTYP": 0}).items():
-            name = self.nc.first_of(usual)
-            if not name or not self.cells.keys() <= set(self.nc.field(name).dimensions):
-                continue
-            firsts = dict.fromkeys(self.nc.field(name).dimensions, slice(1))
-            mask = self.nc.at(name, self.cells, firsts).ravel()
-            if usual == "IVGTYP":
-                return (
-                    np.isin(mask, [self.nc.attributes.get(key, -1) for key in ("ISWATER", "ISLAKE")])
-                    | self._is_placeholder()
-                )
-            return (mask > 1.5 if usual == "XLAND" else mask < least) | self._is_placeholder()
-        return self._is_placeholder()
-
-    def _is_placeholder(self) -> np.ndarray:
-        """Over water, WRF writes a soil moisture of 1 and ERA5 one of 0, in every layer and at all times."""
-        formulas = {"soil_moisture": (self.convention or Convention()).formulas.get("soil_moisture", ())}
-        everything = self.context.keys.model_copy(update={"variables": None})
-        plans = (self.plan, choose(formulas, self.nc.first_of, everything))
-        terms = next((plan[v] for plan in plans for v in ("soil_moisture", *LAYERS) if v in plan), [])
-        samples, time = [], self.times.dimension or ""
-        for _, name in terms:
-            if self.cells.keys() <= set(self.nc.field(name).dimensions):
-                for record in {0, len(self.times.stamps) - 1}:
-                    values = self.nc.at(name, self.cells, {time: slice(record, record + 1)})
-                    samples.append(values.reshape(math.prod(values.shape[:-1]), -1))
-        if len(self.cells) < 2 or not samples:
-            return np.zeros(count_cells(self.cells), bool)
-        soil = np.concatenate(samples)
-        highest, lowest = np.fmax.reduce(soil), np.fmin.reduce(soil)
-        return (np.maximum(highest, -lowest) < 1e-5) | ((lowest == 1) & (highest == 1))
 
 
 def _run(nc: NetCDF) -> str:

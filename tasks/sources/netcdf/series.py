@@ -18,7 +18,7 @@ from .formulas import Column, Formulas, Terms, as_rows, choose, terms_of
 from .places import Places
 from .reading import Reading
 
-COORDINATES = ("time", "latitude", "longitude", "site", "flag")
+COORDINATES = ("time", "latitude", "longitude", "site", "flag", "land_mask")
 """What `columns` may name besides variables."""
 IN_WATER = "in a water or masked cell"
 

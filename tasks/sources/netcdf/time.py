@@ -64,7 +64,9 @@ class Times:
         """The step that the times show or the file declares."""
         gaps = np.unique(np.diff(self.stamps))
         if len(gaps) and np.isin(gaps // DAY, range(28, 32)).all():
-            return MONTH
+            days_in = self.stamps - _month_starts(self.stamps)
+            if np.ptp(days_in) <= 3 * DAY:  # a fixed 30 days drifts through the month
+                return MONTH
         return int(abs(gaps[0])) if len(gaps) == 1 else usual_interval(self.stamps) or self.increment
 
     @property
@@ -141,7 +143,7 @@ def read_times(nc: NetCDF, name: str | None = None) -> Times:
         stamps,
         _stated_span(nc, field, stamps) if bounds is None else bounds,
         dimensions[0] if dimensions else None,
-        _declared_step(nc, field),
+        _declared_step(nc, field, stamps),
         calendar not in _NO_LEAP,
         _stated_clock(nc, field),
         origin,
@@ -201,11 +203,11 @@ def _stated_span(nc: NetCDF, field: Field, stamps: np.ndarray) -> np.ndarray | N
     return np.array([[start, end]], np.int64) if start <= stamps[0] <= end else None
 
 
-def _declared_step(nc: NetCDF, field: Field) -> int | None:
+def _declared_step(nc: NetCDF, field: Field, stamps: np.ndarray) -> int | None:
     # LIS gives seconds here. Others give HHMMSS, which never divides a day.
     increment = int(text) if (text := field.text("time_increment")).isdecimal() else 0
     if increment and (DAY % increment == 0 or 28 * DAY <= increment <= 31 * DAY):
-        return increment if increment <= DAY else MONTH
+        return MONTH if increment > DAY and (stamps == _month_starts(stamps)).all() else increment
     match = _FREQUENCY.fullmatch(nc.text("time_period_freq") or nc.text("time_definition"))
     if not match:
         return None

@@ -36,9 +36,7 @@ def timing_of(
     if "time: point" in methods and ready in (None, MIDDLE_OR_END):
         is_point = True
     else:
-        is_mean = (
-            times.has_long_bounds or step == MONTH or (times.bounds is not None and "time: mean" in methods)
-        )
+        is_mean = times.has_long_bounds or (times.bounds is not None and "time: mean" in methods)
         is_point = ready == "instant" and not is_mean and (keys.mapping is not None or not keys.stamp)
     if keys.step == "instant" or (is_point and not VARIABLES[variable].is_sum):
         return _instants(nc, times, convention, field, variable)

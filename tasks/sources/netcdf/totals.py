@@ -3,9 +3,10 @@
 import math
 import re
 from bisect import bisect_left
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -29,12 +30,13 @@ _RUNNING_NAMES = re.compile(
 _SAYS_RUNNING = re.compile(
     r"cumulative|running total|since (the )?(start|begin|init|simul|model)", re.IGNORECASE
 )
+_RESET_SECONDS = {"daily": DAY, "twice-daily": DAY // 2}
 _MOST_DEW_MM_AN_HOUR, _MOST_DOWNWARD_W_M2 = 0.1, 150
 _NEVER_NEGATIVE = ("precipitation", "shortwave_down", "longwave_down", "shortwave_up", "longwave_up")
 
 
 def kind_of_total(field: Field, times: Times, convention: Convention, context: Context) -> str | None:
-    """Of an amount: "daily" or "running" if it is a running total, "none" if it is not, else None."""
+    """Of an amount, as the key `totals` names it; None if nothing says."""
     if stated := context.keys.totals or convention.totals:
         return stated
     is_named = _RUNNING_NAMES.fullmatch(field.name) or _SAYS_RUNNING.search(_description(field))
@@ -142,7 +144,9 @@ def totals_of(
     lengths = np.where(np.isfinite(starts), ends - starts, 0).astype(np.int64)
     is_kept = (lengths > 0) & (ends != convention.run_start)
     # Without the record before it, the first is kept only if it is one step long, like the rest.
-    usual = np.diff(ends).max() if len(ends) > 1 else times.step or (3600 if kind == "daily" else 6 * 3600)
+    usual = (
+        np.diff(ends).max() if len(ends) > 1 else times.step or (3600 if kind in _RESET_SECONDS else 6 * 3600)
+    )
     is_kept[0] &= lengths[0] <= usual or (earlier is not None and len(ends) == 1)
     lacks_earlier = not is_kept[0] and ends[0] not in (convention.run_start, counted_from[0])
     is_other_run &= not is_from_zero[0]
@@ -156,8 +160,8 @@ def counts_from(kind: str, times: Times, convention: Convention) -> np.ndarray:
     """For each record, a time at which its total was surely zero; minus infinity if none is known."""
     if times.bounds is not None and _bounds_share_starts(times):
         return times.bounds[:, 0].astype(float)
-    if kind == "daily":
-        return ((times.stamps - 1) // DAY * DAY).astype(float)
+    if period := _RESET_SECONDS.get(kind):
+        return ((times.stamps - 1) // period * period).astype(float)
     is_known = convention.starts_at_zero and convention.run_start is not None
     return np.full(len(times.stamps), convention.run_start if is_known else -math.inf, float)
 
@@ -174,6 +178,7 @@ class _Seen:
     member: int
     first: int
     last: int
+    step: int | None
     names: frozenset[str]
     grid: tuple[object, ...]
 
@@ -196,13 +201,11 @@ class _Catalogue:
                         self.by_path[path].append(_seen(path, number, nc, _times(nc, context)))
         return self.by_path[path]
 
-    def before(self, own: _Seen, context: Context) -> Iterator[_Seen]:
-        """The files that begin before this one, the latest first."""
+    def in_order(self, context: Context) -> list[_Seen]:
         if self.by_time is None:
             found = (seen for path in self.files for seen in self.of(path, context))
             self.by_time = sorted(found, key=lambda seen: seen.first)
-        count = bisect_left(self.by_time, own.first, key=lambda seen: seen.first)
-        return (self.by_time[number] for number in reversed(range(count)))
+        return self.by_time
 
 
 _catalogues: list[_Catalogue] = [_Catalogue()]
@@ -211,7 +214,7 @@ _catalogues: list[_Catalogue] = [_Catalogue()]
 def find_earlier(file: File, nc: NetCDF, times: Times, name: str, context: Context) -> Earlier | None:
     """The latest record of a variable on the same grid in the other files. It stays open with `nc`.
 
-    Files are mostly named by their time, so the one before this by name is tried before all are opened.
+    Files are mostly named by their time, so those before this by name are tried before all are opened.
     """
     catalogue = _catalogues[0]
     if catalogue.files is not context.files:
@@ -222,13 +225,20 @@ def find_earlier(file: File, nc: NetCDF, times: Times, name: str, context: Conte
         catalogue.by_path.setdefault(file.path, [own])
 
     def fits(seen: _Seen) -> bool:
-        return seen.first < own.first and name in seen.names and seen.grid == own.grid
+        return name in seen.names and seen.grid == own.grid and seen.first != own.first
 
-    near = [seen for seen in (catalogue.of(context.files[place - 1], context) if place else []) if fits(seen)]
-    if near and own.first - near[-1].last <= (times.step if len(times.stamps) > 1 and times.step else DAY):
-        found: _Seen | None = near[-1]
-    else:
-        found = next(filter(fits, catalogue.before(own, context)), None)
+    by_name = (
+        seen for path in context.files[max(place - 2, 0) : place] for seen in catalogue.of(path, context)
+    )
+    near = sorted(filter(fits, by_name), key=lambda seen: seen.first)
+    step = context.keys.step_seconds or own.step
+    found = _just_before(own, near, step) if step or len(near) > 1 else None
+    if found is None:
+        every = catalogue.in_order(context)
+        middle = bisect_left(every, own.first, key=lambda seen: seen.first)
+        before = islice(filter(fits, (every[number] for number in reversed(range(middle)))), 2)
+        after = islice(filter(fits, (every[number] for number in range(middle, len(every)))), 1)
+        found = _just_before(own, [*reversed(list(before)), *after], step)
     if found is None:
         return None
     with unpacked(found.path, MODEL_PATTERNS) as members:
@@ -237,6 +247,17 @@ def find_earlier(file: File, nc: NetCDF, times: Times, name: str, context: Conte
     its_times = _times(other, context)
     record = int(np.where(its_times.stamps < own.first, its_times.stamps, its_times.stamps.min()).argmax())
     return Earlier(other, its_times, record)
+
+
+def _just_before(own: _Seen, around: list[_Seen], step: int | None) -> _Seen | None:
+    """The last of `around` to begin before `own`, unless a file is missing between them."""
+    before = [seen for seen in around if seen.first < own.first]
+    if not before:
+        return None
+    ordered = sorted([own, *around], key=lambda seen: seen.first)
+    gaps = [gap for one, other in pairwise(ordered) if (gap := other.first - one.last) > 0]
+    step = step or before[-1].step or min(gaps, default=0)
+    return before[-1] if own.first - before[-1].last <= step * 31 / 28 else None  # months differ in length
 
 
 def _times(nc: NetCDF, context: Context) -> Times:
@@ -251,6 +272,6 @@ def _seen(path: Path, member: int, nc: NetCDF, times: Times) -> _Seen:
         sizes = nc.field(name).sizes
         corner = nc.values(name, (0,) * len(sizes))
         grid += [f"{corner:.3f}", *(size for d, size in sizes.items() if d != times.dimension)]
-    return _Seen(
-        path, member, int(times.stamps.min()), int(times.stamps.max()), frozenset(nc.names), tuple(grid)
-    )
+    first, last = int(times.stamps.min()), int(times.stamps.max())
+    step = int(np.diff(np.sort(times.stamps)).max(initial=0)) or None
+    return _Seen(path, member, first, last, step, frozenset(nc.names), tuple(grid))
