@@ -11,6 +11,7 @@ from functools import cache, partial, update_wrapper
 from importlib import import_module
 from typing import Any, Literal
 
+from ..dashboard.words import count
 from ..tasks.runtime import flow
 from ..warehouse.errors import LandauditError
 from ..warehouse.project import load_project
@@ -87,7 +88,7 @@ def _join_or_run_alone(name: str, folder: str, retrain: bool) -> None:
     if parent := _parent.get(None):
         run, stage = parent
         if problems := run.attempt(stage):
-            raise RunFailed(problems[0])
+            raise RunFailed(f"The stage {name} had {count(len(problems), 'problem')}, which its log lists.")
     else:
         project, stages = load_project(folder), [stage_named(name)]
         _conclude(execute(project, f"stage {name}", stages, retrain=retrain, wait_seconds=_PATIENCE_SECONDS))
