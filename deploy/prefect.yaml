@@ -32,3 +32,8 @@ deployments:
     name: conditionals
     parameters: {folder: "{{ $LANDAUDIT_PROJECT }}", schedule: conditionals}
     schedules: [{cron: "0 4 2 * *", timezone: UTC}]
+  # Any stage can be deployed alone, under its own name. This one has no schedule.
+  - <<: *common
+    name: ingest
+    entrypoint: landaudit.flows.pipeline.ingest
+    parameters: {folder: "{{ $LANDAUDIT_PROJECT }}"}

@@ -1,21 +1,27 @@
 """What Prefect's UI shows of a run besides its states: progress, verdicts and refused files."""
 
+from contextlib import suppress
 from typing import Any
+
+import httpx
 
 from ..warehouse import Snapshot
 from .workers import is_in_flow
 
 _MOST_ROWS = 200
 _TABLES = {
-    "verdicts": (
-        "Each version against the baseline",
+    "monitor": (
+        "verdicts",
+        "Verdicts against the baseline",
         "select model as version, baseline, target, verdict, reason from comparisons order by all",
     ),
-    "refused-files": (
+    "ingest": (
+        "refused-files",
         "Files that were not taken in",
         "select dataset, path as file, cause from files where status = 'refused' order by all",
     ),
 }
+"""For a stage, the key, description and query of the table that is published after it."""
 
 
 class Progress:
@@ -28,17 +34,21 @@ class Progress:
     def update(self, done: int, total: int) -> None:
         if not is_in_flow():
             return
-        if self._id is None:
-            self._id = _api().create_progress_artifact(100 * done / total, description=self._description)
-        else:
-            _api().update_progress_artifact(self._id, 100 * done / total)
+        with suppress(httpx.HTTPError):  # a server that is restarting must not cost a stage its work
+            if self._id is None:
+                self._id = _api().create_progress_artifact(100 * done / total, description=self._description)
+            else:
+                _api().update_progress_artifact(self._id, 100 * done / total)
 
 
-def publish_findings(snapshot: Snapshot) -> None:
-    for key, (description, query) in _TABLES.items():
-        if len(rows := snapshot.sql(query)):
-            cut = f" (the first {_MOST_ROWS} of {len(rows):,})" * (len(rows) > _MOST_ROWS)
-            _api().create_table_artifact(rows.head(_MOST_ROWS).to_dicts(), key, description + cut)
+def publish_table(snapshot: Snapshot, stage: str) -> None:
+    """An empty table is published too, or Prefect would go on showing the last one with rows."""
+    if stage in _TABLES:
+        key, description, query = _TABLES[stage]
+        rows = snapshot.sql(query)
+        size = f": the first {_MOST_ROWS} of {len(rows):,}" if len(rows) > _MOST_ROWS else f": {len(rows)}"
+        with suppress(httpx.HTTPError):
+            _api().create_table_artifact(rows.head(_MOST_ROWS).to_dicts(), key, description + size)
 
 
 def _api() -> Any:

@@ -79,6 +79,7 @@ def _run_as_subflows(folder: str, command: str, stages: Sequence[StageFunction],
                 stage_flow(stage.__name__)(folder, run.retrain)
         finally:
             _parent.reset(token)
+        artifacts.publish_table(run.warehouse, stage.__name__)
         progress.update(len(stages) - len(run.stages_ahead), len(stages))
 
     _conclude(execute(load_project(folder), command, stages, attempt=as_subflow, **options))
@@ -91,10 +92,11 @@ def _join_or_run_alone(name: str, folder: str, retrain: bool) -> None:
             raise RunFailed(f"The stage {name} had {count(len(problems), 'problem')}, which its log lists.")
     else:
         project, stages = load_project(folder), [stage_named(name)]
-        _conclude(execute(project, f"stage {name}", stages, retrain=retrain, wait_seconds=_PATIENCE_SECONDS))
+        run = execute(project, f"stage {name}", stages, retrain=retrain, wait_seconds=_PATIENCE_SECONDS)
+        artifacts.publish_table(run.warehouse, name)
+        _conclude(run)
 
 
 def _conclude(run: Run) -> None:
-    artifacts.publish_findings(run.warehouse)
     if run.problems:
         raise RunFailed(f"Run {run.warehouse.run_id} failed in part; the rest of its work is stored.")

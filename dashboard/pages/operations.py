@@ -92,6 +92,8 @@ def _timings(canvas: Canvas, store: Store) -> None:
     with canvas.card("Time by stage"):
         options = {str(run): f"{run} · {command}" for run, command in timed["run_id", "command"].rows()}
         rows = stages.filter(run_id=int(canvas.choose("run", "Run", options)))
+        # A stage may come twice in a run, as `alerts` does.
+        rows = rows.group_by("stage", maintain_order=True).agg(pl.sum("seconds"), pl.max("status"))
         labels = [
             words.capital(stage) + " (failed)" * (status == "failed")
             for stage, status in rows["stage", "status"].rows()
