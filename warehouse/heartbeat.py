@@ -39,11 +39,12 @@ def heartbeat(root: Root, name: str, **facts: Any) -> Iterator[None]:
             root.delete([f"{name}.alive"])
 
     with ExitStack() as stack:
-        beat()
         stack.callback(withdraw)
-        if _can_lock(root):
-            fcntl.flock(stack.enter_context(Path(root / f"{name}.alive").open("r+b")), fcntl.LOCK_EX)
-        else:
+        with suppress(OSError):  # a full disk is better reported by the work that meets it
+            beat()
+            if _can_lock(root):
+                fcntl.flock(stack.enter_context(Path(root / f"{name}.alive").open("r+b")), fcntl.LOCK_EX)
+        if not _can_lock(root):
             done, beating = Event(), Thread(target=keep_beating, daemon=True)
             beating.start()
             stack.callback(beating.join)
