@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -11,7 +12,20 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-ProjectOption = Annotated[Path, typer.Option("--project", metavar="DIR", help="The project's folder.")]
+from ..warehouse.errors import UsageError
+from ..warehouse.project import load_project
+
+
+def _with_its_variables(context: typer.Context, folder: Path) -> Path:
+    """Puts the project's own variables in force for the command, which itself reports a faulty file."""
+    with suppress(UsageError):
+        context.with_resource(load_project(folder).variables_in_force())
+    return folder
+
+
+ProjectOption = Annotated[
+    Path, typer.Option("--project", metavar="DIR", help="The project's folder.", callback=_with_its_variables)
+]
 HERE = Path()
 
 Key = TypeVar("Key", bound=Hashable)

@@ -52,8 +52,9 @@ def show(folder: Path) -> None:
 def _draw(page: Page, store: Store) -> None:
     st.html(markup.page_heading(page.title, page.purpose, store.project.synthetic))
     canvas = LiveCanvas()
-    mark_out_of_date(canvas, store, page)
-    page.draw(canvas, store)
+    with store.project.variables_in_force():
+        mark_out_of_date(canvas, store, page)
+        page.draw(canvas, store)
 
 
 def _open(folder: Path) -> Store:

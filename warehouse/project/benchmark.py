@@ -6,7 +6,7 @@ from typing import Literal
 from pydantic import Field, field_validator
 
 from ..errors import suggest
-from ..variables import TARGETS
+from ..variables import possible_targets
 from .section import Section
 
 STEP_SECONDS = {"1h": 3600, "3h": 10800, "1d": 86400}
@@ -30,9 +30,9 @@ class Benchmark(Section):
     @classmethod
     def _known_targets(cls, targets: tuple[str, ...]) -> tuple[str, ...]:
         for target in targets:
-            if target not in TARGETS:
-                raise ValueError(f"unknown target {target!r}; {suggest(target, TARGETS)}")
-        return targets
+            if target not in (known := possible_targets()):
+                raise ValueError(f"unknown target {target!r}; {suggest(target, known)}")
+        return tuple(dict.fromkeys(targets))
 
     @field_validator("reference_period")
     @classmethod

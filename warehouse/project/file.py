@@ -3,14 +3,15 @@
 import re
 import tomllib
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from ..errors import UsageError, suggest
-from ..variables import VARIABLES
+from ..variables import VARIABLES, Variable, in_force
 from .benchmark import Benchmark
 from .conditionals import Conditionals, Satellite
 from .datasets import Parameters, Series, Sites
@@ -20,6 +21,7 @@ from .monitoring import Alerts, Verdicts
 from .schedules import Schedules
 from .section import Section
 from .sensitivity import Experiment
+from .variables import VariableKeys
 
 PROJECT_FILE = "landaudit.toml"
 _WAREHOUSE = "warehouse"
@@ -32,6 +34,7 @@ class Project(Section):
     retention_days: int = Field(180, ge=1, le=36_500)
     synthetic: bool = False
     benchmark: Benchmark = Field(default_factory=Benchmark)
+    variables: dict[str, VariableKeys] = Field(default_factory=dict)
     sites: Sites | None = None
     observations: dict[str, Series] = Field(default_factory=dict)
     forcing: dict[str, Series] = Field(default_factory=dict)
@@ -71,6 +74,21 @@ class Project(Section):
         """The version that others are compared with: the one named, else the first in the file."""
         return self.benchmark.baseline or next(iter(self.models), None)
 
+    def variables_in_force(self) -> AbstractContextManager[None]:
+        """Whatever works on this project does so within this block, where `VARIABLES` has its own."""
+        return in_force(_as_variables(self.variables))
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _knows_its_variables(cls, keys: Any, validate: Any) -> Any:
+        """The other sections may name the project's own variables, so those are read first."""
+        if not isinstance(keys, dict):
+            return validate(keys)
+        with in_force(_as_variables(_OwnVariables(variables=keys.get("variables", {})).variables)):
+            project = validate(keys)
+            _require_known_targets(project)
+        return project
+
     @field_validator("warehouse")
     @classmethod
     def _is_a_place(cls, location: str) -> str:
@@ -104,16 +122,33 @@ class Project(Section):
         return self
 
     @model_validator(mode="after")
-    def _drought_and_map_agree(self) -> Self:
+    def _map_agrees(self) -> Self:
         if self.map:
             _require("map.baseline", self.map.baseline, self.models, "models")
             for name in self.map.versions or ():
                 _require("map.versions", name, self.models, "models")
-        for key, section in (("drought", self.drought), ("map", self.map)):
-            for name in (section.targets or ()) if section else ():
-                if name not in VARIABLES:
-                    raise ValueError(f"{key}.targets: unknown variable {name!r}; {suggest(name, VARIABLES)}")
         return self
+
+
+class _OwnVariables(Section):
+    variables: dict[str, VariableKeys]
+
+
+def _as_variables(sections: Mapping[str, VariableKeys]) -> list[Variable]:
+    variables = []
+    for name, keys in sections.items():
+        try:
+            variables.append(keys.as_variable(name))
+        except ValueError as error:
+            raise ValueError(f"variables.{name[:60]}: {error}") from None
+    return variables
+
+
+def _require_known_targets(project: Project) -> None:
+    for key, section in (("drought", project.drought), ("map", project.map)):
+        for name in (section.targets or ()) if section else ():
+            if name not in VARIABLES:
+                raise ValueError(f"{key}.targets: unknown variable {name!r}; {suggest(name, VARIABLES)}")
 
 
 def _require(key: str, name: str | None, known: Collection[str], section: str) -> None:
