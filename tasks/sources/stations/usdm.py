@@ -86,7 +86,7 @@ def _categories(rows: pl.DataFrame, context: Context) -> pl.Series:
         )
     whole = areas[:, 0] + or_worse[:, 0]
     category = (or_worse >= whole[:, None] / 2 - 1e-9).sum(1) - 1.0
-    return pl.Series(np.where((whole > 0) & ~np.isnan(areas).any(1), category, np.nan))
+    return pl.Series(np.where((whole > 0) & np.isfinite(areas).all(1), category, np.nan))
 
 
 def _is_cumulative(rows: pl.DataFrame, areas: np.ndarray) -> np.ndarray:
