@@ -21,6 +21,7 @@ from .commands import (
     sql,
     status,
 )
+from .commands.map import map_grids
 from .terminal import complain, say
 
 app = typer.Typer(
@@ -46,6 +47,7 @@ for _command in (
     condition.condition,
 ):
     app.command()(_command)
+app.command("map")(map_grids)
 app.add_typer(sensitivity.app, name="sensitivity")
 
 
