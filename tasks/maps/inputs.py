@@ -53,7 +53,9 @@ def version_files(project: Project, name: str) -> list[Path]:
         raise NotGridded(name, 'that needs a `path` to files with format = "netcdf" or "nldas"')
     patterns = reader_for(section.format).PATTERNS
     try:
-        files = find_files(project.folder, section.path or "", patterns, project.warehouse_folder)
+        files = find_files(
+            project.folder, section.path or "", patterns, project.warehouse_folder, section.excludes
+        )
     except InputError as error:
         raise InputError(f"{name}: {section.path}: {error}") from None
     return [files[name] for name in sorted(files)]

@@ -14,7 +14,7 @@ from ...warehouse.errors import InputError, UsageError
 from ...warehouse.export import written_whole
 from ...warehouse.project import Project
 from ...warehouse.variables import VARIABLES
-from ..ingest.ledger import lies_at
+from ..ingest.arrivals import lies_at
 from ..sources.netcdf.file import LIBRARY_LOCK, open_netcdf
 from .differences import Maps, TargetMap
 from .grids import Grid

@@ -39,7 +39,7 @@ def versions(calendar="standard", years=4):
     )
     old[:, 0, :2] = new[:, 0, :2] = np.nan
     old[500:520, 5, 6] = np.nan
-    return old, new.drop_isel(time=[40, 41, 900])
+    return old, new.drop_isel(time=[40, 41, 300])
 
 
 def write(folder, old, new, keys='stamp = "start"\n', more=""):
