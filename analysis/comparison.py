@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import polars as pl
@@ -22,6 +23,7 @@ from .shared_steps import INPUT_SCORES, SharedSteps
 
 VIEWS = "pairs monthly_scores sites"
 
+_TABLES = (COMPARISONS, COMPARISON_METRICS, COMPARISON_PARTS, CAUSE_STEPS)
 _INPUTS = {"forcing_change_nats": {"forcing"}, "parameter_change_nats": {"forcing", "parameters"}}
 
 
@@ -34,6 +36,14 @@ class Comparison:
     parts: pl.DataFrame
     steps: pl.DataFrame
 
+    @classmethod
+    def empty(cls) -> Self:
+        return cls(*(as_table(table, []) for table in _TABLES))
+
+
+class NoScores(LandauditError):
+    """A version has not been scored."""
+
 
 Explanation = tuple[Row, list[Row]]
 """Further columns of a verdict, and its rows of `cause_steps`."""
@@ -42,12 +52,12 @@ Explanation = tuple[Row, list[Row]]
 def compare(snapshot: Snapshot, project: Project, old: str, new: str, *, where: bool = True) -> Comparison:
     """The verdict on `new` against `old` for each target that both have; with `where`, its breakdown too."""
     require_versions(project, old, new)
-    with snapshot.connect(VIEWS) as connection:
+    with project.variables_in_force(), snapshot.connect(VIEWS) as connection:
         gaps_of = partial(Gaps.read, snapshot, project)
         judge = Judge(connection, project.verdicts, project.benchmark.step_seconds, gaps_of)
         for name in (old, new):
             if not judge.targets_of(name):
-                raise LandauditError(f"Version {name!r} has no scores yet. `landaudit run` makes them.")
+                raise NoScores(f"Version {name!r} has no scores yet. `landaudit run` makes them.")
         explain = partial(_explain, judge, Lineage(snapshot, project))
         return comparison_of(judge, old, new, explain, where=where)
 
@@ -84,8 +94,7 @@ def comparison_of(
         rows["steps"] += [names | row for row in steps]
         if where and shared.n and not shared.is_identical:
             rows["parts"] += [names | row for row in break_down(shared, sites).to_dicts()]
-    tables = (COMPARISONS, COMPARISON_METRICS, COMPARISON_PARTS, CAUSE_STEPS)
-    return Comparison(*map(as_table, tables, rows.values()))
+    return Comparison(*map(as_table, _TABLES, rows.values()))
 
 
 def as_table(table: Table, rows: list[Row]) -> pl.DataFrame:

@@ -28,6 +28,8 @@ _SERIES = """select site, epoch(min(first))::bigint, epoch(max(last))::bigint,
     from sensors where dataset = ? and variable = ? and sensor is null group by site order by site"""
 _IMPOSSIBLE = """select site, (epoch(time) - interval_seconds // 2)::bigint as middle from series
     where dataset = ? and variable = ? and sensor is null and flag = 'range' and site in ?"""
+_STATED_END = """select epoch(max(last))::bigint from data_deliveries
+    where dataset = ? and ? in variables and status = 'in force' and coalesce(forgotten, '[]') = '[]'"""
 
 Span = tuple[int, int]
 """When the first and the last value end, in seconds since 1970."""
@@ -40,9 +42,12 @@ class Shares(NamedTuple):
     impossible: float
 
 
-def own_spans(stated: Mapping[str, Span]) -> dict[str, Span]:
-    """At each station, from its own first value, since stations may join late, to the version's newest."""
-    newest = max((last for _, last in stated.values()), default=0)
+def own_spans(stated: Mapping[str, Span], stated_end: int | None = None) -> dict[str, Span]:
+    """At each station, from its own first value, since stations may join late, to the version's newest.
+
+    `stated_end` is the last time in the version's files, which may have gone on without values.
+    """
+    newest = max([stated_end or -(2**62), *(last for _, last in stated.values())])
     return {
         site: (first, last if newest - last <= LATE_DAYS * DAY else newest)
         for site, (first, last) in stated.items()
@@ -81,7 +86,8 @@ class Gaps:
     def read(cls, snapshot: Snapshot, project: Project, model: str, target: str) -> Self:
         """Only the stations whose record is not plainly whole are read."""
         held, step = snapshot.sql(_SERIES, [model, target]).rows(), project.benchmark.step_seconds
-        spans = own_spans({site: (first, last) for site, first, last, *_ in held})
+        stated_end = snapshot.sql(_STATED_END, [model, target]).item()
+        spans = own_spans({site: (first, last) for site, first, last, *_ in held}, stated_end)
         doubtful = [site for site, _, last, is_whole, _ in held if not is_whole or last < spans[site][1]]
         flagged = {site for site, *_, has_impossible in held if has_impossible}
         sources = observation_sources(snapshot, project, target) if doubtful else {}

@@ -1,6 +1,6 @@
 """Verdicts on pairs of versions, from their scored steps, whether those are stored or held in memory."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -11,7 +11,7 @@ import numpy as np
 from ..lib.benchmark.folds import FEWEST_SITES
 from ..lib.monitoring.verdict import METRICS, Changes, Tests, gross_error, judge, measure, verdict_of
 from ..warehouse.project.monitoring import Verdicts
-from ..warehouse.variables import BIN_WIDTHS, TARGETS
+from ..warehouse.variables import BIN_WIDTHS
 from .gaps import Gaps, compared_shares, day_of
 from .shared_steps import SharedSteps
 from .wording import GAP_METRICS, advice_on, count, reason_from
@@ -36,12 +36,6 @@ def estimate_columns(name: str, estimate: Iterable[Any]) -> Row:
     return dict(zip((name, f"{name}_low", f"{name}_high"), estimate, strict=False))
 
 
-def margins_of(changes: Changes, target: str, settings: Verdicts) -> np.ndarray:
-    return changes.margins(
-        settings.margin_nats, settings.margin_bins, BIN_WIDTHS[target], settings.margin_correlation
-    )
-
-
 class Judge:
     """Works each pair of versions out once."""
 
@@ -51,25 +45,35 @@ class Judge:
         settings: Verdicts,
         step_seconds: int,
         gaps_of: Callable[[str, str], Gaps],
+        bin_widths: Mapping[str, float] = BIN_WIDTHS,
     ) -> None:
         """`connection` has `pairs`, `monthly_scores` and `sites`. `gaps_of` takes a version and a target."""
         self.connection, self.settings, self.step_seconds = connection, settings, step_seconds
-        self.gaps_of, self.judge = cache(gaps_of), cache(self._judge)
+        self.gaps_of, self.judge, self.bin_widths = cache(gaps_of), cache(self._judge), bin_widths
         query = "select model, target, sum(n)::bigint from monthly_scores group by all"
         self.n_scored: dict[tuple[str, str], int] = {
             (m, t): n for m, t, n in connection.sql(query).fetchall()
         }
 
     def targets_of(self, model: str) -> list[str]:
-        return [target for target in TARGETS if (model, target) in self.n_scored]
+        return [target for target in self.bin_widths if (model, target) in self.n_scored]
+
+    def margins(self, changes: Changes, target: str) -> np.ndarray:
+        keys = self.settings
+        return changes.margins(
+            keys.margin_nats, keys.margin_bins, self.bin_widths[target], keys.margin_correlation
+        )
 
     def _judge(self, old: str, new: str) -> dict[str, Judgement]:
         targets = [target for target in self.targets_of(new) if (old, target) in self.n_scored]
-        shared = {t: SharedSteps(self.connection, old, new, t, self.step_seconds) for t in targets}
+        shared = {
+            t: SharedSteps(self.connection, old, new, t, self.step_seconds, self.bin_widths[t])
+            for t in targets
+        }
         changes = {target: measure(its.paired) for target, its in shared.items() if its.n}
         shortfalls = {target: self._shortfall(shared[target], changes.get(target)) for target in targets}
         family = [target for target in targets if not shortfalls[target]]
-        margins = [margins_of(changes[target], target, self.settings) for target in family]
+        margins = [self.margins(changes[target], target) for target in family]
         tested = judge([changes[target] for target in family], margins, self.settings.significance)
         tests = dict(zip(family, tested, strict=True))
         return {t: self._conclude(shared[t], changes.get(t), tests.get(t), shortfalls[t]) for t in targets}
@@ -106,7 +110,7 @@ class Judge:
             # A gain on the steps that a version happened to get through is no evidence for it.
             verdict, faulty = ("worse", shared.new) if "loss" in gap_outcomes else (verdict, shared.old)
             gaps = self.gaps_of(faulty, target).sentence(faulty, self.n_scored[faulty, target])
-            reason = f"{gaps} On the remaining steps: {reason[0].lower()}{reason[1:]}"
+            reason = f"{gaps} The tests see only the other steps. {reason}"
         row = {
             "n": shared.n,
             "n_sites": shared.n_sites,
@@ -132,7 +136,7 @@ class Judge:
             "model_value": changes.new.value,
         }
         columns |= estimate_columns("change", changes.change)
-        columns["margin"] = margins_of(changes, target, self.settings)
+        columns["margin"] = self.margins(changes, target)
         if tests:
             columns |= {"p_value": tests.p_value, "smallest_detectable": tests.smallest_detectable}
             columns["outcome"] = [_OUTCOMES[outcome] for outcome in tests.outcome]
@@ -180,4 +184,4 @@ class Judge:
         shares = (
             f"Judged on the {count(shared.n, 'step')} at {count(shared.n_sites, 'station')} that both have"
         )
-        return f"{shares}: {'; '.join(causes)}." if causes else f"{shares}."
+        return f"{shares}: {'; '.join(causes)}." if causes else None if has_told else f"{shares}."

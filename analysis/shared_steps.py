@@ -33,7 +33,7 @@ _PRODUCTS = {
 }
 _ROW_COLUMNS = (*(name for name in _MEANS if name not in _PRODUCTS), "site_prediction", "pooled_prediction")
 
-_MOST_UNEVEN = 0.02
+MOST_UNEVEN = 0.02
 _SAMPLE_ROWS = 500_000
 _RESCORED_PER_SITE = 2000  # enough for a seasonal and daily cycle, and some for every month
 _JOINED_AT_ONCE = 1_000_000
@@ -59,15 +59,26 @@ def site_numbers(sites: pl.Series) -> np.ndarray:
     return sites.rank("dense").to_numpy().astype(np.intp) - 1
 
 
+def block_means_of(connection: duckdb.DuckDBPyConnection, model: str, target: str) -> pl.DataFrame:
+    """A version's means by station and month."""
+    return connection.sql(_MONTHLY, params=[model, target]).pl()
+
+
 class SharedSteps:
     def __init__(
-        self, connection: duckdb.DuckDBPyConnection, old: str, new: str, target: str, step_seconds: int
+        self,
+        connection: duckdb.DuckDBPyConnection,
+        old: str,
+        new: str,
+        target: str,
+        step_seconds: int,
+        bin_width: float | None = None,
     ) -> None:
         """`connection` has the views `pairs`, `monthly_scores` and `sites`."""
         self.old, self.new, self.target = old, new, target
-        self._connection, self._step_seconds = connection, step_seconds
+        self._connection, self._step_seconds, self._bin_width = connection, step_seconds, bin_width
         self._names: dict[str, Any] = {"old": old, "new": new, "target": target}
-        monthly = {side: self._query(_MONTHLY, [self._names[side], target]) for side in SIDES}
+        monthly = {side: block_means_of(connection, self._names[side], target) for side in SIDES}
         self.stored = self._pair_up(monthly).sort("site", "month")
         """By station and month, `n` and each version's means, as `old_…` and `new_…`."""
         self.n, self.n_sites = int(self.stored["n"].sum()), self.stored["site"].n_unique()
@@ -85,7 +96,7 @@ class SharedSteps:
         if not self.n or self._has_dropped_sites:
             return self.n > 0
         forward = self.stored.select(pl.col("n").dot(pl.max_horizontal("^.*_is_forward$"))).item()
-        is_uneven = max(self.n_dropped.values()) + forward > _MOST_UNEVEN * self.n
+        is_uneven = max(self.n_dropped.values()) + forward > MOST_UNEVEN * self.n
         return is_uneven and not self._all_agree("observed_anomaly_squared", tolerance=1e-5)
 
     @cached_property
@@ -146,7 +157,7 @@ class SharedSteps:
         needed = "site, time, month, is_wet, old_observed, columns('_(simulated|.*_prediction)$')"
         sample = self._sample(max(_SAMPLE_ROWS, _RESCORED_PER_SITE * self.n_sites))
         rows = self._query(f"select {needed} from ({sample}) order by site, time", self._names)
-        site, width = site_numbers(rows["site"]), BIN_WIDTHS[self.target]
+        site, width = site_numbers(rows["site"]), self._bin_width or BIN_WIDTHS[self.target]
         unit = independent_units(site, month_numbers(rows["month"]))
         series = {name: rows[name].to_numpy() for name in ("old_observed", "old_simulated", "new_simulated")}
         departures = anomalies(series, site, rows["time"].dt.epoch("s").to_numpy(), self._step_seconds)

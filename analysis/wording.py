@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import polars as pl
+
 from ..warehouse.variables import VARIABLES
 
 METRIC_LABELS = {
@@ -22,8 +24,13 @@ NAT = (
     "by a factor of 2.7, and 0.1 nats narrows it by about 10%."
 )
 
+RANKING_NOTE = (
+    "First is best. In brackets are the places that the data cannot rule out. The versions are compared on "
+    "the months that all have, at {stations}."
+)
+
 _ADVICE = {
-    "better": "You can adopt {new} for this target.",
+    "better": "You can adopt {new}, unless another target speaks against it.",
     "worse": "Keep {old}. To find the fault, start at the stations that lose most.",
     "mixed": "Decide whether the gain matters more to you than the loss. Until then, keep {old}.",
     "no detectable change": (
@@ -44,6 +51,21 @@ def advice_on(verdict: str, old: str, new: str, has_gaps: bool, is_implausible: 
     return _ADVICE[verdict].format(old=old, new=new)
 
 
+def ranks_by_version(ranking: pl.DataFrame) -> dict[str, dict[str, str]]:
+    """From one target's rows of `ranking`: by version and metric, "2 (1 to 3)". In order of RMSE."""
+    ranks: dict[str, dict[str, str]] = {
+        model: {} for model in ranking.filter(metric="rmse").sort("rank", "model")["model"]
+    }
+    for metric in METRIC_LABELS if ranks else ():
+        for model, rank, best, worst in ranking.filter(metric=metric)[
+            "model", "rank", "rank_best", "rank_worst"
+        ].rows():
+            ranks[model][metric] = (
+                f"{rank} ({min(best, rank)} to {max(worst, rank)})" if best < worst else str(rank)
+            )
+    return ranks
+
+
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
@@ -57,7 +79,7 @@ def unit_of(metric: str, target: str) -> str:
         return "nats"
     if metric in GAP_METRICS:
         return "of the steps"
-    return "" if metric == "anomaly_correlation" else VARIABLES[target].unit
+    return "" if metric == "anomaly_correlation" or target not in VARIABLES else VARIABLES[target].unit
 
 
 def reason_from(metrics: Sequence[dict[str, Any]], target: str) -> str:

@@ -8,6 +8,7 @@ from .drought import show_drought
 from .efficiencies import show_efficiencies
 from .notices import show_attention, show_out_of_date
 from .sensitivities import show_sensitivities
+from .skill import show_stored_skill
 from .terminal import say, show_table
 from .verdicts import show_verdicts
 
@@ -18,6 +19,7 @@ def show_results(folder: Path) -> None:
     if project.synthetic:
         say("These results come from synthetic data.\n", "bold")
     show_efficiencies(snapshot)
+    show_stored_skill(snapshot)
     show_attribution(snapshot)
     show_sensitivities(snapshot)
     _show_satellites(snapshot, list(project.satellite))

@@ -5,15 +5,19 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from ..dashboard.words import count
+from ..analysis.wording import NAT, count
 from ..warehouse import Warehouse
 from .notices import show_out_of_date
-from .terminal import say, show_table
+from .skill import MEDIAN_SKILL, rounded
+from .terminal import grouped, say, show_table
 
 _MOST_ROWS = 10
 _MOST_LINES = 3
-_SCORES = """select model, target, entropy_nats, forcing_nats, model_nats, summary, warning, verdict, cause
-    from efficiencies left join (select model, target, verdict, cause from comparisons) using (model, target)
+_SKILL = {"bias": "bias", "rmse": "RMSE", "correlation": "r", "kge": "KGE"}
+_SCORES = f"""select model, target, entropy_nats, forcing_nats, model_nats, summary, warning, verdict, cause,
+        coverage_note, advice, {", ".join(_SKILL)}
+    from efficiencies left join ({MEDIAN_SKILL}) using (model, target) left join (
+        select model, target, verdict, cause, coverage_note, advice from comparisons) using (model, target)
     qualify method = min(method) over (partition by model, target)  -- held out, where there are both
     order by model <> $baseline, list_position(['worse', 'mixed', 'better'], verdict) nulls last,
         model, target"""
@@ -59,19 +63,21 @@ def _show_scores(scores: Sequence[dict[str, Any]], baseline: str | None) -> None
         [
             row["model"],
             row["target"],
-            *(
-                "-" if row[n] is None else f"{row[n]:z.3f}"
-                for n in ("entropy_nats", "forcing_nats", "model_nats")
-            ),
+            *(rounded(row, name) for name in ("entropy_nats", "forcing_nats", "model_nats", *_SKILL)),
             row["verdict"] or ("(baseline)" if row["model"] == baseline else None),
             row["cause"] if row["verdict"] in ("worse", "mixed", "better") else None,
         ]
         for row in scores[:_MOST_ROWS]
     ]
-    title = "Information in nats: all that the observations hold, and how much of it each source supplies"
-    show_table(["version", "target", "observations", "forcing", "model", "verdict", "cause"], cells, title)
+    title = "Information in nats, in the observations and from each source; then the median station's skill"
+    headings = ["version", "target", "observations", "forcing", "model", *_SKILL.values(), "verdict", "cause"]
+    show_table(headings, cells, title)
     if rest := Counter(row["verdict"] or "not judged" for row in scores[_MOST_ROWS:]):
         say(f"Not shown: {', '.join(f'{n} {verdict}' for verdict, n in rest.items())}.")
+    say(NAT)
+    for column in ("coverage_note", "advice"):
+        told = grouped((row[column], f"{row['model']} ({row['target']})") for row in scores if row[column])
+        _show_some([f"{subjects}: {text}" for text, subjects in told.items()])
 
 
 def _show_some(

@@ -27,24 +27,31 @@ def exit_code(verdicts: Collection[str]) -> int:
 
 def show_verdicts(snapshot: Snapshot) -> None:
     """Each version against the baseline."""
-    if not (rows := snapshot.sql("from comparisons order by model, target").to_dicts()):
+    if len(verdicts := snapshot.sql("from comparisons order by model, target")):
+        show_judged(verdicts)
+        say(f"`landaudit compare OLD NEW` shows where the versions differ. {NAT}\n")
+
+
+def show_judged(verdicts: pl.DataFrame) -> None:
+    """Rows of `comparisons` that share their baseline."""
+    if not (rows := verdicts.to_dicts()):
         return
+    names = ["model", "target", "verdict", *["cause"] * any(row["cause"] for row in rows)]
     cells = [
         [
-            *(row[name] for name in ("model", "target", "verdict", "cause")),
+            *(row[name] for name in names),
             *(_estimate(row, name) for name in ("change_nats", "anomaly_change_nats")),
         ]
         for row in rows
     ]
     title = f"Verdicts against {rows[0]['baseline']}; changes in nats [95% interval]"
-    show_table(["model", "target", "verdict", "cause", "information", "anomaly information"], cells, title)
+    show_table([*names, "information", "anomaly information"], cells, title)
     for row in rows:
         told = filter(None, (row[name] for name in ("reason", "coverage_note", "advice")))
         say(f"{row['model']}, {row['target']}: {' '.join(told)}")
     unclear = [row for row in rows if row["cause"] in ("several", "not separable")]
     for note, models in grouped((row["cause_note"], row["model"]) for row in unclear).items():
         say(f"Cause for {models}: {note}")
-    say(f"`landaudit compare OLD NEW` shows where the versions differ. {NAT}\n")
 
 
 def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: int) -> None:
@@ -77,7 +84,8 @@ def show_comparison(comparison: "Comparison", sites: pl.DataFrame, n_stations: i
         if len(parts := comparison.parts.filter(target=target)):
             _show_stations(parts.filter(dimension="site"), sites, n_stations, deciding_score(metrics))
             _show_parts(parts.filter(pl.col("dimension") != "site"))
-    say(NAT)
+    if len(comparison.verdicts):
+        say(f"{NAT}\n")
 
 
 def _show_metrics(metrics: pl.DataFrame, pair: Row) -> None:

@@ -82,6 +82,10 @@ def pill(text: str, tone: Tone) -> Markup:
     return Markup('<span class="pill {}">{}</span>').format(tone, text)
 
 
+def tone_of(word: str) -> Tone:
+    return _STATES.get(word, ("plain", ""))[0]
+
+
 def state(word: str) -> Markup:
     """A verdict, outcome or status. Its word and sign carry the meaning, and colour only repeats it."""
     tone, sign = _STATES.get(word, ("plain", ""))

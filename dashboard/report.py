@@ -1,7 +1,7 @@
 """The report: the dashboard's pages in one HTML file that needs no network."""
 
 import json
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from datetime import UTC, datetime
 from importlib.metadata import version
@@ -95,37 +95,42 @@ def write_report(
     path = (
         path or project.folder / REPORTS_FOLDER / f"report-{run['started']:%Y-%m-%d}-run-{run['run_id']}.html"
     )
+    sections = {}
+    for page in [*PAGES, provenance.PAGE]:
+        canvas = ReportCanvas()
+        mark_out_of_date(canvas, store, page)
+        with project.variables_in_force():
+            page.draw(canvas, store)
+        heading = markup.page_heading(page.title, page.purpose, project.synthetic)
+        sections[page.title] = markup.join([heading, *canvas.pieces])
+    return write_document(path, project.folder.name, store.stamp, sections)
+
+
+def write_document(path: Path, name: str, stamp: str, sections: Mapping[str, Markup]) -> Path:
+    """Write `sections`, by their titles, as one HTML file."""
     if path.is_dir():
         raise UsageError(f"{path} is a folder; name a file, such as {path / 'report.html'}.")
     if path.suffix.lower() not in (".html", ".htm") and path.exists():
         raise UsageError(f"{path} exists and is not an HTML file, so it was left as it is.")
-    text = _document(store)
+    text = Markup(markup.asset("report.html")).format(
+        title=f"{name}: landaudit report",
+        icon=quote(markup.asset("icon.svg")),
+        style=Markup(markup.asset("content.css") + markup.asset("report.css")),
+        brand=markup.brand(name),
+        stamp=stamp,
+        links=markup.join(Markup('<a href="#{}">{}</a>').format(title.lower(), title) for title in sections),
+        sections=markup.join(
+            (
+                Markup('<section id="{}">{}</section>').format(title.lower(), its)
+                for title, its in sections.items()
+            ),
+            "\n",
+        ),
+        written=f"Written {words.moment(datetime.now(UTC))} by landaudit {version('landaudit')}",
+        plotly=Markup(get_plotlyjs()),
+        script=Markup(f"const config = {json.dumps(PLOTLY_CONFIG)};\n{markup.asset('report.js')}"),
+    )
     path.parent.mkdir(parents=True, exist_ok=True)
     with written_whole(path) as draft:
         draft.write_text(text, encoding="utf-8")
     return path
-
-
-def _document(store: Store) -> str:
-    pages, sections = [*PAGES, provenance.PAGE], []
-    for page in pages:
-        canvas = ReportCanvas()
-        mark_out_of_date(canvas, store, page)
-        page.draw(canvas, store)
-        heading = markup.page_heading(page.title, page.purpose, store.project.synthetic)
-        sections.append(
-            Markup('<section id="{}">{}{}</section>').format(page.path, heading, markup.join(canvas.pieces))
-        )
-    written = f"Written {words.moment(datetime.now(UTC))} by landaudit {version('landaudit')}"
-    return Markup(markup.asset("report.html")).format(
-        title=f"{store.project.folder.name}: landaudit report",
-        icon=quote(markup.asset("icon.svg")),
-        style=Markup(markup.asset("content.css") + markup.asset("report.css")),
-        brand=markup.brand(store.project.folder.name),
-        stamp=store.stamp,
-        links=markup.join(Markup('<a href="#{}">{}</a>').format(page.path, page.title) for page in pages),
-        sections=markup.join(sections, "\n"),
-        written=written,
-        plotly=Markup(get_plotlyjs()),
-        script=Markup(f"const config = {json.dumps(PLOTLY_CONFIG)};\n{markup.asset('report.js')}"),
-    )

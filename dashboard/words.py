@@ -18,7 +18,7 @@ class Quantity(NamedTuple):
     """None stands for the target's own unit."""
 
     def axis(self, target: str) -> str:
-        return f"{self.label} ({self.unit or unit(target)})"
+        return f"{self.label} ({self.unit or unit(target)})".removesuffix(" ()")
 
     def heading(self, target: str) -> str:
         return self.label if self.unit == _PURE else self.axis(target)
@@ -63,7 +63,7 @@ def quantity_options(*names: str) -> dict[str, str]:
 
 
 def unit(variable: str) -> str:
-    return VARIABLES[variable].unit.replace("m3", "m³").replace("m2", "m²")
+    return VARIABLES[variable].unit.replace("m3", "m³").replace("m2", "m²") if variable in VARIABLES else ""
 
 
 def unit_of(quantity: str, target: str) -> str:

@@ -21,6 +21,7 @@ def monitor(run: Run) -> None:
         if model in run.project.models:
             scores[model][target] = result_id
     _follow_trends(run, scores)
+    _rank_versions(run, scores)
     _compare_versions(run, scores)
 
 
@@ -53,6 +54,24 @@ def _compare_versions(run: Run, scores: Scores) -> None:
     if due and len(run.stages_ahead) > 1:  # the slow stages may take long
         for model, target, verdict in writer.sql(_VERDICTS, [[model for (model,) in due]]).iter_rows():
             run.say(f"Verdict on {model} against {baseline}, {target}: {verdict}")
+
+
+def _rank_versions(run: Run, scores: Scores) -> None:
+    by_target: Scores = defaultdict(dict)
+    for model, its in scores.items():
+        for target, result_id in its.items():
+            by_target[target][model] = result_id
+    settings = {"method_version": METHODS["monitor"], "settings": run.project.verdicts.model_dump()}
+    wanted: dict[Subject, dict[str, Any]] = {
+        (target,): settings | {"scores": its} for target, its in by_target.items() if len(its) > 1
+    }
+    results = []
+    if due := run.outdated("ranking", wanted):
+        from ..tasks.monitoring.verdicts import rank_target
+
+        done = run.map(rank_target, [(run.warehouse, run.project, *s) for s in due], "Ranking versions")
+        results = [Result(subject, wanted[subject], rows) for subject, rows in zip(due, done, strict=True)]
+    run.warehouse.publish("ranking", results, keep=wanted)
 
 
 def _follow_trends(run: Run, scores: Scores) -> None:

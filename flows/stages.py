@@ -37,7 +37,9 @@ STAGES = {
         commits=False,
     ),
     "benchmark": Stage("Score each version against the observations.", DATA, commits=False),
-    "monitor": Stage("Give verdicts, and follow trends.", DATA + SCORES, ("comparisons", "trends")),
+    "monitor": Stage(
+        "Give verdicts, and follow trends.", DATA + SCORES, ("comparisons", "trends", "ranking")
+    ),
     "alerts": Stage("Raise, clear and send alerts."),
     "paper": Stage(
         "Repeat the in-sample recipe of Nearing et al. (2016).",

@@ -35,18 +35,33 @@ def compare(
     verdict, if the stored scores may be of older data.
     """
     from ...analysis import comparison, freshness
+    from ...analysis.drought import compare_drought
+    from ...tasks.ingest.arrivals import unread_files
+    from ..drought import show_drought_comparison
 
     warehouse = Warehouse(project)
-    snapshot = warehouse.snapshot()
-    comparison.require_versions(warehouse.project, old, new)
-    freshness.require_current_scores(snapshot, warehouse.project, [old, new])
-    result = comparison.compare(snapshot, warehouse.project, old, new, where=where)
+    snapshot, settings = warehouse.snapshot(), warehouse.project
+    comparison.require_versions(settings, old, new)
+    datasets = [name for name in freshness.datasets_behind(settings, [old, new]) if name in settings.series]
+    unread = [path for name in datasets for path in unread_files(settings, snapshot, name)]
+    freshness.require_current_scores(snapshot, settings, [old, new], unread)
+    drought = compare_drought(snapshot, settings, old, new)
+    try:
+        result = comparison.compare(snapshot, settings, old, new, where=where)
+    except comparison.NoScores:
+        if drought.changes.is_empty() and drought.maps.is_empty():  # these need no observations
+            raise
+        result = comparison.Comparison.empty()
     if output_format == "json":
-        print(json.dumps({part.name: getattr(result, part.name).to_dicts() for part in fields(result)}))
+        tables = {part.name: getattr(result, part.name).to_dicts() for part in fields(result)}
+        of_drought = {name: rows.to_dicts() for name, rows in drought._asdict().items()}
+        print(json.dumps(tables | {"drought": of_drought}, default=str))
     else:
-        if warehouse.project.synthetic:
+        if settings.synthetic:
             say("These results come from synthetic data.\n", "bold")
         show_comparison(result, snapshot.sql("select site, latitude, longitude from sites"), stations)
+        show_drought_comparison(drought, stations)
     for target, version in snapshot.sql(_UNSHARED, {"old": old, "new": new}).iter_rows():
         complain(f"{target} was not compared: only {version} has it.")
-    raise typer.Exit(exit_code(set(result.verdicts["verdict"])))
+    by_drought = set(drought.verdicts["verdict"]) - {"too little data"}
+    raise typer.Exit(exit_code({*result.verdicts["verdict"], *by_drought}))

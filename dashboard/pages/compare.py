@@ -14,13 +14,14 @@ from ..figures import bars
 from ..figures.bars import Estimates
 from ..figures.maps import station_map
 from ..figures.style import GAIN, GREY, LOSS
+from ..ranking import ranking_figure, ranking_table
 from ..store import Store, in_order, named, target_options
+from .grid import draw_grid
 from .hotspots import draw_hotspots
 from .overview import verdict_sentence
 
 Row = dict[str, Any]
 
-_TONES: dict[str, markup.Tone] = {"better": "good", "worse": "bad", "mixed": "warning"}
 _DIMENSIONS = {
     "land_cover": ("By land cover", "Stations are pooled by their class."),
     "season": ("By season", "Seasons follow each station's hemisphere."),
@@ -34,6 +35,8 @@ def draw(canvas: Canvas, store: Store) -> None:
     models = [model for model in store.project.models if model in store.held_out["model"]]
     if len(models) < 2:
         canvas.empty("A comparison needs two scored versions.", condition="once the project file names two")
+        for new in store.sql("select distinct model from map_summaries order by 1")["model"]:
+            draw_grid(canvas, store, new)
         return
     old = canvas.choose("against", "Reference", named(models), store.project.baseline)
     for new in canvas.each("version", "Version", named(model for model in models if model != old)):
@@ -43,9 +46,22 @@ def draw(canvas: Canvas, store: Store) -> None:
             comparison = store.comparison(old, new, where=where)
         if comparison.verdicts.is_empty():
             canvas.html(markup.banner("plain", f"{new} and {old} have no target in common."))
-            continue
-        for target in canvas.each("target", "Target", target_options(comparison.verdicts["target"])):
-            _draw_target(canvas, store, comparison, target)
+        else:
+            for target in canvas.each("target", "Target", target_options(comparison.verdicts["target"])):
+                _draw_target(canvas, store, comparison, target)
+        draw_grid(canvas, store, new, old)
+    if len(models) > 2:
+        _ranking(canvas, store)
+
+
+def _ranking(canvas: Canvas, store: Store) -> None:
+    ranking = store.sql("from ranking order by model")
+    for target in target_options(ranking["target"]):
+        rows = ranking.filter(target=target)
+        with canvas.card(f"All versions ranked: {words.in_prose(target)}"):
+            canvas.html(ranking_table(rows))
+            if "rmse" in rows["metric"]:
+                canvas.figure(ranking_figure(rows, "rmse", store.look))
 
 
 def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: str) -> None:
@@ -55,7 +71,7 @@ def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: s
     deciding = deciding_score(metrics)
     score = canvas.choose("measure", "Break down by", words.quantity_options(*PART_COLUMNS), deciding)
     reason = words.typeset(" ".join(filter(None, [row["reason"], row["coverage_note"]])))
-    canvas.html(markup.banner(_TONES.get(row["verdict"], "plain"), verdict_sentence(row), reason))
+    canvas.html(markup.banner(markup.tone_of(row["verdict"]), verdict_sentence(row), reason))
     canvas.note(f"What to do next: {row['advice']} {NAT}" if row["advice"] else NAT)
     if row["n"] and not row["is_identical"]:
         _stations(canvas, store, row, parts.filter(dimension="site"), score)

@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from ...analysis import operations
 from ...analysis.deciding import deciding_test
-from ...analysis.wording import METRIC_LABELS, listed
+from ...analysis.wording import METRIC_LABELS, NAT, listed
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..store import Store, target_options
@@ -69,6 +69,7 @@ def draw(canvas: Canvas, store: Store) -> None:
             with canvas.card("Latest verdicts"):
                 by_version = verdicts.partition_by("model")
                 canvas.html(markup.entries(_verdict_entry(canvas, store, its) for its in by_version))
+                canvas.note(NAT)
         _alerts(canvas, store, alerts)
     with canvas.card("Data freshness", "The newest value of each dataset, and how complete its record is."):
         canvas.html(_freshness(store, set(alerts.filter(kind="stale feed")["subject"])))
@@ -100,8 +101,10 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
             verb = "is" if number == 1 else "are"
             findings.append(f"{words.count(number, 'version')} {verb} {how} {worse['baseline'][0]}.")
     losing = store.sql("select count(distinct model) from skill_losses").item()
+    gapped = store.sql("select count(distinct model) from output_gaps where is_serious").item()
     for number, noun, what in (
         (losing, "version", "lost skill over time"),
+        (gapped, "version", "missing or impossible output"),
         (doubted, "version", "failed a plausibility check"),
         (len(stale), "feed", "gone stale"),
         (refused, "file", "been refused"),
@@ -156,6 +159,7 @@ def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
     targets = target_options(store.held_out["target"])
     scores = {(row["model"], row["target"]): row for row in store.held_out.to_dicts()}
     tests = store.sql("from comparison_metrics")
+    with_gaps = store.sql("select model, target from output_gaps where is_serious").rows()
     judged = {(row["model"], row["target"]): row for row in verdicts.to_dicts()}
 
     def cell(model: str, target: str) -> Markup | None:
@@ -173,6 +177,8 @@ def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
                 pieces.append(markup.lesser(f"{METRIC_LABELS[test['metric']]} {change}"))
         elif model == store.project.baseline:
             pieces.append(markup.pill("Baseline", "plain"))
+        if (model, target) in with_gaps:
+            pieces.append(markup.pill("Gaps in output", "warning"))
         if score["warning"]:
             warning = markup.pill("Implausible", "warning")
             pieces.append(canvas.link(warning, "uncertainty", version=model, target=target))
@@ -194,6 +200,7 @@ def _verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tupl
     model, baseline = rows[0]["model"], rows[0]["baseline"]
     sentences = [f"It {_VERDICT_WORDS[v]} {baseline} for {listed(names)}." for v, names in targets.items()]
     sentences += dict.fromkeys(map(_cause_sentence, rows))
+    sentences += [rows[0]["coverage_note"], rows[0]["advice"]]
     return (
         markup.join([markup.chip(model, store.look(model)), *map(markup.state, targets)]),
         markup.join(sentences, " "),

@@ -1,5 +1,6 @@
 """The usual skill scores, from moments that can be averaged over any set of months."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,6 +16,17 @@ MOMENTS = tuple(
         f"cross{kind}",
     )
 )
+
+
+def moments(observed: np.ndarray, simulated: np.ndarray) -> tuple[float, ...]:
+    """The number of steps at which neither is NaN, and there the means of the first five of `MOMENTS`."""
+    z, y = observed, simulated
+    if math.isnan(cross := z @ y):
+        is_paired = ~np.isnan(z + y)
+        z, y = z[is_paired], y[is_paired]
+        cross = z @ y
+    n = len(z) or math.nan
+    return len(z), z.sum() / n, y.sum() / n, z @ z / n, y @ y / n, cross / n
 
 
 def skill_scores(means: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

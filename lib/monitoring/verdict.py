@@ -115,9 +115,7 @@ def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significanc
     change = np.array([target.change.value for target in targets])
     error = np.array([target.change.standard_error for target in targets])
     freedom = np.array([[target.n_units - 1] for target in targets])
-    with np.errstate(divide="ignore", invalid="ignore"):
-        raw = 2 * stdtr(freedom, -np.abs(change / error))
-    p_value = holm(np.nan_to_num(raw.ravel(), nan=1)).reshape(raw.shape)
+    p_value = holm(np.concatenate([p_values(target) for target in targets])).reshape(change.shape)
     counts = (p_value <= significance) & (np.abs(change) > margins)
     # A smaller part of the error is no gain if the whole grows: noise around a station's mean has no bias.
     # A larger part is excused only by a gain in the whole that counts.
@@ -131,11 +129,18 @@ def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significanc
     return [Tests(*its) for its in zip(p_value, smallest, outcome, strict=True)]
 
 
-def holm(p_values: np.ndarray) -> np.ndarray:
+def p_values(changes: Changes) -> np.ndarray:
+    """Two-sided, and each by itself."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        size = np.abs(changes.change.value / changes.change.standard_error)
+    return np.nan_to_num(2 * stdtr(changes.n_units - 1, -size), nan=1)
+
+
+def holm(raw: np.ndarray) -> np.ndarray:
     """Holm's (1979) adjusted p-values."""
-    order = np.argsort(p_values)
+    order = np.argsort(raw)
     adjusted = np.empty(len(order))
-    adjusted[order] = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    adjusted[order] = np.maximum.accumulate(raw[order] * np.arange(len(order), 0, -1))
     return np.minimum(adjusted, 1)
 
 

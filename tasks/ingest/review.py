@@ -19,8 +19,6 @@ _OWN_FLAGS = {name: flag_code(name) for name in ("range", "frozen", "spike", "ju
 _NEVER_STILL = re.compile(r"soil_moisture.*|.*_heat|net_radiation|longwave_.*|(air|surface)_temperature|nee")
 """Others, such as rain, snow, flow and the temperature of thawing soil, can truly be still for months."""
 _WHOLE_RECORD = 2**60
-_ABSURD = 3
-"""A simulated value is flagged only this many widths outside the range, since its errors must be scored."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +65,10 @@ class QualityReview:
             track = track._replace(
                 flag=np.where(np.isin(track.flag, list(_OWN_FLAGS.values())), 0, track.flag)
             )
-        known = VARIABLES[key.variable]
-        slack = _ABSURD * (known.highest - known.lowest) * (self.role in ("models", "satellite"))
+        low, high = VARIABLES[key.variable].limits(is_simulated=self.role in ("models", "satellite"))
         if "range" not in self.section.checks:
-            slack = 1e30
-        is_outside = (track.value < known.lowest - slack) | (track.value > known.highest + slack)
+            low, high = -1e30, 1e30
+        is_outside = (track.value < low) | (track.value > high)
         return _flagged(track, is_outside, "range")
 
     def _soil(

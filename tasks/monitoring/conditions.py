@@ -37,6 +37,7 @@ def current_conditions(
     return [
         *worse_versions(snapshot),
         *unusable_output(snapshot),
+        *worse_droughts(snapshot),
         *skill_losses(snapshot),
         *not_judged_again(snapshot, project),
         *stale_feeds(snapshot, project, now),
@@ -70,6 +71,19 @@ def unusable_output(snapshot: Snapshot) -> Iterator[Condition]:
     for model, target, message in snapshot.sql(query).iter_rows():
         advice = "find why the model gives no usable value at those steps, and deliver its output again."
         yield Condition.of("unusable output", f"{model}, {target}", message, advice)
+
+
+def worse_droughts(snapshot: Snapshot) -> Iterator[Condition]:
+    query = """select model, baseline, target, string_agg(reason, ' ' order by reference)
+        from drought_comparisons where verdict = 'worse' group by all order by all"""
+    for model, baseline, target, reasons in snapshot.sql(query).iter_rows():
+        yield Condition.of(
+            "worse drought",
+            f"{model}, {target}",
+            f"{model} gives worse drought categories than {baseline} from {target}. {reasons}",
+            f"run `{shlex.join(['landaudit', 'compare', baseline, model])}` to see at which stations and in "
+            "which seasons the categories differ.",
+        )
 
 
 def skill_losses(snapshot: Snapshot) -> Iterator[Condition]:

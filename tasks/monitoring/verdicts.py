@@ -1,12 +1,23 @@
-"""The task that compares a version with the baseline."""
+"""The tasks that compare a version with the baseline, and rank all versions."""
+
+from functools import partial
 
 import polars as pl
 
-from ...analysis.comparison import compare
+from ...analysis.comparison import VIEWS, as_table, compare
+from ...analysis.gaps import Gaps
+from ...analysis.judging import Judge
+from ...analysis.ranking import rank_versions
 from ...warehouse import Snapshot
 from ...warehouse.project import Project
 from ...warehouse.schema import Table
-from ...warehouse.tables.monitoring import CAUSE_STEPS, COMPARISON_METRICS, COMPARISON_PARTS, COMPARISONS
+from ...warehouse.tables.monitoring import (
+    CAUSE_STEPS,
+    COMPARISON_METRICS,
+    COMPARISON_PARTS,
+    COMPARISONS,
+    RANKING,
+)
 from ..runtime import task
 
 
@@ -21,3 +32,11 @@ def judge_version(
         COMPARISON_PARTS: result.parts,
         CAUSE_STEPS: result.steps,
     }
+
+
+@task(name="rank the versions")
+def rank_target(snapshot: Snapshot, project: Project, target: str) -> dict[Table, pl.DataFrame]:
+    with snapshot.connect(VIEWS) as connection:
+        gaps_of = partial(Gaps.read, snapshot, project)
+        judge = Judge(connection, project.verdicts, project.benchmark.step_seconds, gaps_of)
+        return {RANKING: as_table(RANKING, rank_versions(judge, target, list(project.models)))}

@@ -11,7 +11,7 @@ from projects import run_stages
 from typer.testing import CliRunner
 
 from landaudit.cli.app import app
-from landaudit.cli.results import show_results
+from landaudit.cli.summary import show_summary
 from landaudit.dashboard.pages import compare as compare_page
 from landaudit.dashboard.report import ReportCanvas
 from landaudit.dashboard.store import Memory, Store
@@ -27,6 +27,7 @@ FAULTS = {
     "flooded": (DAY.dt.month().is_in([12, 1, 2]), 50.0),
     "crashed": ((date(2024, 3, 31) < DAY) & (SITE > "TWIN-01"), np.nan),
     "summers": (~DAY.dt.month().is_in([6, 7, 8]), None),
+    "died": (date(2024, 9, 30) < DAY, np.nan),
     "blip": ((date(2023, 5, 5) == DAY) & (SITE == "TWIN-02"), 50.0),
 }
 
@@ -63,6 +64,7 @@ def command(folder, old, new):
     [
         ("flooded", "n_impossible", (date.min, date.max)),
         ("crashed", "n_missing", (date.min, date.max)),
+        ("died", "n_missing", (date.min, date.max)),
         ("summers", "n_missing", (date(2023, 6, 1), date(2024, 8, 31))),
     ],
 )
@@ -95,10 +97,15 @@ def test_one_impossible_value_is_shown_and_does_not_turn_the_verdict(folder):
 
 def test_the_gaps_are_told_by_the_run_the_pages_and_the_alerts(folder, capsys):
     warehouse, canvas = Warehouse(folder), ReportCanvas()
-    show_results(folder)
+    show_summary(folder)
     compare_page.draw(canvas, Store(warehouse.project, Memory(warehouse.snapshot())))
     alerts = " ".join(warehouse.sql("select message from alerts where cleared is null")["message"])
-    for text in (capsys.readouterr().out, "".join(canvas.pieces), alerts):
+    printed = capsys.readouterr().out
+    assert "RMSE" in printed and "A nat is" in printed
+    assert "has no usable value at" in printed
+    assert "".join(canvas.pieces).count("It is not ranked") == 4
+    assert "Find why crashed gives no usable value" in printed
+    for text in ("".join(canvas.pieces), alerts):
         for name in ("flooded", "crashed", "summers"):
             assert f"{name} has no usable value at" in text
 
@@ -132,6 +139,7 @@ def test_new_output_that_no_run_has_scored_stops_the_gate(copy, monkeypatch, err
     pl.read_parquet(copy / "improved.parquet").with_columns(pl.col(SOIL) / 2).write_parquet(
         copy / "improved.parquet"
     )
+    assert_stale(copy, "improved.parquet has not been read yet")
     run_stages(copy, "ingest")
     assert_stale(copy, "The data of improved has changed since it was scored")
     monkeypatch.setattr(benchmark_stage, "benchmark", benchmark)

@@ -13,6 +13,7 @@ from landaudit.analysis.comparison import compare
 from landaudit.analysis.shared_steps import SharedSteps, month_numbers, site_numbers
 from landaudit.lib.monitoring.loss import find_loss
 from landaudit.lib.monitoring.trends import Record, strongest_loss
+from landaudit.lib.monitoring.verdict import measure
 from landaudit.lib.twin import VERSIONS, generate
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.variables import BIN_WIDTHS
@@ -54,9 +55,18 @@ def studies(real_data, tmp_path_factory):
 
 @pytest.mark.parametrize(("n_sites", "n_years"), [(30, 2), (10, 2), (5, 2), (3, 2), (1, 2), (1, 6)])
 def test_equally_good_twins_seldom_get_a_verdict(n_sites, n_years):
-    false = [set(verdicts(*pair)) != {NO_CHANGE} for pair in equal_twins(range(1000, 1020), n_sites, n_years)]
-    print(f"\ntwin, {n_sites} stations, {n_years} years: {sum(false)} false of {len(false)}")
+    false, holds_zero = [], []
+    for pairs, widths in equal_twins(range(1000, 1020), n_sites, n_years):
+        false.append(set(verdicts(pairs, widths)) != {NO_CHANGE})
+        holds_zero += [
+            (change.low <= 0) & (change.high >= 0) for change in (measure(p).change for p in pairs)
+        ]
+    coverage = np.mean(holds_zero, axis=0)
+    print(
+        f"\ntwin, {n_sites} stations, {n_years} years: {sum(false)} false of {len(false)}; held: {coverage}"
+    )
     assert np.mean(false) <= 0.05
+    assert coverage.min() >= 0.9
 
 
 def test_every_planted_difference_is_found_in_every_twin():

@@ -129,6 +129,7 @@ RANKING = Table(
         Column("rank", "integer", "Its place, from 1 for the best"),
         Column("rank_best", "integer", "1, plus the number of versions that are shown to be better"),
         Column("rank_worst", "integer", "The number of versions, less those that are shown to be worse"),
+        Column("note", "text", "Why the version is not ranked; it then has this one row"),
     ),
     is_result=True,
 )
@@ -239,8 +240,8 @@ ALERTS = Table(
         Column(
             "kind",
             "text",
-            "`worse version`, `unusable output`, `loss of skill`, `stale feed`, `refused file` or "
-            "`failed run`",
+            "`worse version`, `worse drought`, `unusable output`, `loss of skill`, `stale feed`, "
+            "`refused file` or `failed run`",
         ),
         Column("subject", "text", "A version and target, a dataset, or a command"),
         Column("message", "text", "What is wrong, as last seen"),
