@@ -1,6 +1,6 @@
 """Stations' values straight from a NetCDF-4 file's compressed chunks.
 
-This stands in for xarray where it can, since ingesting granules is then over 1.5 times as fast. The NetCDF
+This stands in for the library where it can; benchmarks/granules.py measures what that gains. The NetCDF
 library inflates with zlib and unshuffles every byte, under one lock. Here libdeflate inflates on any thread,
 and only the stations' bytes are put back in order.
 """

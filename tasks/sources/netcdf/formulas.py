@@ -167,7 +167,7 @@ def evaluate(plan: Mapping[str, Terms], columns: Mapping[str, Column], keys: Ser
         thickness = LAYERS.get(variable)
         if thickness and first.layers is not None and len(parts) == 1 and (own := np.ptp(first.layers)):
             result = replace(
-                result, note=_stands_for(first, variable) if abs(own - thickness) > 1e-4 else None
+                result, note=_stands_for(first.layers, variable) if abs(own - thickness) > 1e-4 else None
             )
             thickness = own
         sums = [_sum(item, variable, keys, thickness) for item in items]
@@ -182,8 +182,8 @@ def _aligned(variable: str, parts: list[Column]) -> list[Column]:
     return parts
 
 
-def _stands_for(column: Column, target: str) -> str:
-    top, bottom = np.ravel(column.layers)[:2] * 100
+def _stands_for(layers: np.ndarray, target: str) -> str:
+    top, bottom = layers[0] * 100
     return f"the layer from {top:g} to {bottom:g} cm stands for {target}"
 
 
@@ -257,7 +257,7 @@ def _soil_moisture(result: Column, items: list[Item], keys: Series) -> list[Colu
             mean = np.tensordot(weights, values[used], 1)
             means.append(replace(result, name=target, values=mean[None], layers=None))
         elif len(top := np.flatnonzero((layers[:, 0] == 0) & (abs(layers[:, 1] - depth) <= _NEAR_M + 1e-6))):
-            note = _stands_for(replace(result, layers=layers[top]), target)
+            note = _stands_for(layers[top], target)
             means.append(replace(result, name=target, values=values[top[:1]], layers=None, note=note))
     if not means:
         spans = ", ".join(f"{top:g} to {bottom:g}" for top, bottom in layers * 100)

@@ -104,8 +104,8 @@ class Totals:
         before = np.where(self.is_from_zero[records, None], 0, totals[:, :-1])
         change = now - before
         # Single precision, packing and GRIB each round a total, which can then seem to fall a little.
-        rounding = 1.01 * abs(float(field.attributes.get("scale_factor", 1))) * (field.dtype.kind != "f")
-        rounding = np.maximum(rounding, np.abs(before) * 1e-4)
+        packing = 1.01 * abs(float(field.attributes.get("scale_factor", 1))) * (field.dtype.kind != "f")
+        rounding = np.maximum(packing, np.abs(before) * 1e-4)
         if variable in _NEVER_NEGATIVE:
             has_restarted = (change < -rounding) & self.may_restart
             change = np.maximum(change, 0)
