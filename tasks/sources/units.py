@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from ...warehouse.errors import InputError
-from ...warehouse.variables import VARIABLES
+from ...warehouse.variables import VARIABLES, Variable
 
 Values = TypeVar("Values")
 
@@ -55,7 +55,7 @@ def convert(
     """
     if interval_seconds is not None and _PER_MONTH.search(unit) and _are_months(interval_seconds):
         unit = _PER_MONTH.sub("", unit)  # each month's own amount, whatever its length
-    scale, shift, needs = _conversion(unit.strip(), variable)
+    scale, shift, needs = _conversion(unit.strip(), VARIABLES[variable])
     result: Any = values
     if needs in ("times interval", "over interval"):
         if interval_seconds is None or (isinstance(interval_seconds, int | float) and not interval_seconds):
@@ -72,7 +72,7 @@ def convert(
 def is_amount(unit: str, variable: str) -> bool:
     """Whether values in `unit` add up over time, as mm of rain and J m-2 do, and rates and states do not."""
     try:
-        needs = _conversion(unit.strip(), variable)[2]
+        needs = _conversion(unit.strip(), VARIABLES[variable])[2]
     except InputError:
         return False
     return needs == "over interval" or (VARIABLES[variable].is_sum and needs is None)
@@ -93,9 +93,9 @@ def _registry() -> Any:
 
 
 @cache
-def _conversion(unit: str, variable: str) -> tuple[float, float, str | None]:
+def _conversion(unit: str, known: Variable) -> tuple[float, float, str | None]:
     """The scale, the shift, and what else the conversion needs."""
-    wanted = VARIABLES[variable].unit
+    variable, wanted = known.name, known.unit
     if wanted in (unit, _SPELLINGS.get(unit.lower())):
         return 1, 0, None
     if variable == "specific_humidity" and _SPELLINGS.get(unit.lower(), unit.lower()) == "percent":
@@ -127,6 +127,10 @@ def _worked_out(unit: str, variable: str) -> tuple[float, float, str | None]:
     given, target, quantity = _parse(plain), _parse(wanted), _registry().Quantity
     if given is None:
         raise InputError(f"unknown unit {unit[:40]!r} for {variable}; landaudit stores it in {wanted}")
+    if target is None:
+        raise InputError(
+            f"{unit[:40]!r} cannot be converted to {wanted!r} for {variable}: that unit is unknown"
+        )
     if given.is_compatible_with(target):
         zero, one, two = (quantity(x, given).to(target).magnitude for x in (0.0, 1.0, 2.0))
         scale = float(f"{one - zero:.12g}") if math.isclose(two - one, one - zero) else math.nan

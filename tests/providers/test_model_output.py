@@ -270,12 +270,13 @@ def nwm(hour, total):
 
 def test_the_nwms_totals_are_ingested_across_files_on_its_projection(tmp_path):
     (tmp_path / "nwm").mkdir()
-    for hour, total in [(3, 90), (6, 90.3), (9, 0.6)]:
-        (tmp_path / f"nwm/20100701{hour:02}00.LDASOUT_DOMAIN1").write_bytes(nwm(hour, total))
     (tmp_path / "sites.csv").write_text("site,latitude,longitude\na,40,-97\nb,40.018,-97\nout,41,-97\n")
     keys = 'path = "nwm"\nformat = "netcdf"'
     (tmp_path / "landaudit.toml").write_text(f'[sites]\npath = "sites.csv"\n[observations.nwm]\n{keys}')
-    assert not run_stages(tmp_path, "ingest").problems
+    for arrivals in ([(6, 90.3), (9, 0.6)], [(3, 90)]):  # the first file comes late
+        for hour, total in arrivals:
+            (tmp_path / f"nwm/20100701{hour:02}00.LDASOUT_DOMAIN1").write_bytes(nwm(hour, total))
+        assert not run_stages(tmp_path, "ingest").problems
     rows = Warehouse(tmp_path).sql("from series order by site, time")
     assert rows["value"].to_list() == pytest.approx(np.array([0.1, 0.2, 1.7 / 7, 3.4 / 7]) * MM_AN_HOUR)
     assert set(rows["interval_seconds"]) == {3 * HOUR}

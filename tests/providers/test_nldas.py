@@ -84,7 +84,7 @@ def test_daily_sums_do_not_pass_for_hours():
     assert at(daily)["latent_heat"] == pytest.approx(2.4 * 2.501e6 / 86400)
 
 
-def test_bad_files_are_refused_while_the_rest_is_stored_without_water_cells(tmp_path):
+def test_bad_files_are_refused_while_the_rest_is_stored_without_water_cells(tmp_path, capfd):
     folder = project(tmp_path)
     kelvin = np.full((4, 5), 290.0)
     kelvin[3, 4] = -9999
@@ -103,7 +103,7 @@ def test_bad_files_are_refused_while_the_rest_is_stored_without_water_cells(tmp_
     (folder / "5.nc").unlink()
     assert not run_stages(tmp_path, "ingest").problems
     assert Warehouse(tmp_path).sql("select site, n from coverage").rows() == [("a", 4)]
-    assert "water or masked cell, and left out: b" in Warehouse(tmp_path).sql("from files")["notes"][0]
+    assert capfd.readouterr().err.count("no values at b: in a water or masked cell") == 1
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,7 @@ def timing_of(
 def _instants(nc: NetCDF, times: Times, convention: Convention, field: Field, variable: str) -> Timing:
     """As its run starts, a model writes its state, and zeros for fluxes not yet worked out."""
     is_kept = np.ones(len(times.stamps), bool)
-    if VARIABLES[variable].unit == "W/m2" or variable in ("gpp", "nee"):
+    if VARIABLES[variable].kind == "flux" or VARIABLES[variable].unit == "W/m2":
         for record in np.flatnonzero(times.stamps == convention.run_start):
             index = tuple(record if d == times.dimension else slice(None) for d in field.dimensions)
             is_kept[record] = np.nan_to_num(nc.values(field.name, index)).any()
