@@ -5,8 +5,8 @@ from typing import Any
 
 import httpx
 
+from ..tasks.runners.threads import is_in_flow
 from ..warehouse import Snapshot
-from .workers import is_in_flow
 
 _MOST_ROWS = 200
 _TABLES = {

@@ -58,17 +58,15 @@ def _refit(run: Run, wanted: planning.Provenances, due: list[Subject]) -> list[R
     stored = current_results(run.warehouse, FIT_STAGE)
     jobs = [Refit(s, wanted[s], planning.unchanged_checksum(stored.get(s), wanted[s])) for s in due]
     calls = [(run.warehouse, run.project, job) for job in jobs]
-    results, faults = [], set()
+    results = []
     for outcome in run.map(refit, calls, "Fitting conditionals"):
         if isinstance(outcome, InputError):
-            faults.add(str(outcome))
+            run.fail(f"conditionals: {outcome}")
         elif outcome:
             results.append(outcome)
             if obstacle := outcome.provenance.get("obstacle"):
                 dataset, target = outcome.subject
                 run.say(f"{dataset} has no conditional of {target}: {obstacle}.")
-    for fault in sorted(faults):
-        run.fail(f"conditionals: {fault}")
     return results
 
 

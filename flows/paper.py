@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 from ..tasks.benchmark.subjects import Subjects
 from ..tasks.paper.provenance import provenance_of, result_stands
 from ..tasks.paper.stored import WAITING, stored_keys, waiting_rows
-from ..warehouse.errors import InputError
 from ..warehouse.results import Provenance, Result, Subject, current_results
 from ..warehouse.tables.paper import LAG_RELEVANCE, PAPER_REGRESSIONS
 from ..warehouse.views import quote
@@ -64,26 +63,15 @@ def _update(
     """The results of `models`, and the lag analysis of their study."""
     from ..tasks.benchmark.study import Study  # numba and scipy would slow a run that has nothing to do
     from ..tasks.paper.regressions import Regressions, keys_by_site, survey
-    from ..tasks.paper.summary import Keys, summarise, summarise_lags
+    from ..tasks.paper.summary import summarise, summarise_lags
 
     study = Study.open(run.warehouse, run.project, target, forcing)
     calls = [(study, sites) for sites in study.batches(slots=run.slots)]
     regressions = Regressions(study, ChainMap(*run.map(survey, calls, f"The paper's records of {target}")))
-    at_sites, controls, rain = regressions.at_sites(), regressions.controls(), regressions.rain_alone()
-    jobs: list[Job] = []
-    keys = {}
-    for model in models:
-        section = run.project.models[model]
-        if section.assimilates:
-            keys[model] = Keys({}, {}, {})
-            continue
-        try:
-            pooled = regressions.across_sites(section.parameters)
-        except InputError as error:
-            run.fail(f"paper: {error}")
-        else:
-            keys[model] = Keys(*map(keys_by_site, (at_sites, controls, pooled)))
-            jobs += at_sites + controls + pooled
+    jobs, keys, faults = regressions.of_versions(models)
+    for fault in faults:
+        run.fail(f"paper: {fault}")
+    rain = regressions.rain_alone()
     _store(run, study, jobs + rain)
 
     results = []

@@ -46,7 +46,7 @@ def scheduled(folder: str, schedule: Literal["daily", "retrain", "sensitivity", 
 def analyze_experiment(folder: str, name: str) -> None:
     """Take in new observations, then compute one sensitivity experiment."""
     whole: Any = stage_named("sensitivity")
-    stages = [stage_named("ingest"), update_wrapper(partial(whole, only=name), whole)]
+    stages: list[Any] = [stage_named("ingest"), update_wrapper(partial(whole, only=name), whole)]
     _run_as_subflows(folder, "sensitivity analyze", stages)
 
 

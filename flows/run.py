@@ -13,6 +13,7 @@ from rich.markup import escape
 from rich.progress import MofNCompleteColumn, Progress
 from threadpoolctl import threadpool_limits
 
+from ..tasks.runners.threads import Threads, is_in_flow
 from ..tasks.runtime import prefect
 from ..warehouse.errors import LandauditError, UsageError
 from ..warehouse.heartbeat import RUN, heartbeat
@@ -23,10 +24,9 @@ from ..warehouse.writer import Writer, open_writer
 from . import artifacts
 from .journal import Journal
 from .stages import STAGES
-from .workers import Threads, is_in_flow
 
 if TYPE_CHECKING:
-    from .cluster import Cluster
+    from ..tasks.runners.cluster import Cluster
 
 console = Console(stderr=True, markup=False, highlight=False, emoji=False, soft_wrap=True)
 StageFunction = Callable[["Run"], None]
@@ -170,7 +170,7 @@ def _workers(project: Project, writer: Writer) -> "Threads | Cluster":
     if project.dask is None:
         return Threads()
     try:
-        from .cluster import Cluster
+        from ..tasks.runners.cluster import Cluster
     except ModuleNotFoundError as error:
         raise UsageError(f"The key `dask` needs landaudit's extra `[dask]`: {error}.") from None
     return Cluster(project.dask, writer.root)

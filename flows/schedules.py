@@ -7,6 +7,7 @@ from threading import Event, Thread
 from typing import Any
 
 from ..analysis.operations import cron_lines, overdue
+from ..tasks.monitoring.watch import Watch
 from ..tasks.runtime import prefect
 from ..warehouse import Warehouse
 from ..warehouse.heartbeat import SERVE, heartbeat
@@ -15,7 +16,6 @@ from ..warehouse.project import Project
 from ..warehouse.results import fingerprint
 from .pipeline import SCHEDULED, scheduled
 from .run import console
-from .watch import Watch
 
 _SECONDS_BETWEEN_CHECKS = 5
 

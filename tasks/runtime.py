@@ -39,7 +39,7 @@ def task(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     if "retries" not in options:
         options = {"retries": 2, "retry_delay_seconds": [1, 5], "retry_condition_fn": _may_pass} | options
     # Reuse is decided by provenance in the warehouse. Prefect's own cache would hash every array.
-    return prefect.task(on_any_machine, cache_policy=NO_CACHE, persist_result=False, **options)
+    return prefect.Task(on_any_machine, cache_policy=NO_CACHE, persist_result=False, **options)
 
 
 def _may_pass(task: Any, task_run: Any, state: Any) -> bool:

@@ -58,9 +58,6 @@ class StoredResult:
         """The keys of `wanted` that had another value. Further stored keys are notes, and do not count."""
         return {key for key, value in wanted.items() if to_json(self.provenance.get(key)) != to_json(value)}
 
-    def is_from(self, provenance: Provenance) -> bool:
-        return not self.changes(provenance)
-
 
 Tolerance = Callable[[Subject, StoredResult], bool]
 """Whether a result may stand although its data has changed, because the change is small."""

@@ -14,7 +14,7 @@ from ..sensitivities import show_experiment
 from ..terminal import HERE, ProjectOption, say
 
 if TYPE_CHECKING:
-    from ...tasks.sensitivity.plan import Plan
+    from ...tasks.sensitivity.experiment import ExperimentSetup
 
 NameArgument = Annotated[str, typer.Argument(metavar="NAME", help="The [sensitivity.NAME] section.")]
 
@@ -33,18 +33,20 @@ def design(
     """Write the parameter sets for a model that you run yourself."""
     from ...tasks.sensitivity import design_files
 
-    plan = _checked_plan(project, name)
-    if plan.kind == "emulator":
+    setup = _checked_setup(project, name)
+    if setup.kind == "emulator":
         raise UsageError(f"{name} screens an emulator, which landaudit runs itself")
     if sobol:
         query = "select parameter from sensitivity_selection where experiment = ? and is_selected"
         selected = set(Warehouse(project).sql(query, [name])["parameter"])
-        path, runs = design_files.write_sobol_design(plan, selected)
+        path, runs = design_files.write_sobol_design(setup, selected)
     else:
-        path, runs = design_files.write_design(plan)
+        path, runs = design_files.write_design(setup)
     say(f"Wrote runs {runs[0]} to {runs[-1]} to {path}")
-    if plan.kind == "outside" and not plan.keys.command:
-        say(f"Put their outputs in {design_files.outputs_location(plan)}: series tables with a `run` column,")
+    if setup.kind == "outside" and not setup.keys.command:
+        say(
+            f"Put their outputs in {design_files.outputs_location(setup)}: series tables with a `run` column,"
+        )
         say(f"or a file for each run, such as run-{runs[0]}.csv.")
         say(f"Then: landaudit sensitivity analyze {shlex.quote(name)}")
 
@@ -55,14 +57,14 @@ def analyze(name: NameArgument, project: ProjectOption = HERE) -> None:
     with prefect_server():
         from ...flows.pipeline import analyze_experiment
 
-        analyze_experiment(str(_checked_plan(project, name).project.folder), name)
+        analyze_experiment(str(_checked_setup(project, name).project.folder), name)
     show_experiment(Warehouse(project).snapshot(), name)
 
 
-def _checked_plan(folder: Path, name: str) -> "Plan":
-    from ...tasks.sensitivity.plan import plans
+def _checked_setup(folder: Path, name: str) -> "ExperimentSetup":
+    from ...tasks.sensitivity.experiment import experiment_setups
 
-    known = plans(load_project(folder))
+    known = experiment_setups(load_project(folder))
     if name not in known:
         raise UsageError(f"No enabled [sensitivity] section is named {name!r}; {suggest(name, known)}")
     try:

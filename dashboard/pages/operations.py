@@ -112,7 +112,9 @@ def _schedules(canvas: Canvas, store: Store) -> None:
         if line != written:
             when.append(markup.lesser("The project file has another line, which is not in force yet."))
         upcoming = (
-            "Not scheduled" if times and in_force is None else words.moment(times and next(times, None))
+            "Not scheduled"
+            if times and in_force is None
+            else words.moment(next(times, None) if times else None)
         )
         rows.append([words.capital(name), markup.join(when), upcoming])
     with canvas.card("Schedules", markup.with_code(operations.next_run_sentence(in_force, now))):

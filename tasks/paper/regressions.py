@@ -85,6 +85,15 @@ def _across_sites(
     return paper.fit_across_sites(lambda: read_records(study, parameters), parameters, effort)
 
 
+@dataclass(frozen=True)
+class Keys:
+    """A version's stored fits, by station. One that assimilates has none, and gets no split."""
+
+    at_sites: Mapping[str, str]
+    controls: Mapping[str, str]
+    pooled: Mapping[str, str]
+
+
 class Regressions:
     """The stations of a study whose record is long enough, and the regressions on them."""
 
@@ -92,6 +101,24 @@ class Regressions:
         self.study, self.n_stations = study, len(surveyed)
         self._hashes = {site: digest for site, digest in sorted(surveyed.items()) if digest}
         self.sites = list(self._hashes)
+
+    def of_versions(self, models: Iterable[str]) -> tuple[list[Job], dict[str, Keys], list[str]]:
+        """The jobs that these versions need, each version's keys, and why any version has none."""
+        at_sites, controls = self.at_sites(), self.controls()
+        jobs, keys, faults = [], {}, []
+        for model in models:
+            section = self.study.project.models[model]
+            if section.assimilates:
+                keys[model] = Keys({}, {}, {})
+                continue
+            try:
+                pooled = self.across_sites(section.parameters)
+            except InputError as error:
+                faults.append(str(error))
+            else:
+                keys[model] = Keys(*map(keys_by_site, (at_sites, controls, pooled)))
+                jobs += at_sites + controls + pooled
+        return jobs, keys, faults
 
     def at_sites(self) -> list[Job]:
         return [self._at_first(_at_site, site) for site in self.sites]

@@ -1,7 +1,6 @@
 """A version's rows under method `paper`, from the regressions of its study."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
@@ -20,17 +19,8 @@ from ...warehouse.variables import BIN_WIDTHS
 from ..benchmark.study import Study
 from ..benchmark.summary import describe
 from ..runtime import task
-from .regressions import Regressions, read_records, record_of
+from .regressions import Keys, Regressions, read_records, record_of
 from .stored import count_processes, load
-
-
-@dataclass(frozen=True)
-class Keys:
-    """A version's stored fits, by station. One that assimilates has none, and gets no split."""
-
-    at_sites: Mapping[str, str]
-    controls: Mapping[str, str]
-    pooled: Mapping[str, str]
 
 
 @task(name="result of the paper")

@@ -11,15 +11,15 @@ from ...lib.sensitivity.sobol import sobol_indices
 from ...warehouse.errors import InputError
 from ...warehouse.schema import Table
 from ...warehouse.tables.sensitivity import EXPERIMENTS, FAILURES, MULTIPLIERS, SELECTION, SENSITIVITIES
-from .plan import Plan
+from .experiment import ExperimentSetup
 from .scores import Scores
 
 Rows = dict[Table, pl.DataFrame]
 
 
-def analyse(plan: Plan, design: Design, scores: Scores) -> Rows:
+def analyse(setup: ExperimentSetup, design: Design, scores: Scores) -> Rows:
     """Rows without the experiment, model and target."""
-    keys, space, runs = plan.keys, design.space, len(design.runs)
+    keys, space, runs = setup.keys, design.space, len(design.runs)
     usable = {key: values for key, values in scores.columns.items() if 2 * np.isfinite(values).sum() >= runs}
     if not usable:
         example = min(scores.causes.items(), default=None)
@@ -53,7 +53,7 @@ def analyse(plan: Plan, design: Design, scores: Scores) -> Rows:
         groups.join(labels, how="cross", maintain_order="left_right")
         .hstack([pl.Series(name, values.ravel(), nan_to_null=True) for name, values in arrays.items()])
         .with_columns(
-            kind=pl.lit(plan.kind),
+            kind=pl.lit(setup.kind),
             purpose=pl.when(is_calibration).then(pl.lit("calibration")).otherwise(pl.lit("decision")),
             is_gauged=pl.col("location").is_in(list(scores.gauged)),
         )
@@ -73,7 +73,7 @@ def analyse(plan: Plan, design: Design, scores: Scores) -> Rows:
     if lost := {site for sites in scores.failed.values() for site in sites} - locations:
         notes.append(f"most runs failed at {', '.join(sorted(lost))}, which is left out")
     overview = {
-        "kind": plan.kind,
+        "kind": setup.kind,
         "status": "complete",
         "reason": "; ".join(notes) or None,
         "n_parameters": len(space.names),
@@ -96,11 +96,11 @@ def analyse(plan: Plan, design: Design, scores: Scores) -> Rows:
     }
 
 
-def sobol_rows(plan: Plan, names: list[str], scores: Scores) -> pl.DataFrame:
+def sobol_rows(setup: ExperimentSetup, names: list[str], scores: Scores) -> pl.DataFrame:
     """Sobol indices of the groups `names` from the scores of their own design."""
     rows = []
     for (location, metric), values in scores.columns.items():
-        indices, samples = sobol_indices(values, len(names), plan.keys.seed)
+        indices, samples = sobol_indices(values, len(names), setup.keys.seed)
         rows += [
             (name, metric, location, *own, samples) for name, own in zip(names, indices.tolist(), strict=True)
         ]

@@ -8,7 +8,7 @@ from ...lib.physics.land_model import parameter_sets, simulate
 from ...lib.physics.parameters import parameter_faults
 from ...warehouse.reader import Snapshot
 from ..builtin_model import read_weather, runnable_sites
-from .plan import Ensemble, Plan
+from .experiment import Ensemble, ExperimentSetup
 
 _VALUES_PER_CALL = 4_000_000
 _VALUES_HELD = 60_000_000
@@ -18,10 +18,15 @@ class BuiltInOutputs:
     """Each site runs with its own parameters, except for those that the design sets."""
 
     def __init__(
-        self, snapshot: Snapshot, plan: Plan, targets: Sequence[str], names: Sequence[str], runs: np.ndarray
+        self,
+        snapshot: Snapshot,
+        setup: ExperimentSetup,
+        targets: Sequence[str],
+        names: Sequence[str],
+        runs: np.ndarray,
     ) -> None:
-        self._snapshot, self._plan, self._targets = snapshot, plan, list(targets)
-        self._model = plan.project.models[plan.model]
+        self._snapshot, self._plan, self._targets = snapshot, setup, list(targets)
+        self._model = setup.project.models[setup.model]
         self._own, _ = runnable_sites(snapshot, self._model)
         self._screened = {name: runs[:, [index]] for index, name in enumerate(names)}
         self.sites = list(self._own)

@@ -11,30 +11,34 @@ from ...warehouse.errors import InputError
 from ...warehouse.results import fingerprint
 from ..runtime import task
 from .design_files import files_at, files_version, write_runs
-from .plan import Plan
+from .experiment import ExperimentSetup
 
 _PLACE = re.compile(r"\{([^{}]+)\}")
 
 
-def command_version(plan: Plan) -> str:
+def command_version(setup: ExperimentSetup) -> str:
     """Changes with the command and with the files that `command_inputs` names."""
-    folder, files = plan.project.folder, []
-    for pattern in plan.keys.command_inputs:
-        if not (found := files_at(plan, pattern, ("*",))):
+    folder, files = setup.project.folder, []
+    for pattern in setup.keys.command_inputs:
+        if not (found := files_at(setup, pattern, ("*",))):
             raise InputError(f"`command_inputs` names {pattern!r}, which matches no file")
         files += found
-    return fingerprint([plan.keys.command, files_version(folder, files)])
+    return fingerprint([setup.keys.command, files_version(folder, files)])
 
 
-def output_paths(plan: Plan, names: list[str], runs: np.ndarray, first_run: int) -> dict[int, Path]:
+def output_paths(
+    setup: ExperimentSetup, names: list[str], runs: np.ndarray, first_run: int
+) -> dict[int, Path]:
     """Where each run's output belongs. The folder is named for all that it depends on, so none is stale."""
-    version = fingerprint([command_version(plan), names, hashlib.sha256(runs.tobytes()).hexdigest()])
-    folder = plan.folder / f"runs-{version[:10]}"
+    version = fingerprint([command_version(setup), names, hashlib.sha256(runs.tobytes()).hexdigest()])
+    folder = setup.folder / f"runs-{version[:10]}"
     return {run: folder / f"run-{run:06}.csv" for run in range(first_run, first_run + len(runs))}
 
 
 @task
-def run_command(plan: Plan, names: list[str], values: np.ndarray, run: int, output: Path) -> str | None:
+def run_command(
+    setup: ExperimentSetup, names: list[str], values: np.ndarray, run: int, output: Path
+) -> str | None:
     """Make `output`, or say why the run failed. It appears only when whole, so a rerun can trust it."""
     work = output.parent / "work"
     work.mkdir(parents=True, exist_ok=True)
@@ -43,20 +47,20 @@ def run_command(plan: Plan, names: list[str], values: np.ndarray, run: int, outp
     write_runs(parameters, names, values[None], run)
     places = dict(zip(names, map(repr, values.tolist()), strict=True))
     places |= {"run": str(run), "parameters": str(parameters), "output": str(partial)}
-    arguments = [_PLACE.sub(lambda m: places.get(m[1], m[0]), word) for word in plan.keys.command or ()]
+    arguments = [_PLACE.sub(lambda m: places.get(m[1], m[0]), word) for word in setup.keys.command or ()]
     try:
         with log.open("wb") as stream:
             status = subprocess.run(
                 arguments,
-                cwd=plan.project.folder,
+                cwd=setup.project.folder,
                 stdin=subprocess.DEVNULL,
                 stdout=stream,
                 stderr=stream,
-                timeout=plan.keys.timeout_seconds,
+                timeout=setup.keys.timeout_seconds,
                 check=False,
             ).returncode
     except subprocess.TimeoutExpired:
-        return f"the command took more than {plan.keys.timeout_seconds:g} s; see {log}"
+        return f"the command took more than {setup.keys.timeout_seconds:g} s; see {log}"
     except OSError as error:
         raise InputError(f"the command {arguments[0]!r} cannot be started: {error.strerror}") from None
     if status:

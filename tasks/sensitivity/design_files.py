@@ -14,7 +14,7 @@ from ...warehouse.export import to_csv
 from ...warehouse.results import fingerprint, to_json
 from ..ingest.ledger import find_files
 from ..sources.tables.table import PATTERNS
-from .plan import USUAL_SOBOL_SAMPLES, Plan
+from .experiment import USUAL_SOBOL_SAMPLES, ExperimentSetup
 
 DESIGN_KEYS = {"parameters", "ordered", "sum_to_one", "trajectories", "levels", "starts", "seed"}
 
@@ -25,21 +25,21 @@ class SobolDesign:
     runs: np.ndarray
 
 
-def outputs_location(plan: Plan) -> Path:
-    return plan.project.folder / plan.keys.outputs if plan.keys.outputs else plan.folder / "outputs"
+def outputs_location(setup: ExperimentSetup) -> Path:
+    return setup.project.folder / setup.keys.outputs if setup.keys.outputs else setup.folder / "outputs"
 
 
-def output_files(plan: Plan) -> list[Path]:
+def output_files(setup: ExperimentSetup) -> list[Path]:
     """What the user's runs have left so far."""
-    own = {plan.folder / name for name in ("design.csv", "sobol-design.csv")}
-    found = files_at(plan, plan.keys.outputs or str(outputs_location(plan)), PATTERNS)
+    own = {setup.folder / name for name in ("design.csv", "sobol-design.csv")}
+    found = files_at(setup, setup.keys.outputs or str(outputs_location(setup)), PATTERNS)
     return [path for path in found if path not in own]
 
 
-def files_at(plan: Plan, location: str, patterns: tuple[str, ...]) -> list[Path]:
+def files_at(setup: ExperimentSetup, location: str, patterns: tuple[str, ...]) -> list[Path]:
     try:
         return sorted(
-            find_files(plan.project.folder, location, patterns, plan.project.warehouse_folder).values()
+            find_files(setup.project.folder, location, patterns, setup.project.warehouse_folder).values()
         )
     except InputError:  # there are none
         return []
@@ -51,56 +51,56 @@ def files_version(folder: Path, files: list[Path]) -> str:
     return fingerprint([names, [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]])
 
 
-def write_design(plan: Plan) -> tuple[Path, range]:
+def write_design(setup: ExperimentSetup) -> tuple[Path, range]:
     """Write `design.csv`. Outputs made for another design stop this, since they would be misread."""
-    record = plan.folder / "design.npz"
-    if record.exists() and not output_files(plan):
-        for stale in (record, plan.folder / "sobol-design.npz", plan.folder / "sobol-design.csv"):
+    record = setup.folder / "design.npz"
+    if record.exists() and not output_files(setup):
+        for stale in (record, setup.folder / "sobol-design.npz", setup.folder / "sobol-design.csv"):
             stale.unlink(missing_ok=True)
-    design = recorded_design(plan)
-    plan.folder.mkdir(parents=True, exist_ok=True)
-    np.savez_compressed(record, values=design.values, steps=design.steps, settings=_settings(plan))
+    design = recorded_design(setup)
+    setup.folder.mkdir(parents=True, exist_ok=True)
+    np.savez_compressed(record, values=design.values, steps=design.steps, settings=_settings(setup))
     path = record.with_suffix(".csv")
     return path, write_runs(path, design.space.names, design.runs, 1)
 
 
-def recorded_design(plan: Plan) -> Design:
+def recorded_design(setup: ExperimentSetup) -> Design:
     """The design that was handed out, so that a newer sampler cannot part it from its outputs."""
-    design, record = plan.design(), plan.folder / "design.npz"
+    design, record = setup.design(), setup.folder / "design.npz"
     if not record.exists():
         return design
     with np.load(record) as saved:
-        if saved["settings"].item() != _settings(plan):
+        if saved["settings"].item() != _settings(setup):
             raise InputError(
                 f"its parameters or sampling have changed since {record.with_suffix('.csv')} was written, so "
-                f"the outputs in {outputs_location(plan)} do not match. Undo the change, or move them away "
+                f"the outputs in {outputs_location(setup)} do not match. Undo the change, or move them away "
                 "and write a new design"
             )
         return Design(design.space, saved["values"], saved["steps"])
 
 
-def sobol_design(plan: Plan, design: Design, selected: Collection[str]) -> SobolDesign:
+def sobol_design(setup: ExperimentSetup, design: Design, selected: Collection[str]) -> SobolDesign:
     groups = [index for index, name in enumerate(design.space.group_names) if name in selected]
-    samples = plan.sobol_samples or USUAL_SOBOL_SAMPLES
-    return SobolDesign(groups, sobol_runs(design.space, groups, samples, plan.keys.seed))
+    samples = setup.sobol_samples or USUAL_SOBOL_SAMPLES
+    return SobolDesign(groups, sobol_runs(design.space, groups, samples, setup.keys.seed))
 
 
-def write_sobol_design(plan: Plan, selected: Collection[str]) -> tuple[Path, range]:
+def write_sobol_design(setup: ExperimentSetup, selected: Collection[str]) -> tuple[Path, range]:
     """Write `sobol-design.csv`, whose run numbers carry on from the Morris design's.
 
     The first one written stands until the Morris design is replaced, since its runs may be under way.
     """
-    design, path = recorded_design(plan), plan.folder / "sobol-design.csv"
+    design, path = recorded_design(setup), setup.folder / "sobol-design.csv"
     if not set(selected) & set(design.space.group_names):
-        raise UsageError(f"Nothing is selected yet: run `landaudit sensitivity analyze {plan.name}` first")
-    sobol = recorded_sobol_design(plan) or sobol_design(plan, design, selected)
-    plan.folder.mkdir(parents=True, exist_ok=True)
+        raise UsageError(f"Nothing is selected yet: run `landaudit sensitivity analyze {setup.name}` first")
+    sobol = recorded_sobol_design(setup) or sobol_design(setup, design, selected)
+    setup.folder.mkdir(parents=True, exist_ok=True)
     np.savez_compressed(path.with_suffix(".npz"), groups=sobol.groups, runs=sobol.runs)
     return path, write_runs(path, design.space.names, sobol.runs, len(design.runs) + 1)
 
 
-def recorded_sobol_design(plan: Plan) -> SobolDesign | None:
-    if not (record := plan.folder / "sobol-design.npz").exists():
+def recorded_sobol_design(setup: ExperimentSetup) -> SobolDesign | None:
+    if not (record := setup.folder / "sobol-design.npz").exists():
         return None
     with np.load(record) as saved:
         return SobolDesign(saved["groups"].tolist(), saved["runs"])
@@ -112,5 +112,5 @@ def write_runs(path: Path, names: list[str], runs: np.ndarray, first_run: int) -
     return range(first_run, first_run + len(runs))
 
 
-def _settings(plan: Plan) -> str:
-    return to_json([list(plan.keys.parameters), plan.keys.model_dump(include=DESIGN_KEYS)])
+def _settings(setup: ExperimentSetup) -> str:
+    return to_json([list(setup.keys.parameters), setup.keys.model_dump(include=DESIGN_KEYS)])

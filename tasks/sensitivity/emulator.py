@@ -19,7 +19,7 @@ from ...warehouse.tables.sensitivity import EXPERIMENTS, SELECTION, SENSITIVITIE
 from ...warehouse.variables import WEATHER
 from ..runtime import task
 from .analysis import Rows, analyse
-from .plan import Ensemble, Plan
+from .experiment import Ensemble, ExperimentSetup
 from .scores import Scoring, score_outputs
 
 _MOST_SITES = 200
@@ -60,20 +60,20 @@ class _EmulatedOutputs:
 
 
 @task
-def screen_emulator(snapshot: Snapshot, plan: Plan, targets: list[str]) -> dict[str, Rows]:
+def screen_emulator(snapshot: Snapshot, setup: ExperimentSetup, targets: list[str]) -> dict[str, Rows]:
     """By target: the emulator's sensitivities, or only the reason why they are withheld."""
-    model = plan.project.models[plan.model]
+    model = setup.project.models[setup.model]
     if not (dataset := model.parameters) or not model.forcing:
-        reason = f"an emulator needs both `forcing` and `parameters` in the section of {plan.model}"
+        reason = f"an emulator needs both `forcing` and `parameters` in the section of {setup.model}"
         return {target: _withheld(reason) for target in targets}
     table = read_parameters(snapshot, dataset)
     try:
         parameters = {site: expand_classes(own) for site, own in table.items()}  # a class number has no range
     except ValueError as error:
         return {target: _withheld(f"parameters {dataset!r}: {error}") for target in targets}
-    sites = _read_sites(snapshot, plan, model.forcing, targets, parameters)
+    sites = _read_sites(snapshot, setup, model.forcing, targets, parameters)
     names = sorted({name for own in parameters.values() for name in own})
-    return {target: _screen_target(snapshot, plan, target, names, sites) for target in targets}
+    return {target: _screen_target(snapshot, setup, target, names, sites) for target in targets}
 
 
 def _withheld(reason: str, **about: Any) -> Rows:
@@ -83,14 +83,14 @@ def _withheld(reason: str, **about: Any) -> Rows:
 
 
 def _screen_target(
-    snapshot: Snapshot, plan: Plan, target: str, names: list[str], sites: Mapping[str, _Site]
+    snapshot: Snapshot, setup: ExperimentSetup, target: str, names: list[str], sites: Mapping[str, _Site]
 ) -> Rows:
     known = {name: np.flatnonzero(np.isfinite(site.outputs[target])) for name, site in sites.items()}
     sites = {name: site for name, site in sites.items() if len(known[name]) >= _FEWEST_DAYS}
     if len(sites) < FEWEST_STATIONS:
         return _withheld(
             f"an emulator needs {FEWEST_STATIONS} stations that each have parameters and {_FEWEST_DAYS} days "
-            f"of forcing and output, and {plan.model} has {len(sites)}"
+            f"of forcing and output, and {setup.model} has {len(sites)}"
         )
     values = {
         name: np.array([site.parameters[name] for site in sites.values()])
@@ -106,7 +106,7 @@ def _screen_target(
         [site.outputs[target][days] for site, days in tested],
         np.array([site.climate for site in sites.values()]),
         list(values.values()),
-        plan.keys.seed,
+        setup.keys.seed,
     )
     supports = {tuple(list(values)[member] for member in its.members): its for its in found}
     groups = [group for group, support in supports.items() if support.holds]
@@ -116,7 +116,7 @@ def _screen_target(
     number = np.repeat(np.arange(len(sites)), [len(chosen) for chosen in days.values()])
     weather = np.concatenate([site.weather[days[name]] for name, site in sites.items()])
     output = np.concatenate([site.outputs[target][days[name]] for name, site in sites.items()])
-    blind = unseen_site_skill(weather, output, number, plan.keys.seed)
+    blind = unseen_site_skill(weather, output, number, setup.keys.seed)
     skills = {"forcing_only_skill": blind, "emulator_skill": blind}
     if not groups:
         return _withheld(
@@ -127,14 +127,14 @@ def _screen_target(
     sites = {name: site.with_swings(list(means)) for name, site in sites.items()}
     weather = np.concatenate([site.weather[days[name]] for name, site in sites.items()])
     inputs = np.column_stack([weather, *(its[number] for its in means.values())])
-    skills["emulator_skill"] = skill = unseen_site_skill(inputs, output, number, plan.keys.seed)
-    if not skill >= plan.keys.least_skill:
+    skills["emulator_skill"] = skill = unseen_site_skill(inputs, output, number, setup.keys.seed)
+    if not skill >= setup.keys.least_skill:
         return _withheld(
-            f"the emulator's R² at unseen stations is {skill:.2f}, under {plan.keys.least_skill:g}", **skills
+            f"the emulator's R² at unseen stations is {skill:.2f}, under {setup.keys.least_skill:g}", **skills
         )
-    emulator = fit_emulator(inputs, output, plan.keys.seed)
-    rows = _screen_groups(snapshot, plan, target, sites, emulator, groups, means)
-    notes = _notes(plan, groups, [name for name in names if name not in values])
+    emulator = fit_emulator(inputs, output, setup.keys.seed)
+    rows = _screen_groups(snapshot, setup, target, sites, emulator, groups, means)
+    notes = _notes(setup, groups, [name for name in names if name not in values])
     rows[EXPERIMENTS] = rows[EXPERIMENTS].with_columns(
         pl.lit(value).alias(name)
         for name, value in (skills | {"n_parameters": len(values), "reason": notes}).items()
@@ -145,7 +145,7 @@ def _screen_target(
 
 def _screen_groups(
     snapshot: Snapshot,
-    plan: Plan,
+    setup: ExperimentSetup,
     target: str,
     sites: Mapping[str, _Site],
     emulator: Emulator,
@@ -153,11 +153,11 @@ def _screen_groups(
     means: Mapping[str, np.ndarray],
 ) -> Rows:
     """Morris screening with one coordinate for each group, which takes the name of its first member."""
-    keys = plan.keys
+    keys = setup.keys
     top_percent = keys.top_percent if "top_percent" in keys.model_fields_set else 100
     testable = {name: its for name, its in keys.multipliers.items() if _are_alone(its, groups)}
-    plan = replace(plan, keys=keys.model_copy(update={"top_percent": top_percent, "multipliers": testable}))
-    design = plan.design({group[0]: (0, 1) for group in groups})
+    setup = replace(setup, keys=keys.model_copy(update={"top_percent": top_percent, "multipliers": testable}))
+    design = setup.design({group[0]: (0, 1) for group in groups})
     runs = np.hstack(
         [
             _settings(np.column_stack([means[name] for name in group]), position)
@@ -165,8 +165,8 @@ def _screen_groups(
         ]
     )
     outputs = _EmulatedOutputs(emulator, target, sites, runs)
-    scores = score_outputs.fn(snapshot, plan, outputs, plan.chosen_sites(outputs.sites), Scoring())[target]
-    rows = analyse(plan, design, scores)
+    scores = score_outputs.fn(snapshot, setup, outputs, setup.chosen_sites(outputs.sites), Scoring())[target]
+    rows = analyse(setup, design, scores)
     joined = {group[0]: GROUP_JOINER.join(group) for group in groups if len(group) > 1}
     is_alone, named = ~pl.col("parameter").is_in(list(joined)), pl.col("parameter").replace(joined)
     rows[SENSITIVITIES] = rows[SENSITIVITIES].with_columns(
@@ -198,10 +198,10 @@ def _are_alone(members: tuple[str, ...], groups: list[tuple[str, ...]]) -> bool:
     return all((member,) in groups for member in members)
 
 
-def _notes(plan: Plan, groups: list[tuple[str, ...]], untested: list[str]) -> str | None:
+def _notes(setup: ExperimentSetup, groups: list[tuple[str, ...]], untested: list[str]) -> str | None:
     notes = [
         f"the multiplier {name!r} is not tested, since not all its members hold up alone"
-        for name, members in plan.keys.multipliers.items()
+        for name, members in setup.keys.multipliers.items()
         if not _are_alone(members, groups)
     ]
     if untested:
@@ -213,16 +213,16 @@ def _notes(plan: Plan, groups: list[tuple[str, ...]], untested: list[str]) -> st
 
 def _read_sites(
     snapshot: Snapshot,
-    plan: Plan,
+    setup: ExperimentSetup,
     weather: str,
     targets: list[str],
     parameters: Mapping[str, Mapping[str, np.ndarray]],
 ) -> dict[str, _Site]:
-    held = set(snapshot.sql("select distinct site from changes where dataset = ?", [plan.model])["site"])
+    held = set(snapshot.sql("select distinct site from changes where dataset = ?", [setup.model])["site"])
     chosen = [site for site in parameters if site in held]
-    chosen = [*(chosen[index] for index in _spread(len(chosen), _MOST_SITES)), *(plan.keys.sites or ())]
+    chosen = [*(chosen[index] for index in _spread(len(chosen), _MOST_SITES)), *(setup.keys.sites or ())]
     forcing = read_steps(snapshot, weather, WEATHER, DAY, sites=chosen) if chosen else {}
-    outputs = read_steps(snapshot, plan.model, targets, DAY, sites=chosen) if chosen else {}
+    outputs = read_steps(snapshot, setup.model, targets, DAY, sites=chosen) if chosen else {}
     present = [site for site in outputs if site in forcing and site in parameters]
     variables = _common([list(forcing[site].values) for site in present])
     names = _common([[n for n, v in parameters[site].items() if np.isfinite(v).all()] for site in present])
@@ -234,12 +234,12 @@ def _read_sites(
             and set(variables) <= set(forcing[site].values)
             and all(np.isfinite(v).all() for v in own.values())
         ):
-            sites[site] = _site(plan, forcing[site], variables, own, outputs[site], targets)
+            sites[site] = _site(setup, forcing[site], variables, own, outputs[site], targets)
     return sites
 
 
 def _site(
-    plan: Plan,
+    setup: ExperimentSetup,
     forcing: Steps,
     variables: list[str],
     parameters: Mapping[str, np.ndarray],
@@ -248,7 +248,7 @@ def _site(
 ) -> _Site:
     steps = forcing.first + np.arange(len(forcing))
     weather = weather_memory({name: forcing.values[name] for name in variables})
-    is_usable = np.isfinite(weather).all(axis=1) & plan.is_scored(steps)
+    is_usable = np.isfinite(weather).all(axis=1) & setup.is_scored(steps)
     climate = np.array([forcing.values[name][is_usable].sum() for name in variables]) / max(
         is_usable.sum(), 1
     )

@@ -23,7 +23,7 @@ from ...warehouse.variables import VARIABLES
 from ..sources.base import Context, File
 from ..sources.clock import usual_interval
 from ..sources.tables import table
-from .plan import Ensemble, Plan
+from .experiment import Ensemble, ExperimentSetup
 
 _ROWS_PER_BATCH = 1_000_000
 _AFTER_RUN = re.compile(r"run[ _-]?(\d{1,9})", re.IGNORECASE)
@@ -34,10 +34,15 @@ class OutputStore:
     """The values of `files` for runs 1 to `most_runs`, sorted by site and target into `scratch`."""
 
     def __init__(
-        self, plan: Plan, sites: pl.DataFrame, files: Sequence[Path], most_runs: int, scratch: Path
+        self,
+        setup: ExperimentSetup,
+        sites: pl.DataFrame,
+        files: Sequence[Path],
+        most_runs: int,
+        scratch: Path,
     ) -> None:
-        keys = plan.keys
-        self.plan, self._most_runs, self._scratch = plan, most_runs, scratch
+        keys = setup.keys
+        self.setup, self._most_runs, self._scratch = setup, most_runs, scratch
         self.problems: dict[int, str] = {}
         self.runs_seen: set[int] = set()
         self.blocks: dict[tuple[str, str], list[tuple[np.ndarray, np.ndarray]]] = {}
@@ -52,7 +57,7 @@ class OutputStore:
             columns={"sensor": renames.pop("run", "run")} | renames,
             **keys.model_dump(include={"ignore", "missing", "sheet", "units", "clock", "time_format"}),
         )
-        self._context = Context(section, sites, "models", plan.project.folder)
+        self._context = Context(section, sites, "models", setup.project.folder)
         refused = {}
         for path in files:
             try:
@@ -83,7 +88,7 @@ class OutputStore:
                     raise InputError(f"run {run} has two different values of {target} at {site} for one time")
                 values[cells] = np.fmax(earlier, block)
         steps, values = self._at_step(site, target, ends, values)
-        is_kept = self.plan.is_scored(steps) & ~np.isnan(values).all(axis=0)
+        is_kept = self.setup.is_scored(steps) & ~np.isnan(values).all(axis=0)
         if not is_kept.any():
             return None
         return Ensemble(site, target, steps[is_kept], values if is_kept.all() else values[:, is_kept])
@@ -91,7 +96,7 @@ class OutputStore:
     def _at_step(
         self, site: str, target: str, ends: np.ndarray, values: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        step = self.plan.step_seconds
+        step = self.setup.step_seconds
         interval = self._intervals[site] or usual_interval(ends) or 0
         if interval > step:
             raise InputError(
@@ -122,7 +127,7 @@ class OutputStore:
         for number in rows.select(low=pl.col("run").min(), high=pl.col("run").max()).row(0):
             if not 1 <= number <= self._most_runs:
                 raise InputError(f"it has run {number}, but the design's runs are 1 to {self._most_runs}")
-        wanted = self.plan.keys.targets or SCREENED_TARGETS
+        wanted = self.setup.keys.targets or SCREENED_TARGETS
         for (site, target), part in rows.partition_by("site", "variable", as_dict=True).items():
             if target not in wanted:
                 continue

@@ -11,7 +11,7 @@ from ...warehouse.results import METHODS, Provenance, StoredResult, fingerprint
 from ...warehouse.variables import WEATHER
 from . import design_files
 from .command import command_version
-from .plan import Plan
+from .experiment import ExperimentSetup
 
 EMULATOR_TOLERANCE = 0.05
 """The share of its data that must be new or revised before an emulator is trained again."""
@@ -21,30 +21,30 @@ _CHANGED_SHARE = """select sum(n_added + n_revised + coalesce(n_withdrawn, 0)) f
     from changes where dataset = $dataset having bool_or(run_id > $run)"""
 
 
-def provenance_of(snapshot: Snapshot, plan: Plan) -> dict[str, Any]:
-    project, keys = plan.project, plan.keys
+def provenance_of(snapshot: Snapshot, setup: ExperimentSetup) -> dict[str, Any]:
+    project, keys = setup.project, setup.keys
     provenance: dict[str, Any] = {
-        "method": METHODS["emulator" if plan.kind == "emulator" else "sensitivity"],
+        "method": METHODS["emulator" if setup.kind == "emulator" else "sensitivity"],
         "settings": keys.model_dump(exclude_unset=True),
-        "step_seconds": plan.step_seconds,
+        "step_seconds": setup.step_seconds,
     }
     observed = [*(keys.targets or SCREENED_TARGETS), "nitrogen"]
     reads = dict.fromkeys(project.observations, observed)
     clocks = snapshot.sql("select site, utc_offset_hours from sites order by site").rows()
     gauges = None
-    if plan.kind != "emulator":
+    if setup.kind != "emulator":
         gauges = [observation_sources(snapshot, project, variable) for variable in observed]
     provenance["sites"] = fingerprint([clocks, gauges])
-    if plan.kind == "emulator":
-        model = project.models[plan.model]
-        reads = {plan.model: observed, model.forcing: list(WEATHER)}
+    if setup.kind == "emulator":
+        model = project.models[setup.model]
+        reads = {setup.model: observed, model.forcing: list(WEATHER)}
         provenance["parameters"] = parameters_version(snapshot, model.parameters)
-    elif plan.kind == "built-in":
-        reads[project.models[plan.model].forcing] = list(WEATHER)
+    elif setup.kind == "built-in":
+        reads[project.models[setup.model].forcing] = list(WEATHER)
     elif keys.command:
-        provenance["outputs"] = command_version(plan)
+        provenance["outputs"] = command_version(setup)
     else:
-        provenance["outputs"] = design_files.files_version(project.folder, design_files.output_files(plan))
+        provenance["outputs"] = design_files.files_version(project.folder, design_files.output_files(setup))
     # Days after the scored period change nothing.
     last = min(keys.end or date.max, date.max - timedelta(days=2)) + timedelta(days=2)
     query = "select max(run_id) from changes where dataset = ? and variable in ? and first < ?::date"

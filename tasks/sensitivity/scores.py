@@ -15,7 +15,7 @@ from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.reader import Snapshot
 from ..batches import site_batches
 from ..runtime import task
-from .plan import Ensemble, Outputs, Plan
+from .experiment import Ensemble, ExperimentSetup, Outputs
 
 _LIKELIHOOD_VALUES = 4_000_000
 
@@ -56,10 +56,10 @@ class Scoring:
 
 @task
 def score_outputs(
-    snapshot: Snapshot, plan: Plan, outputs: Outputs, sites: list[str], scoring: Scoring
+    snapshot: Snapshot, setup: ExperimentSetup, outputs: Outputs, sites: list[str], scoring: Scoring
 ) -> dict[str, Scores]:
     """Metrics by target. The outlet comes first in `sites`, unless `scoring` has its classes."""
-    scorer = _Scorer(snapshot, plan, sites, scoring)
+    scorer = _Scorer(snapshot, setup, sites, scoring)
     for site in sites:
         for ensemble in outputs.at(site):
             scorer.add(ensemble)
@@ -67,37 +67,43 @@ def score_outputs(
     return scorer.by_target
 
 
-def likelihood_sites(snapshot: Snapshot, plan: Plan, sites: list[str]) -> dict[str, Sequence[str]]:
+def likelihood_sites(
+    snapshot: Snapshot, setup: ExperimentSetup, sites: list[str]
+) -> dict[str, Sequence[str]]:
     """It is the dearest metric, so by default one site has it: the outlet or the longest record."""
-    keys, chosen = plan.keys, {}
+    keys, chosen = setup.keys, {}
     for target in keys.targets or SCREENED_TARGETS:
         if keys.likelihood_sites is not None:
             chosen[target] = keys.likelihood_sites
             continue
         counts = {}
-        for batch in site_batches(snapshot, sites, plan.project.observations, [target]):
-            for site, record in _read_gauges(snapshot, plan, target, batch).items():
-                is_scored = plan.is_scored(record.first + np.arange(len(record)))
+        for batch in site_batches(snapshot, sites, setup.project.observations, [target]):
+            for site, record in _read_gauges(snapshot, setup, target, batch).items():
+                is_scored = setup.is_scored(record.first + np.arange(len(record)))
                 counts[site] = np.sum(np.isfinite(record.values[target]) & is_scored)
         gauged = [site for site in sites if site in counts]
         chosen[target] = tuple(sorted(gauged, key=lambda site: (site != keys.outlet, -counts[site]))[:1])
     return dict(chosen)
 
 
-def _read_gauges(snapshot: Snapshot, plan: Plan, variable: str, sites: list[str]) -> dict[str, Steps]:
+def _read_gauges(
+    snapshot: Snapshot, setup: ExperimentSetup, variable: str, sites: list[str]
+) -> dict[str, Steps]:
     # An emulator stands in for the model's own output, so it is never held against observations.
-    if plan.kind == "emulator":
+    if setup.kind == "emulator":
         return {}
-    sources = observation_sources(snapshot, plan.project, variable)
-    gauged = set(sites).difference(plan.keys.ungauged)
-    return read_observations(snapshot, sources, variable, plan.step_seconds, gauged)
+    sources = observation_sources(snapshot, setup.project, variable)
+    gauged = set(sites).difference(setup.keys.ungauged)
+    return read_observations(snapshot, sources, variable, setup.step_seconds, gauged)
 
 
 class _Scorer:
-    def __init__(self, snapshot: Snapshot, plan: Plan, sites: list[str], scoring: Scoring) -> None:
+    def __init__(
+        self, snapshot: Snapshot, setup: ExperimentSetup, sites: list[str], scoring: Scoring
+    ) -> None:
         self.by_target: dict[str, Scores] = {}
-        self._plan, self._scoring = plan, scoring
-        self._observations = cache(lambda variable: _read_gauges(snapshot, plan, variable, sites))
+        self._plan, self._scoring = setup, scoring
+        self._observations = cache(lambda variable: _read_gauges(snapshot, setup, variable, sites))
 
     def add(self, ensemble: Ensemble) -> None:
         site, scores = ensemble.site, self.by_target.setdefault(ensemble.target, Scores())

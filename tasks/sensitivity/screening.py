@@ -12,34 +12,34 @@ from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.results import DataVersions, Provenance, Result
 from ...warehouse.tables.sensitivity import EXPERIMENTS, SELECTION
 from .analysis import Rows, analyse
-from .plan import Plan
+from .experiment import ExperimentSetup
 from .scores import Scores
 
 _SITES_PER_TASK = 16
 
 
-def targets_of(snapshot: Snapshot, plan: Plan) -> list[str]:
+def targets_of(snapshot: Snapshot, setup: ExperimentSetup) -> list[str]:
     """What an emulator or the built-in model is screened for."""
-    versions, named = DataVersions(snapshot), plan.keys.targets
-    if plan.kind == "emulator":
-        return [target for target in named or SCREENED_TARGETS if target in versions.variables(plan.model)]
-    observed = [target for target in SCREENED_TARGETS if versions.of(plan.project.observations, [target])]
+    versions, named = DataVersions(snapshot), setup.keys.targets
+    if setup.kind == "emulator":
+        return [target for target in named or SCREENED_TARGETS if target in versions.variables(setup.model)]
+    observed = [target for target in SCREENED_TARGETS if versions.of(setup.project.observations, [target])]
     return list(named or observed or SCREENED_TARGETS)
 
 
-def rounds(plan: Plan, sites: list[str], slots: int) -> Iterator[list[list[str]]]:
+def rounds(setup: ExperimentSetup, sites: list[str], slots: int) -> Iterator[list[list[str]]]:
     """Batches of sites in two rounds: the outlet comes first, since the others share its flow classes."""
-    n_outlets = int(bool(plan.keys.outlet))
+    n_outlets = int(bool(setup.keys.outlet))
     for group in (sites[:n_outlets], sites[n_outlets:]):
         size = min(len(group) // slots, _SITES_PER_TASK) or 1
         yield [group[start : start + size] for start in range(0, len(group), size)]
 
 
-def analyse_targets(plan: Plan, design: Design, scores: Mapping[str, Scores]) -> dict[str, Rows]:
-    absent = [target for target in plan.keys.targets or SCREENED_TARGETS if target not in scores]
-    if not scores or (absent and plan.keys.targets):
+def analyse_targets(setup: ExperimentSetup, design: Design, scores: Mapping[str, Scores]) -> dict[str, Rows]:
+    absent = [target for target in setup.keys.targets or SCREENED_TARGETS if target not in scores]
+    if not scores or (absent and setup.keys.targets):
         raise InputError(f"the model's output has no {' or '.join(absent)} in the scored period")
-    return {target: analyse(plan, design, own) for target, own in scores.items()}
+    return {target: analyse(setup, design, own) for target, own in scores.items()}
 
 
 def failures_note(design: Design, scores: Mapping[str, Scores]) -> str | None:
@@ -57,17 +57,17 @@ def selected_parameters(by_target: Mapping[str, Rows]) -> set[str]:
     }
 
 
-def waiting_rows(plan: Plan, reason: str) -> dict[str, Rows]:
-    row = {"kind": plan.kind, "status": "waiting", "reason": reason}
-    return {(plan.keys.targets or [""])[0]: {EXPERIMENTS: pl.DataFrame([row])}}
+def waiting_rows(setup: ExperimentSetup, reason: str) -> dict[str, Rows]:
+    row = {"kind": setup.kind, "status": "waiting", "reason": reason}
+    return {(setup.keys.targets or [""])[0]: {EXPERIMENTS: pl.DataFrame([row])}}
 
 
-def as_result(plan: Plan, provenance: Provenance, by_target: Mapping[str, Rows]) -> Result:
+def as_result(setup: ExperimentSetup, provenance: Provenance, by_target: Mapping[str, Rows]) -> Result:
     frames: dict[Any, list[pl.DataFrame]] = {}
     for target, rows in by_target.items():
-        labels = {"experiment": plan.name, "model": plan.model, "target": target or None}
+        labels = {"experiment": setup.name, "model": setup.model, "target": target or None}
         for table, frame in rows.items():
             if not frame.is_empty():
                 labelled = frame.with_columns(pl.lit(value).alias(name) for name, value in labels.items())
                 frames.setdefault(table, []).append(table.conform(labelled))
-    return Result((plan.name,), provenance, {table: pl.concat(parts) for table, parts in frames.items()})
+    return Result((setup.name,), provenance, {table: pl.concat(parts) for table, parts in frames.items()})

@@ -106,7 +106,7 @@ def test_a_lost_scheduler_fails_the_run_and_the_next_makes_it_good(local, tmp_pa
 
 
 def test_without_a_scheduler_the_data_is_still_ingested(tmp_path, monkeypatch):
-    monkeypatch.setattr("landaudit.flows.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("landaudit.tasks.runners.cluster._CONNECT_SECONDS", 0.5)
     with socket.socket() as unused:
         unused.bind((LOOPBACK, 0))
         address = f"tcp://{LOOPBACK}:{unused.getsockname()[1]}"

@@ -12,7 +12,7 @@ from landaudit.tasks.temporary_server import prefect_server
 
 with prefect_server():
     from landaudit.flows import pipeline
-    from landaudit.flows.workers import Threads
+    from landaudit.tasks.runners.threads import Threads
     from landaudit.tasks.runtime import flow, prefect, task
 
     class Large: ...

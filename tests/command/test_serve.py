@@ -17,8 +17,8 @@ from projects import landaudit
 
 from landaudit.analysis.operations import overdue, schedules_in_force
 from landaudit.flows.run import execute
-from landaudit.flows.watch import Watch
 from landaudit.tasks.demo import write_demo
+from landaudit.tasks.monitoring.watch import Watch
 from landaudit.warehouse import Warehouse
 
 from .processes import eventually, free_port, listening, plain_environment, survivors

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from cronsim import CronSim
 
-from ..analysis.operations import cron_lines
-from ..tasks.monitoring.recipients import Recipient
-from ..warehouse.errors import UsageError
-from ..warehouse.project import Project, load_project
+from ...analysis.operations import cron_lines
+from ...warehouse.errors import UsageError
+from ...warehouse.project import Project, load_project
+from .recipients import recipients_of
 
 
 class Watch:
@@ -31,10 +31,6 @@ class Watch:
     def _tell(self, fault: str) -> None:
         title = f"landaudit: the schedules of {self._project.folder.name} have stopped"
         body = f"No run can start until the project file is mended.\n{fault}"
-        for number, address in enumerate(self._project.alerts.notify, 1):
-            try:
-                recipient = Recipient(number, address)
-            except UsageError:  # every run has complained of this address already
-                continue
-            if (recipient.digest, fault) not in self._told and recipient.send(title, body, False):
+        for recipient in recipients_of(self._project.alerts.notify)[0]:  # runs report the faulty addresses
+            if (recipient.digest, fault) not in self._told and recipient.send(title, body, False) != "failed":
                 self._told.add((recipient.digest, fault))

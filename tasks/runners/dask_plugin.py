@@ -4,8 +4,8 @@ from typing import Any
 
 from distributed import WorkerPlugin
 
-from .arguments import fetch
-from .environment import prepare_environment
+from ..arguments import fetch
+from ..environment import prepare_environment
 
 
 class Preparation(WorkerPlugin):

@@ -48,7 +48,7 @@ class Outputs(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExperimentSetup:
     name: str
     keys: Experiment
     project: Project
@@ -139,7 +139,7 @@ class Plan:
         return [*_SOIL.split(), *_SNOW.split(), *(["route_shape", "route_scale"] if is_basin else [])]
 
 
-def plans(project: Project) -> dict[str, Plan]:
+def experiment_setups(project: Project) -> dict[str, ExperimentSetup]:
     """The project's experiments, and an emulator for each version that is held only as output."""
     sections = dict(project.sensitivity)
     emulated = {keys.model for keys in sections.values() if keys.kind == "emulator"}
@@ -147,7 +147,7 @@ def plans(project: Project) -> dict[str, Plan]:
         if model.run is None and model.parameters and name not in emulated:
             default = Experiment(model=name, kind="emulator", trajectories=20, starts="latin-hypercube")
             sections.setdefault(EMULATOR_PREFIX + name, default)
-    return {name: Plan(name, keys, project) for name, keys in sections.items() if keys.enabled}
+    return {name: ExperimentSetup(name, keys, project) for name, keys in sections.items() if keys.enabled}
 
 
 def _built_in_range(name: str, given: tuple[float, float] | str) -> tuple[float, float]:

@@ -4,7 +4,7 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from ..tasks.runtime import CORES, prefect
+from ..runtime import CORES, prefect
 
 Call = tuple[Any, ...]
 

@@ -17,13 +17,13 @@ from uuid import uuid4
 from distributed import KilledWorker
 from distributed.client import FutureCancelledError
 
-from ..tasks.arguments import SCRATCH, SentArgument
-from ..tasks.dask_plugin import Preparation
-from ..tasks.environment import prepare_environment
-from ..tasks.runtime import prefect
-from ..warehouse.errors import LandauditError
-from ..warehouse.root import Root
-from .workers import Call, a_few_ahead, take_result
+from ...warehouse.errors import LandauditError
+from ...warehouse.root import Root
+from ..arguments import SCRATCH, SentArgument
+from ..environment import prepare_environment
+from ..runtime import prefect
+from .dask_plugin import Preparation
+from .threads import Call, a_few_ahead, take_result
 
 _CONNECT_SECONDS = 10
 _PATIENCE_MINUTES = 10
