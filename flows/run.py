@@ -141,7 +141,11 @@ def execute(
     attempt: Callable[[Run, StageFunction], Any] = Run.attempt,
 ) -> Run:
     """Carry out `stages`. When one fails, the others still run."""
-    with open_writer(project, wait_seconds) as writer, closing(_workers(project, writer)) as workers:
+    with (
+        project.variables_in_force(),
+        open_writer(project, wait_seconds) as writer,
+        closing(_workers(project, writer)) as workers,
+    ):
         stages = [stage for stage in stages if _has_work(stage.__name__, project, writer)]
         run = Run(project, writer, retrain, workers, [stage.__name__ for stage in stages])
         with heartbeat(writer.root, RUN, run_id=writer.run_id):

@@ -2,6 +2,7 @@
 
 import hashlib
 import pickle
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from importlib.metadata import version
@@ -9,6 +10,7 @@ from typing import Any
 
 from ..warehouse.errors import LandauditError
 from ..warehouse.root import Root
+from ..warehouse.variables import Variable, own_variables
 
 SCRATCH = ".calls"
 _MOST_INLINE_BYTES = 1024
@@ -27,9 +29,15 @@ class SentArgument:
 
     def __init__(self, root: Root, value: Any, sender_version: str) -> None:
         self.sender_version, self.content = sender_version, value
+        self.variables = own_variables()
         if len(data := pickle.dumps(value, pickle.HIGHEST_PROTOCOL)) > _MOST_INLINE_BYTES:
             self.content = StoredArgument(root, hashlib.sha256(data).hexdigest())
             root.put(f"{SCRATCH}/{self.content.digest}", data)
+
+
+def senders_variables(arguments: Iterable[Any]) -> tuple[Variable, ...]:
+    """The project's own variables, which a worker must put in force for this call alone."""
+    return next((its.variables for its in arguments if isinstance(its, SentArgument)), own_variables())
 
 
 def receive(argument: Any) -> Any:

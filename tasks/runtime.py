@@ -10,7 +10,8 @@ from typing import Any
 import duckdb
 
 from ..warehouse.errors import LandauditError
-from .arguments import receive
+from ..warehouse.variables import in_force
+from .arguments import receive, senders_variables
 from .environment import prepare_environment
 
 prepare_environment()
@@ -34,7 +35,9 @@ def task(function: Callable[..., Any] | None = None, /, **options: Any) -> Any:
 
     @wraps(function)
     def on_any_machine(*arguments: Any, **named: Any) -> Any:
-        return function(*map(receive, arguments), **{name: receive(value) for name, value in named.items()})
+        with in_force(senders_variables([*arguments, *named.values()])):
+            received = {name: receive(value) for name, value in named.items()}
+            return function(*map(receive, arguments), **received)
 
     if "retries" not in options:
         options = {"retries": 2, "retry_delay_seconds": [1, 5], "retry_condition_fn": _may_pass} | options

@@ -111,11 +111,9 @@ def _schedules(canvas: Canvas, store: Store) -> None:
         when = [times.explain(), markup.lesser(markup.code(line))] if times else ["Off"]
         if line != written:
             when.append(markup.lesser("The project file has another line, which is not in force yet."))
-        upcoming = (
-            "Not scheduled"
-            if times and in_force is None
-            else words.moment(next(times, None) if times else None)
-        )
+        upcoming = words.moment(next(times, None) if times else None)
+        if times and in_force is None:
+            upcoming = "Not scheduled"
         rows.append([words.capital(name), markup.join(when), upcoming])
     with canvas.card("Schedules", markup.with_code(operations.next_run_sentence(in_force, now))):
         canvas.html(markup.table(["Schedule", "When (UTC)", "Next"], rows))
