@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -71,7 +72,7 @@ def map_versions(snapshot: Snapshot, project: Project, old: str, new: str, setti
 
 def _lazily(function: Callable[..., Any], *arguments: Any) -> Any:
     """A Dask task. Handed the arguments themselves, Dask would take them apart and hash them."""
-    return delayed(lambda: function(*arguments), name=f"{function.__name__}-{uuid4().hex}")()
+    return delayed(partial(function, *arguments), name=f"{function.__name__}-{uuid4().hex}")()
 
 
 def _targets(old: Grid, new: Grid, asked: Sequence[str] | None, notes: list[str]) -> list[str]:
