@@ -187,9 +187,11 @@ def _times(columns: pl.DataFrame, starts: pl.Series, site: str, context: Context
 def _stamps(column: pl.Series) -> np.ndarray:
     """Seconds since 1970 from YYYYMMDDHHMM."""
     digits = column.fill_null(0).clip(0, 1e12).cast(pl.Int64).to_numpy()
-    days, clock = np.divmod(digits, 10_000)
-    hour, minute = np.divmod(clock, 100)
-    distinct, index = np.unique(days, return_inverse=True)
+    days, hours = digits // 10_000, digits // 100
+    clock, hour, minute = digits - days * 10_000, hours - days * 100, digits - hours * 100
+    # Rows of one day follow each other, so each run of them is parsed once.
+    is_new = np.diff(days, prepend=-1) != 0
+    distinct, index = days[is_new], np.cumsum(is_new) - 1
     dates = pl.Series(distinct).cast(pl.String).str.to_date("%Y%m%d", strict=False).cast(pl.Int64).to_numpy()
     is_bad = (
         (np.isnan(dates) | (distinct < 19000000) | (distinct > 23000000))[index]

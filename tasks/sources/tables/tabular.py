@@ -7,6 +7,7 @@ import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cache
@@ -251,9 +252,9 @@ def read_numbers(
         _check_even(file, cells)
         frame = pl.DataFrame([cells[:, i].alias(name) for i, name in wanted(cells.columns).items()])
         preamble, comma = head[:1000].replace("\0", ""), has_decimal_comma(frame)
-    return preamble, pl.DataFrame(
-        [numbers(c, keys.missing, decimal_comma=comma) for c in frame.iter_columns()]
-    )
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        columns = pool.map(lambda c: numbers(c, keys.missing, decimal_comma=comma), frame.get_columns())
+        return preamble, pl.DataFrame(list(columns))
 
 
 def _check_even(file: File, cells: pl.DataFrame) -> None:

@@ -146,8 +146,9 @@ class TimeColumn:
         )
         days = days.unique(maintain_order=True)
         readings = {first: _with_formats(_with_hyphens(days), formats) for first, formats in _ORDERS.items()}
-        if days.str.contains(".", literal=True).all():
-            del readings["month"]  # nobody who writes dots puts the month first
+        # Those who write dots put the day first, and seldom the year.
+        if is_dotted := days.str.contains(".", literal=True).all():
+            del readings["month"]
         fitting = {first: dates for first, dates in readings.items() if not dates.has_nulls()}
         if not fitting:
             return min(readings, key=lambda first: readings[first].null_count())
@@ -156,7 +157,7 @@ class TimeColumn:
             if all(_is_likelier(year, other) for other in fitting.values()):
                 self.notes["order"] = f"{days[0]} was read with the year first, as {year[0]:%Y-%m-%d}"
                 return "year"
-            if not any(_is_likelier(other, year) for other in fitting.values()):
+            if not is_dotted and not any(_is_likelier(other, year) for other in fitting.values()):
                 fitting["year"] = year
         (first, dates), *others = fitting.items()
         for other, its_dates in others:
