@@ -32,7 +32,8 @@ def outputs_location(setup: ExperimentSetup) -> Path:
 def output_files(setup: ExperimentSetup) -> list[Path]:
     """What the user's runs have left so far."""
     own = {setup.folder / name for name in ("design.csv", "sobol-design.csv")}
-    found = files_at(setup, setup.keys.outputs or str(outputs_location(setup)), PATTERNS)
+    patterns = tuple(pattern for pattern in PATTERNS if pattern != "*.dat")  # a model's own working files
+    found = files_at(setup, setup.keys.outputs or str(outputs_location(setup)), patterns)
     return [path for path in found if path not in own]
 
 

@@ -20,6 +20,7 @@ from ...warehouse.pairing import DAY, to_step
 from ...warehouse.project.datasets import Series
 from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.variables import VARIABLES
+from ..ingest.plausibility import Plausibility
 from ..sources.base import Context, File
 from ..sources.clock import usual_interval
 from ..sources.tables import table
@@ -112,7 +113,14 @@ class OutputStore:
 
     def _take(self, path: Path) -> None:
         frames = (rows for part in _parts(File.at(path)) for rows in table.read(part, self._context).frames())
-        for rows in (batch for frame in frames for batch in frame.iter_slices(_ROWS_PER_BATCH)):
+        ranges = Plausibility(self._context.keys)
+
+        def checked(frame: pl.DataFrame) -> pl.DataFrame:
+            frame = ranges.without_rounding(frame)
+            ranges.check()
+            return frame
+
+        for rows in (batch for frame in frames for batch in checked(frame).iter_slices(_ROWS_PER_BATCH)):
             if rows["sensor"].null_count() < len(rows):
                 self._keep(rows, _run_numbers(rows))
             elif (run := _run_in_name(path)) is not None:

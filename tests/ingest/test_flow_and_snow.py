@@ -103,6 +103,9 @@ def test_the_area_comes_from_the_providers_metadata_unless_the_sites_table_has_o
     first = "select hour(time), round(value, 4) from series where flag is null"
     assert project.ingest() == ""
     assert project.rows(first) == [(5, 0.9446)]  # 100 square miles are 258.9988 km²
+    project.write("sites.csv", "site;latitude;longitude;Area km2\nUSGS-01013500;47,2;-68,6;122,328775\n")
+    assert project.ingest() == ""
+    assert project.rows(first) == [(5, 2)]
 
 
 def awdb_snow():

@@ -168,11 +168,13 @@ def test_the_end_of_a_file_settles_the_spelling_of_its_start():
     assert set(rows["time"].dt.month()) == {2} and set(rows["value"]) == {1.234, 1.5}
 
 
-def test_plausibility_is_judged_on_the_whole_file():
+def test_plausibility_is_judged_on_the_whole_file(network):
+    network.write("data/all.csv", ROWS.with_columns(latent_heat=pl.col("latent_heat") * 20).write_csv())
+    assert "most of latent_heat lies outside" in network.ingest()
     broken = pl.when(pl.col("site").is_in(["A", "B"])).then(9000).otherwise("latent_heat")
-    assert len(read(ROWS.with_columns(latent_heat=broken).write_csv())) == 600
-    with pytest.raises(InputError, match="most of latent_heat lies outside"):
-        read(ROWS.with_columns(latent_heat=pl.col("latent_heat") * 20).write_csv())
+    network.write("data/all.csv", ROWS.with_columns(latent_heat=broken).write_csv())
+    assert network.ingest() == ""
+    assert network.column("select count(*) from series") == [600]
 
 
 def test_a_bad_cell_is_named_by_its_row_in_the_file():

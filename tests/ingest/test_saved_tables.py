@@ -14,6 +14,7 @@ from landaudit.tasks.sources.tables.times import read_times
 from landaudit.warehouse.errors import InputError
 from landaudit.warehouse.project.datasets import Series, Sites
 from landaudit.warehouse.tables.inputs import SITES
+from landaudit.warehouse.variables import VARIABLES
 
 NAMES = ["A", "#12", "US-Ha1", "US-Ha1-b", "7"]
 KNOWN = SITES.conform(
@@ -168,11 +169,20 @@ def test_a_name_that_leaves_the_site_open_is_refused(name, heading, message):
         read(f"date,latent_heat,{heading}\n2020-01-13,1,B\n", name=name, variables=["latent_heat"])
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "hint"), [("pressure", 1013, "hPa"), ("specific_humidity", 55, "relative_humidity")]
+)
+def test_a_column_in_another_unit_is_refused_with_a_safe_hint(project, variable, value, hint):
+    project.write("data/a.csv", f"site,date,{variable}\nA,2020-01-13,{value}\n")
+    problem = project.ingest()
+    assert f"most of {variable} lies outside" in problem and hint in problem and 'g/kg"' not in problem
+
+
 def test_a_hint_names_a_variable_only_if_it_is_near():
     def hint(heading):
         with pytest.raises(InputError) as refusal:
             read(f"site,date,{heading}\nA,2020-01-13,1\n")
-        return {name for name in table.VARIABLES if name in str(refusal.value)}
+        return {name for name in VARIABLES if name in str(refusal.value)}
 
     assert hint("TA_F") == {"air_temperature"}
     assert hint("RH") == {"relative_humidity"}
@@ -199,7 +209,6 @@ def test_humidity_is_taken_as_what_it_is():
             "is rel",
         ),
         ("specific_humidity (g/kg)", 55, {}, "name it relative_humidity"),
-        ("specific_humidity", 55, {}, "relative_humidity"),
         ("relative_humidity", 0.55, {}, "a fraction"),
         ("vapour_pressure_deficit", 12, {}, "hPa or kPa"),
     ],

@@ -119,7 +119,6 @@ def test_a_workbook_may_hold_the_date_and_the_time_of_day_apart():
         ("007,4384,90000", "cannot be read as a date"),
         ('007,2020-01-02,"101,325"', "decimals or thousands"),
         ("007,2020-01-02,90000,5", "has no heading"),
-        ("007,2020-01-02,1013", "most of pressure lies outside"),
         ("007,2020-01-02 12:00,90000", "time of day"),
         (",2020-01-02,90000", "'site' is empty in row 1"),
     ],

@@ -32,7 +32,6 @@ _ALIASES = {
 }
 _PLACE_NAMES = {"lat": "latitude", "lon": "longitude"}
 _SUMMARY = r"(?i)^((grand|sub)[ -]?)?(totals?|sum|average|mean)( *\(.*\))?:?$"
-_USUAL_UNITS = {"m3/m3": "percent", "K": "degC", "Pa": "hPa", "1": "percent"}
 
 
 def read(file: File, context: Context) -> Delivery:
@@ -63,7 +62,6 @@ class _SeriesTable:
         self.stamps = Stamps(self.batches, context)
         self.spill = Spill()
         self.units: dict[str, str | None] = {}
-        self.plausible: set[str] = set()
 
     def deliver(self) -> Delivery:
         n_rows = 0
@@ -141,11 +139,7 @@ class _SeriesTable:
         parts = []
         for variable in self.units:
             values = self._converted(rows[variable], times)
-            if variable not in self.plausible:
-                check_humidity(variable, values, self.units[variable])
-            # Where most of the file is impossible, so is most of some group.
-            if variable not in self.plausible and 2 * len(_outside(values)) > values.count():
-                self._check_plausible(_outside(values))
+            check_humidity(variable, values, self.units[variable])
             parts.append(series_rows(times, variable, values, **labels))
         return pl.concat(parts)
 
@@ -160,28 +154,6 @@ class _SeriesTable:
             depths = {site: mm_per_cubic_metre(self.context, site) for site in sites.unique()}
             return values * scale * seconds * sites.replace_strict(depths)
         return convert(values, unit, values.name, interval_seconds=seconds if seconds.min() else None)
-
-    def _check_plausible(self, examples: pl.Series) -> None:
-        """A column that is mostly impossible is in another unit, and flagging its values would hide that."""
-        variable, excess = examples.name, 0
-        for rows in self.spill.groups(["site", "time", variable]):
-            values = self._converted(rows[variable], self.stamps.intervals(rows, self.steps))
-            excess += 2 * len(_outside(values)) - values.count()
-        if excess > 0:
-            known = VARIABLES[variable]
-            if variable == "specific_humidity" and not self.units[variable]:
-                raise InputError(
-                    f"most of specific_humidity lies outside 0 to {known.highest:g} kg/kg (such as "
-                    f"{examples[0]:g}). If it is relative humidity, name it relative_humidity. If not, give "
-                    "its unit in `units`"
-                )
-            raise InputError(
-                f"most of {variable} lies outside {known.lowest:g} to {known.highest:g} {known.unit} (such "
-                f"as {examples[0]:g}, read as {self.units[variable] or known.unit}). Give its unit, as in "
-                f'units = {{ {variable} = "{_USUAL_UNITS.get(known.unit, "...")}" }}, or list the code in '
-                "`missing`"
-            )
-        self.plausible.add(variable)
 
 
 def read_sites(file: File, keys: Sites) -> pl.DataFrame:
@@ -257,8 +229,3 @@ def _sensors(cells: pl.DataFrame, comma: bool) -> dict[str, pl.Series]:
         named = labels.get("sensor", at)
         labels["sensor"] = at if named is at else (named + " " + at).fill_null(named).fill_null(at)
     return labels | {name: labels[name].cast(pl.Categorical) for name in labels.keys() & {"sensor"}}
-
-
-def _outside(values: pl.Series) -> pl.Series:
-    known = VARIABLES[values.name]
-    return values.filter(~values.is_between(known.lowest, known.highest))
