@@ -22,23 +22,21 @@ def days_from_parts(cells: pl.DataFrame) -> pl.Series:
     years = _whole(cells["year"], 1700, 2300)
     if "day_of_year" in cells.columns and not {"month", "day"} <= set(cells.columns):
         count = _whole(cells["day_of_year"], 1, 367)
-        days = pl.select(pl.date(years, 1, 1) + pl.duration(days=count - 1)).to_series()
+        days = _date(years, 1, count)
         # REddyProc writes the year's last midnight as hour 0 of one day more.
         clock = time_of_day(cells)
-        ending = (
-            days if clock is None else pl.select(days - pl.duration(days=(clock == 0).cast(int))).to_series()
-        )
+        ending = days if clock is None else _date(years, 1, count - (clock == 0).cast(int))
         _refuse(cells["day_of_year"], ending.dt.year() > years, "is past the year's end")
-        return days.alias("date")
+        return days
     months = cells["month"]
     if months.dtype == pl.String:
         named = words(months).str.to_lowercase().str.head(3)
         months = named.replace_strict(_MONTH_NAMES, list(map(str, range(1, 13))), default=months)
-    firsts = pl.select(date=pl.date(years, _whole(months, 1, 12), 1)).to_series()
+    months = _whole(months, 1, 12)
     if "day" not in cells.columns:
-        return firsts
-    days = pl.select(date=firsts + pl.duration(days=_whole(cells["day"], 1, 31) - 1)).to_series()
-    _refuse(cells["day"], days.dt.month() != firsts.dt.month(), "is past the month's end")
+        return _date(years, months, 1)
+    days = _date(years, months, _whole(cells["day"], 1, 31))
+    _refuse(cells["day"], days.dt.month() != months, "is past the month's end")
     return days
 
 
@@ -68,6 +66,12 @@ def time_of_day(cells: pl.DataFrame) -> pl.Series | None:
         total += _whole(cells["second"], 0, 59) * 1_000_000
     _refuse(cells[name], total > DAY_US, "is past the day's end")
     return total
+
+
+def _date(years: pl.Series, months: pl.Series | int, days: pl.Series | int) -> pl.Series:
+    """`days` may run past the month's end."""
+    first = pl.date(pl.lit(years), pl.lit(months), 1)
+    return pl.select(date=first + pl.duration(days=pl.lit(days - 1))).to_series()
 
 
 def _whole(column: pl.Series, lowest: int, highest: int) -> pl.Series:
