@@ -1,6 +1,7 @@
 """The `ingest` stage: take in what is new or revised."""
 
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -19,7 +20,7 @@ from ..warehouse.project import Project
 from ..warehouse.project.datasets import Dataset, Series
 from ..warehouse.tables.inputs import PARAMETERS, SENSORS
 from ..warehouse.writer import matching
-from .run import Run
+from .run import Run, progress_bars
 
 _ROLES = ("observations", "forcing", "parameters", "models", "satellite")
 _MOST_LINES = 20
@@ -40,7 +41,10 @@ def ingest(run: Run) -> None:
         wanted.add((role, name))
         if isinstance(section, Series):
             intake = Intake(project, writer, writer.run_id, book, ledger, role, name, section)
-            report_changes(run, intake, _take_in_series(run, intake), moved)
+            with progress_bars() as bars:
+                intake.on_read = partial(bars.advance, bars.add_task("Files and replies", total=None))
+                changes = _take_in_series(run, intake)
+            report_changes(run, intake, changes, moved)
             left_out[name] = intake.left_out
         else:
             _take_in_parameters(run, book, ledger, name)

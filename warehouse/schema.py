@@ -74,9 +74,15 @@ class Table:
             return pl.DataFrame(schema=types)
         if unknown := set(frame.columns) - set(types):
             raise ValueError(f"table {self.name} has no column {sorted(unknown)}")
-        absent = (pl.lit(None).alias(name) for name in types if name not in frame.columns)
-        typed = frame.with_columns(absent).select(pl.col(name).cast(kind) for name, kind in types.items())
-        return typed.fill_nan(None)
+        given, columns = set(frame.columns), []
+        for name, kind in types.items():
+            column = (
+                frame[name].cast(kind)
+                if name in given
+                else pl.Series(name, dtype=kind).extend_constant(None, len(frame))
+            )
+            columns.append(column.fill_nan(None) if kind.is_float() and column.is_nan().any() else column)
+        return pl.DataFrame(columns)
 
 
 @dataclass(frozen=True)

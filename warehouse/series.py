@@ -240,14 +240,15 @@ def _widened(span: Span, by: int) -> Span:
 def _arriving(frames: Sequence[tuple[int, pl.DataFrame]]) -> tuple[SeriesByKey, dict[SeriesKey, list[Span]]]:
     """The series, with each time once for each delivery, and the span that each frame gives of them."""
     numbers = np.array([number for number, _ in frames], np.int32)
-    placed = [
-        as_delivered(rows).with_columns(source=pl.lit(i, pl.Int32)) for i, (_, rows) in enumerate(frames)
-    ]
+    placed = [as_delivered(rows) for _, rows in frames]
+    if len(placed) > 1:  # a lone frame needs no column to tell it from the others
+        placed = [rows.with_columns(source=pl.lit(place, pl.Int32)) for place, rows in enumerate(placed)]
     series = split_series(pl.concat(placed)) if placed else {}
+    is_shared = len(set(numbers)) < len(numbers)
     causes: dict[int, str] = {}
     covered: dict[SeriesKey, list[Span]] = {}
     for key, its in series.items():
-        if len(set(numbers)) < len(numbers):
+        if is_shared:
             times = (its.time[its.source == place] for place in np.unique(its.source))
             covered[key] = [(each[0], each[-1]) for each in times]
         else:

@@ -44,6 +44,7 @@ _FEWEST_ROWS_TO_SPLIT = 20_000
 _LABELS = ["site", "sensor", "flag", "source"]
 _PARQUET: dict[str, Any] = {
     "compression_level": -1,
+    "max_rows_per_page": 10**6,
     "use_dictionary": [*_LABELS, "depth_m"],
     "column_encoding": dict.fromkeys(("time", "interval_seconds", "delivery"), "DELTA_BINARY_PACKED"),
     "write_statistics": ["site", "time"],

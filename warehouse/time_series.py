@@ -82,7 +82,13 @@ class TimeSeries(NamedTuple):
             if chosen.all():
                 return self
             chosen = np.flatnonzero(chosen)
-        return TimeSeries(*(array[chosen] for array in self))
+        time = self.time[chosen]
+        # An array that repeats one number without storing it stays so.
+        others = (
+            np.broadcast_to(a[:1], len(time)) if a.strides == (0,) and len(time) else a[chosen]
+            for a in self[1:]
+        )
+        return TimeSeries(time, *others)
 
     def between(self, first: int, last: int) -> "TimeSeries":
         return self.take(slice(*np.searchsorted(self.time, [first, last + 1])))
@@ -148,9 +154,10 @@ def split_series(rows: pl.DataFrame) -> SeriesByKey:
         if len(starts := _run_starts(chunk[names])) > max(len(chunk) // 200, 100):
             chunk = chunk.sort([pl.col(name).to_physical() for name in names], maintain_order=True)
             starts = _run_starts(chunk[names])
-        time, interval, value, source = (
-            chunk[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value", "source")
+        time, interval, value = (
+            chunk[name].to_physical().to_numpy() for name in ("time", "interval_seconds", "value")
         )
+        source = np.zeros(len(chunk), np.int32) if chunk["source"].has_nulls() else chunk["source"].to_numpy()
         whole = TimeSeries(time, interval, value, _flag_codes(chunk["flag"]), source)
         for (site, variable, sensor, depth), bounds in zip(
             chunk[names][starts].iter_rows(), pairwise([*starts, len(chunk)]), strict=True

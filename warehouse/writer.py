@@ -31,7 +31,7 @@ from .schema import Table, relations
 from .tables.bookkeeping import CURRENT_RESULTS, RESULTS
 from .views import partition_of, quote
 
-_FILES_PER_PARTITION = 24
+_FILES_PER_PARTITION = 12
 _SMALL_FILE_BYTES = 2 * 1024**2  # compaction merges the files of daily runs, and leaves the bulk alone
 _ATTEMPTS = 3
 _PROPERTIES = {

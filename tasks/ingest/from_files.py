@@ -261,6 +261,7 @@ class FileIntake:
             entry = intake.new_entry(name) if job.file else Entry("", "", "")
             delivery = replace(job.stored) if job.stored else intake.new_delivery(name)
             read = _Read(job, entry, delivery)
+            intake.on_read()
             if job.file:
                 entry.bytes, entry.modified_ns, entry.checksum = job.file[2:]
                 entry.delivery, delivery.checksum = delivery.delivery, job.file.checksum

@@ -39,6 +39,7 @@ class ServiceIntake:
         sites: set[str] = set()
         has_more = False
         for reply, its_sites in self._replies:
+            intake.on_read()
             intake.left_out |= reply.left_out
             if reply.series is not None:
                 batch.append(reply.series)

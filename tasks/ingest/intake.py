@@ -2,7 +2,7 @@
 
 import json
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -51,6 +51,8 @@ class Intake:
     left_out: dict[str, str] = field(default_factory=dict)
     """By station, why a reader had nothing for it."""
     has_read_again: bool = False
+    on_read: Callable[[], None] = lambda: None
+    """Called for each file or reply."""
 
     def __post_init__(self) -> None:
         self.entries = self.ledger.of(self.role, self.name)
