@@ -7,23 +7,19 @@ from typing import Any
 import polars as pl
 
 from ..tasks.ingest import notes, staging
+from ..tasks.ingest.arrivals import in_reading_order
 from ..tasks.ingest.daylight import check_daylight
 from ..tasks.ingest.findings import check_records
 from ..tasks.ingest.from_service import ServiceIntake
 from ..tasks.ingest.intake import Intake
-from ..tasks.ingest.ledger import Entry, Ledger, retire
+from ..tasks.ingest.ledger import Ledger, retire
 from ..tasks.ingest.sites import SiteBook
 from ..tasks.ingest.upgrade import migrate
-from ..tasks.sources.base import reader_for, service_for
 from ..warehouse.inventory import read_whole
-from ..warehouse.project import Project
-from ..warehouse.project.datasets import Dataset, Series
+from ..warehouse.project.datasets import Series
 from ..warehouse.tables.inputs import PARAMETERS, SENSORS
 from ..warehouse.writer import matching
 from .run import Run, progress_bars
-
-_ROLES = ("observations", "forcing", "parameters", "models", "satellite")
-_MOST_LINES = 20
 
 
 def ingest(run: Run) -> None:
@@ -37,7 +33,7 @@ def ingest(run: Run) -> None:
     )
     moved = {site for site, place in places.items() if book.places([site]) != place}
     wanted, left_out = {("sites", "sites")}, {}
-    for role, name, section in _in_order(project):
+    for role, name, section in in_reading_order(project):
         wanted.add((role, name))
         if isinstance(section, Series):
             intake = Intake(project, writer, writer.run_id, book, ledger, role, name, section)
@@ -58,7 +54,8 @@ def ingest(run: Run) -> None:
         run.say(line)
     # The sites come first, since a fault there causes others.
     for dataset in sorted(ledger.datasets, key=lambda dataset: dataset[0] != "sites"):
-        _report_refusals(run, ledger.datasets[dataset].values())
+        for line in notes.refusals(ledger.datasets[dataset].values()):
+            run.fail(line, is_refusal=True)
 
 
 def report_changes(run: Run, intake: Intake, changes: pl.DataFrame, moved: Iterable[str] = ()) -> None:
@@ -114,35 +111,7 @@ def _take_in_parameters(run: Run, book: SiteBook, ledger: Ledger, name: str) -> 
 
 def _say(run: Run, dataset: str, lines: Iterable[str]) -> None:
     distinct = list(dict.fromkeys(lines))
-    for line in distinct[:_MOST_LINES]:
+    for line in distinct[: notes.MOST_LINES]:
         run.say(f"{dataset}: {line}")
-    if more := len(distinct[_MOST_LINES:]):
+    if more := len(distinct[notes.MOST_LINES :]):
         run.say(f"{dataset}: {more} more notes; `landaudit status` lists those of the files")
-
-
-def _report_refusals(run: Run, entries: Iterable[Entry]) -> None:
-    """Files that are refused for one cause share a line."""
-    by_cause: dict[str | None, list[Entry]] = {}
-    for entry in entries:
-        if entry.status == "refused":
-            by_cause.setdefault(entry.cause, []).append(entry)
-    groups = list(by_cause.values())
-    for first, *alike in groups[:_MOST_LINES]:
-        others = f" The same holds for {len(alike):,} more." * bool(alike)
-        run.fail(f"{first.path} ({first.dataset}) was refused: {first.cause}.{others}", is_refusal=True)
-    if more := sum(map(len, groups[_MOST_LINES:])):
-        message = f"{more} more files of {groups[0][0].dataset} were refused; the `files` view lists them."
-        run.fail(message, is_refusal=True)
-
-
-def _in_order(project: Project) -> list[tuple[str, str, Dataset]]:
-    """Providers' station data first, since it describes its sites; grids last, since they need them all."""
-
-    def rank(section: Dataset) -> int:
-        if section.format == "table" and not section.service:
-            return 1
-        module = service_for(section.service) if section.service else reader_for(section.format)
-        return 2 if getattr(module, "IS_GRIDDED", False) else 0
-
-    sections = [(role, name, keys) for role in _ROLES for name, keys in getattr(project, role).items()]
-    return sorted((item for item in sections if not item[2].is_computed), key=lambda item: rank(item[2]))

@@ -66,6 +66,7 @@ class Writer(Snapshot):
         self.run_id: int = self.sql("select coalesce(max(run_id), 0) + 1 from runs").item()
         self._retention_days = retention_days
         self._written: set[Table] = set()
+        self._published: dict[str, list[Table]] = {}
 
     def append(self, table: Table, rows: pl.DataFrame) -> None:
         if not rows.is_empty():
@@ -112,6 +113,9 @@ class Writer(Snapshot):
         index = [row for row in current if row["stage"] != stage or tuple(row["subject"]) in staying]
         if not results and len(index) == len(current):
             return
+        renewed = {(stage, result.subject) for result in results}
+        own = (row for row in current if row["run_id"] == self.run_id)
+        self._withdraw([row["result_id"] for row in own if (row["stage"], tuple(row["subject"])) in renewed])
         entries = []
         by_table: dict[Table, list[pl.DataFrame]] = {}
         for result in results:
@@ -125,6 +129,7 @@ class Writer(Snapshot):
                     "provenance": to_json(result.provenance),
                 }
             )
+            self._published[str(ids["result_id"])] = [RESULTS, *result.rows]
             for table, rows in result.rows.items():
                 if not rows.is_empty():
                     labelled = rows.with_columns(pl.lit(value).alias(name) for name, value in ids.items())
@@ -133,6 +138,12 @@ class Writer(Snapshot):
             self.append(table, pl.concat(frames))
         self.append(RESULTS, pl.DataFrame(entries))
         self.replace(CURRENT_RESULTS, pl.DataFrame(index + entries))
+
+    def _withdraw(self, result_ids: list[str]) -> None:
+        """Take out results that this run supersedes itself, so that a history has one for each run."""
+        where = f"run_id = {self.run_id} and result_id in ({', '.join(map(quote, result_ids))})"
+        for table in {table for its in result_ids for table in self._published.get(its, ())}:
+            self.replace(table, where=where)
 
     @contextmanager
     def all_or_nothing(self) -> Iterator[None]:

@@ -13,8 +13,10 @@ from ...warehouse.errors import InputError, listed
 from ...warehouse.project import Project
 from ...warehouse.project.datasets import Dataset
 from ...warehouse.reader import Snapshot
-from ..sources.base import reader_for
+from ..sources.base import reader_for, service_for
 from .ledger import Entry, Ledger, find_files, retire
+
+ROLES = ("observations", "forcing", "parameters", "models", "satellite")
 
 
 class FoundFile(NamedTuple):
@@ -39,6 +41,19 @@ class Listing:
     skipped: dict[str, str] = field(default_factory=dict)
     """By name, why a file there is not read."""
     error: InputError | None = None
+
+
+def in_reading_order(project: Project) -> list[tuple[str, str, Dataset]]:
+    """Providers' station data first, since it describes its sites; grids last, since they need them all."""
+
+    def rank(section: Dataset) -> int:
+        if section.format == "table" and not section.service:
+            return 1
+        module = service_for(section.service) if section.service else reader_for(section.format)
+        return 2 if getattr(module, "IS_GRIDDED", False) else 0
+
+    sections = [(role, name, keys) for role in ROLES for name, keys in getattr(project, role).items()]
+    return sorted((item for item in sections if not item[2].is_computed), key=lambda item: rank(item[2]))
 
 
 def list_dataset(project: Project, section: Dataset, entries: Mapping[str, Entry]) -> Listing:

@@ -12,14 +12,14 @@ from ...warehouse.errors import UsageError, suggest
 from ...warehouse.project import Project
 from ...warehouse.project.datasets import Series
 from ...warehouse.reader import Snapshot
-from .arrivals import Listing, list_dataset
+from .arrivals import ROLES, Listing, list_dataset
 from .from_files import FileIntake
 from .intake import Intake
 from .ledger import Ledger
 from .sites import SiteBook
 from .upgrade import migrate, recognise_migrated
 
-_ROLES = ("observations", "forcing", "models", "satellite")
+_ROLES = [role for role in ROLES if role != "parameters"]
 _DAY = """(time + to_seconds((coalesce(utc_offset_hours, 0) * 3600)::bigint - interval_seconds // 2))::date"""
 _GOING = f"""select source as file, count(distinct site) as sites,
         min({_DAY}) as first,

@@ -15,9 +15,10 @@ from .ledger import Entry, retire
 from .reading import Reading
 
 _MOST_PROBLEMS = 10
-_DAYS = """select distinct (time - interval 1 second)::date from series
+_DAYS = """select (time - interval 1 second)::date from series
     where dataset = $dataset and site = $site and variable in $variables
-        and ($sensor::text is null or sensor = $sensor)"""
+        and ($sensor::text is null or sensor = $sensor)
+    group by all having count(distinct time) > 1"""
 
 
 class ServiceIntake:

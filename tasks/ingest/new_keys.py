@@ -9,9 +9,9 @@ import polars as pl
 
 from ...warehouse.deliveries import StoredDelivery
 from ...warehouse.errors import InputError
-from ...warehouse.project.datasets import Series
+from ...warehouse.project.datasets import Dataset, Series
 from ...warehouse.results import fingerprint, to_json
-from ...warehouse.variables import VARIABLES
+from ...warehouse.variables import VARIABLES, own_variables
 from ..sources.clock import DAY
 from ..sources.units import convert
 
@@ -30,9 +30,11 @@ _TO_END = {"start": 1, "middle": 0.5, "end": 0}
 _FORMAT_1_READING = 2
 
 
-def reading_keys(section: Any) -> Keys:
+def reading_keys(section: Dataset) -> Keys:
     """Only keys that are set count, so that a release which adds a key does not read everything again."""
-    return json.loads(to_json(section.model_dump(exclude_defaults=True, exclude=NOT_ABOUT_READING)))
+    keys = section.model_dump(exclude_defaults=True, exclude=NOT_ABOUT_READING)
+    declared = {its.name: [its.unit, its.is_sum, its.lowest, its.highest] for its in own_variables()}
+    return json.loads(to_json(keys | ({"declared": declared} if declared else {})))
 
 
 @dataclass
@@ -75,6 +77,14 @@ def key_change(delivery: StoredDelivery, section: Series, role: str) -> KeyChang
                     change.doubtful |= _resting_on(key, everything)
                     now[key] = was.get(key)
             followed[name] = {key: text for key, text in now.items() if text is not None} or None
+        elif name == "declared":
+            # A variable of the project's own is stored in the unit that was declared for it.
+            kept = {key: its for key, its in (was or {}).items() if key in everything}
+            kept = {
+                key: its for key, its in kept.items() if key not in VARIABLES or its[0] != VARIABLES[key].unit
+            }
+            change.doubtful |= kept.keys()
+            followed[name] = ((now or {}) | kept) or None
         elif name == "missing":
             codes = [code for code in now or () if code not in (was or ()) and not isinstance(code, str)]
             for code, each in ((code, each) for code in codes for each in everything):
@@ -83,7 +93,7 @@ def key_change(delivery: StoredDelivery, section: Series, role: str) -> KeyChang
         elif name == "stamp" and (share := _stamp_share(was, now, section)) is not None:
             change.stamp_share = share
         elif not (name == "clock" and section.format == "table"):
-            change.doubtful, followed[name] = everything, was
+            change.doubtful, followed[name] = set(everything), was
     change.keys = {name: setting for name, setting in followed.items() if setting is not None}
     return change
 

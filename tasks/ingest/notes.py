@@ -1,16 +1,20 @@
-"""What a run says of the stations once a dataset has changed."""
+"""What a run says of a dataset's files and stations."""
 
-from collections.abc import Collection, Iterator, Mapping
+import shlex
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 import polars as pl
 
+from ...warehouse.deliveries import IN_FORCE, Overlap, StoredDelivery
 from ...warehouse.errors import listed
 from ...warehouse.inventory import read_whole
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ...warehouse.tables.inputs import SENSORS
 from ...warehouse.variables import LAYERS
+from .ledger import Entry
 
+MOST_LINES = 20
 _COARSE = """select source, list(distinct site order by site), max(interval_seconds) from series
     where dataset = $dataset and variable in $variables and site in $sites and time between $first and $last
         and source <> 'derived' and interval_seconds > $step group by all order by all"""
@@ -87,3 +91,54 @@ def newly_lacking(
             reasons = {site: why for name in names for site, why in left_out.get(name, {}).items()}
             known = old_sites - had if had else set()
             yield from (f"{listed(names)}: {note}" for note in lacking_sites(sites - has - known, reasons))
+
+
+def left_behind(deliveries: Sequence[StoredDelivery], new: Sequence[StoredDelivery]) -> Iterator[str]:
+    """Where a file has not rolled on, what it leaves out may be a mistake that is being mended."""
+    earlier = {d.path: d for d in deliveries if d.delivery < new[0].delivery and d.status == IN_FORCE}
+    for now, was in ((each, earlier[each.path]) for each in new if each.path in earlier):
+        if now.first is None or now.last is None or was.first is None or was.last is None:
+            continue
+        if now.first > was.first and now.last > was.last:
+            continue
+        command = forget_command(now.dataset, now.path)
+        if gone := sorted(set(was.sites or ()) - set(was.sites or () if now.sites is None else now.sites)):
+            yield (
+                f"{now.path} no longer has {listed(gone)}, whose values are kept. If they were a "
+                f"mistake, run `{command} --site {shlex.quote(gone[0])}`" + " for each" * (len(gone) > 1)
+            )
+        elif (
+            gone := sorted(set(was.variables or ()) - set(now.variables or ()))
+        ) or now.n_stated < was.n_stated:
+            yield (
+                f"{now.path} no longer has {listed(gone) or 'some of its rows'}. The values are kept. "
+                f"If they were a mistake, run `{command} --earlier`"
+            )
+
+
+def clashes(deliveries: Sequence[StoredDelivery], overlap: Overlap) -> Iterator[str]:
+    paths = {each.delivery: each.path for each in deliveries}
+    for (loser, winner), n in overlap.clashes.most_common(3):
+        yield (
+            f"{paths[loser]} and {paths[winner]} arrived together and differ in {n:,} values. Those of "
+            f"{paths[winner]} are used. If one file is wrong, run "
+            f"`{forget_command(deliveries[0].dataset)} --file FILE`"
+        )
+
+
+def forget_command(dataset: str, path: str | None = None) -> str:
+    return shlex.join(["landaudit", "forget", dataset, *(["--file", path] if path else [])])
+
+
+def refusals(entries: Iterable[Entry]) -> Iterator[str]:
+    """Files that are refused for one cause share a line."""
+    by_cause: dict[str | None, list[Entry]] = {}
+    for entry in entries:
+        if entry.status == "refused":
+            by_cause.setdefault(entry.cause, []).append(entry)
+    groups = list(by_cause.values())
+    for first, *alike in groups[:MOST_LINES]:
+        others = f" The same holds for {len(alike):,} more." * bool(alike)
+        yield f"{first.path} ({first.dataset}) was refused: {first.cause}.{others}"
+    if more := sum(map(len, groups[MOST_LINES:])):
+        yield f"{more} more files of {groups[0][0].dataset} were refused; the `files` view lists them."

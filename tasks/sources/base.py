@@ -69,7 +69,7 @@ class Context:
     files: Sequence[Path] = ()
     """All of the dataset's files that are on disk, in order of name. It is one object throughout a run."""
     stored_days: Callable[[str, Collection[str], str | None], set[date]] | None = None
-    """For a service: the UTC days on which a site has any value of some variables, from one sensor or any."""
+    """For a service: UTC days on which a site has several values of the variables, by one sensor or any."""
 
     @property
     def keys(self) -> Series:

@@ -6,6 +6,7 @@ import weakref
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import IO, NamedTuple
 
 import numpy as np
@@ -104,11 +105,11 @@ class Spill:
 
 def ahead(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Each frame is made on another thread, while the one before it is in use."""
-    source = iter(frames)
+    source, context = iter(frames), copy_context()  # which holds the project's own variables
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, source, None)
+        coming = pool.submit(context.run, next, source, None)
         while (rows := coming.result()) is not None:
-            coming = pool.submit(next, source, None)
+            coming = pool.submit(context.run, next, source, None)
             yield rows
 
 

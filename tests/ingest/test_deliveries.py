@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from landaudit.cli.app import app
-from landaudit.tasks.ingest import from_files
+from landaudit.tasks.ingest import file_reader
 from landaudit.tasks.ingest.arrivals import unread_files
 from landaudit.warehouse import Warehouse
 
@@ -136,7 +136,7 @@ def test_touching_copying_or_moving_an_old_netcdf_file_undoes_no_revision(projec
 
 @pytest.mark.parametrize("has_copies", [True, False])
 def test_new_units_and_a_new_offset_reach_values_whose_file_has_rolled_on(project, monkeypatch, has_copies):
-    monkeypatch.setattr(from_files, "_LARGEST_COPY", 1000 * has_copies)
+    monkeypatch.setattr(file_reader, "_LARGEST_COPY", 1000 * has_copies)
     project.section('path = "data"\nunits = { precipitation = "mm" }')
     project.write("data/latest.csv", days(1, 2, column="precipitation"))
     project.ingest()
@@ -148,7 +148,7 @@ def test_new_units_and_a_new_offset_reach_values_whose_file_has_rolled_on(projec
 
 
 def test_values_that_cannot_follow_new_keys_are_flagged_until_the_keys_return(project, monkeypatch, said):
-    monkeypatch.setattr(from_files, "_LARGEST_COPY", 0)
+    monkeypatch.setattr(file_reader, "_LARGEST_COPY", 0)
     for first in (1, 2):
         project.write("data/latest.csv", days(first, first + 1, first=first, column="precipitation"))
         project.ingest()

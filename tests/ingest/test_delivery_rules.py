@@ -20,7 +20,7 @@ from hypothesis.stateful import (
 )
 
 from landaudit.flows.forget import forget_values
-from landaudit.tasks.ingest import from_files
+from landaudit.tasks.ingest import file_reader
 from landaudit.tasks.ingest.forgetting import Selection
 from landaudit.warehouse.project import load_project
 
@@ -144,7 +144,7 @@ def test_series_follows_the_rules(project, monkeypatch, has_copies, examples, st
     """Without copies, the values of files that have gone must follow the keys by arithmetic."""
     monkeypatch.setattr(Deliveries, "folder_type", type(project), raising=False)
     if not has_copies:
-        monkeypatch.setattr(from_files, "_LARGEST_COPY", 0)
+        monkeypatch.setattr(file_reader, "_LARGEST_COPY", 0)
     limits = {
         "max_examples": examples,
         "stateful_step_count": steps,

@@ -13,8 +13,7 @@ import polars as pl
 import pytest
 from projects import landaudit
 
-from landaudit.flows import ingest
-from landaudit.tasks.ingest import intake
+from landaudit.tasks.ingest import arrivals, intake
 from landaudit.tasks.sources.base import Delivery
 from landaudit.tasks.sources.tables import table
 from landaudit.warehouse import Warehouse
@@ -199,7 +198,7 @@ def test_what_a_service_gave_before_it_failed_is_kept(project, monkeypatch):
         if len(told) == 1:
             raise InputError("the token has expired")
 
-    for module in (intake, ingest):
+    for module in (intake, arrivals):
         monkeypatch.setattr(module, "service_for", lambda name: SimpleNamespace(fetch=fetch))
     project.section('service = "awdb"\nstations = ["1:AL:SCAN"]\nstart = 2020-01-01')
     assert "the token has expired" in project.ingest()
