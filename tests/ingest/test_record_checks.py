@@ -11,14 +11,11 @@ from hypothesis import strategies as st
 from landaudit.lib.quality import stuck
 from landaudit.lib.quality.daylight import minutes_late, minutes_late_by_day, solar_hours
 from landaudit.lib.quality.joints import level_difference
-from landaudit.tasks.ingest.findings import check_records
 from landaudit.tasks.ingest.future import flag_future
 from landaudit.tasks.ingest.review import QualityReview
 from landaudit.warehouse.pairing import as_times
-from landaudit.warehouse.project import load_project
 from landaudit.warehouse.project.datasets import Series
 from landaudit.warehouse.time_series import Extent, SeriesKey, TimeSeries, as_delivered
-from landaudit.warehouse.writer import open_writer
 
 NEW_YEAR, DAY = 1_577_836_800, 86_400
 HOURS = np.arange(24 * 300)
@@ -164,17 +161,35 @@ def test_the_clock_of_a_daytime_record(project, capsys, first, last, hours_late)
 
 
 @pytest.mark.parametrize(("step", "n_lines"), [("1d", 1), ("1h", 0)])
-def test_one_instant_a_day_against_daily_means_is_named(project, step, n_lines):
+def test_one_instant_a_day_against_daily_means_is_named(project, capsys, step, n_lines):
     project.write("data/a.csv", csv(np.arange(18, 240, 24), latent_heat=np.arange(10.0)))
     project.write("m.csv", csv(np.arange(240), latent_heat=np.arange(240.0)))
     others = '[forcing.f]\npath = "m.csv"\n[models.m]\npath = "m.csv"\nforcing = "f"'
     project.section(f'path = "data"\nstep = "instant"\n{others}\n[benchmark]\nstep = "{step}"')
     project.ingest()
-    settings = load_project(project.path)
-    with open_writer(settings) as writer:
-        check_records(writer, settings)
-        found = writer.sql("select message from findings where kind = 'instant' and dataset = 'obs'")
-    assert ["scored against the means of m" in message for message in found["message"]] == [True] * n_lines
+    said = capsys.readouterr().err.count("obs: latent_heat has only one or two instants a day at one station")
+    assert said == len(project.rows("from findings where kind = 'instant'")) == n_lines
+
+
+def test_a_row_dated_2072_is_flagged_and_named(project, capsys):
+    project.write("data/a.csv", "site,date,latent_heat\nA,2020-01-01,5\nA,2020-01-02,6\nA,2072-01-03,7\n")
+    project.ingest()
+    assert project.column("select flag from series order by time") == [None, None, "future"]
+    assert "latent_heat at A has dates in the future" in capsys.readouterr().err
+
+
+def test_an_ismn_station_keeps_the_hours_of_all_its_probes(project):
+    for name, depths, hours in (("Hydra", (0, 0.05), HOURS[:2100]), ("5TM", (0.05, 0.05), HOURS[2100:])):
+        stamps = as_times(NEW_YEAR + hours * 3600).dt.strftime("%Y/%m/%d %H:%M")
+        lines = (f"{stamp} {value:.4f} G M" for stamp, value in zip(stamps, SOIL[hours], strict=True))
+        file = f"data/NET_NET_Hill_sm_{depths[0]:f}_{depths[1]:f}_{name}_20200101_20201231.stm"
+        project.write(
+            file, "\n".join([f"NET NET Hill 40.0 -88.0 200.0 {depths[0]} {depths[1]} {name}", *lines])
+        )
+    project.section('path = "data"\nformat = "ismn"')
+    assert project.ingest() == ""
+    query = "select n, n_flagged from coverage where variable = 'soil_moisture_10cm'"
+    assert project.rows(query) == [(len(HOURS), 1)]
 
 
 @pytest.mark.parametrize(

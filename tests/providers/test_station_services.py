@@ -10,11 +10,9 @@ from hypothesis import strategies as st
 from projects import run_stages
 from providers.stand_ins import FIRST, HOUR, LOGIN_PAGE, Reply, Services, place_of, world
 
-from landaudit.tasks.sources.base import Context, joined
-from landaudit.tasks.sources.services import arm_live, awdb
+from landaudit.tasks.sources.services import awdb
 from landaudit.tasks.sources.services.windows import Wanted
 from landaudit.warehouse import Warehouse
-from landaudit.warehouse.project import load_project
 from landaudit.warehouse.project.datasets import Series
 
 JULY = "start = 2010-07-01\nend = 2010-07-04"
@@ -180,6 +178,8 @@ def test_arm_live_resumes_and_keeps_its_token_out_of_sight(tmp_path, server, cap
         "select sensor, count(*), min(value) from series where sensor is not null group by all order by all"
     )
     assert rows(tmp_path, query) == [("30ebbr", 144, 100), ("30ecor", 144, 90)]
+    assert not ingest(tmp_path, server, "arm-live", keys)
+    assert rows(tmp_path, query)[0] == ("30ebbr", 192, 100)
     assert "someone%3A***" in caplog.text
     assert "s3cret" not in str([message, rows(tmp_path, "from files"), caplog.text, capsys.readouterr()])
 
@@ -193,18 +193,11 @@ def test_days_that_arm_lists_but_cannot_give_hold_up_no_others_and_are_asked_for
     assert all(day in message for day in server.bad_files)
     assert rows(tmp_path, query) == [(2,)]
 
-    # Later runs find the holes from what is stored.
-    held = Warehouse(tmp_path).sql("select site, variable, sensor, first, last from sensors")
-    section = load_project(tmp_path).observations["d"]
-    context = Context(section, stored_days=lambda *_: {date(2010, 7, 1), date(2010, 7, 7)})
     server.bad_files, server.requests = {"20100703": Reply(b"", 500)}, []
-    again = joined(arm_live.fetch(context, held))
-    assert [request["file"][16:24] for request in server.asked("/saveData")] == [
-        f"2010070{day}" for day in range(2, 7)
-    ]
-    assert again.series["time"].n_unique() == 4 * 48
-    assert again.problems == []
-    assert any("20100703" in note for note in again.notes)
+    assert not ingest(tmp_path, server, "arm-live", keys)
+    assert [request["file"][23] for request in server.asked("/saveData")] == list("23456")
+    assert rows(tmp_path, query) == [(6,)]
+    assert "20100703" in rows(tmp_path, "select notes from files")[0][0]
 
 
 def test_arm_live_with_a_wrong_token_says_so(tmp_path, server, monkeypatch):

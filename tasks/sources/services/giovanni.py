@@ -18,6 +18,7 @@ from ..netcdf.nldas_maps import read_maps
 from ..netcdf.nldas_names import CELL_DEGREES, FORCING, MODEL, current_name
 from ..netcdf.nldas_replies import Reply, from_replies, parse_reply
 from ..netcdf.places import Stations
+from ..netcdf.series import IN_WATER
 from . import windows
 from .client import Client, Halt, Refused, one_by_one
 from .earthdata import Earthdata, UnknownVariable
@@ -176,7 +177,7 @@ class _Point:
         is_settled = span[0] < windows.now() - _LONGEST_LATENCY
         if has_rows and is_settled and self.held.is_empty() and self.is_water is None:
             self.is_water = True
-            return Delivery(notes=[f"in a water or masked cell, and left out: {listed(self.sites)}"])
+            return Delivery(left_out=dict.fromkeys(self.sites, IN_WATER))
         days = f"from {span[0]:%Y-%m-%d} to {span[1]:%Y-%m-%d}"
         return Delivery(notes=[f"Giovanni has no values of {variable} {days} at {listed(self.sites)}"])
 
