@@ -19,7 +19,7 @@ def as_pairs(scored: Mapping[str, Columns], model: str, target: str) -> pl.DataF
     columns = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     columns["month"] = months(columns.pop("local_seconds")).astype("datetime64[M]").astype("datetime64[D]")
     station = np.repeat(np.arange(len(parts), dtype=np.uint32), [len(part["time"]) for part in parts])
-    pairs = pl.DataFrame(columns).with_columns(
+    pairs = pl.DataFrame(columns, nan_to_null=True).with_columns(
         (pl.col("^.*_nats$") / _NATS_STEP).round() * _NATS_STEP,
         model=pl.lit(model),
         target=pl.lit(target),

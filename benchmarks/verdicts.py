@@ -16,7 +16,7 @@ from costs import measure, show
 from scipy import stats
 
 from landaudit.analysis.comparison import compare
-from landaudit.tasks.benchmark.versions import by_month
+from landaudit.analysis.pairs import by_month
 from landaudit.tasks.monitoring.trends import follow_trends
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS, SCORES

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..analysis.wording import NAT, count
 from ..warehouse import Warehouse
+from .efficiencies import show_shares
 from .notices import show_out_of_date
 from .skill import MEDIAN_SKILL, rounded
 from .terminal import grouped, say, show_table
@@ -14,7 +15,7 @@ from .terminal import grouped, say, show_table
 _MOST_ROWS = 10
 _MOST_LINES = 3
 _SKILL = {"bias": "bias", "rmse": "RMSE", "correlation": "r", "kge": "KGE"}
-_SCORES = f"""select model, target, entropy_nats, forcing_nats, model_nats, summary, warning, verdict, cause,
+_SCORES = f"""select efficiencies.*, verdict, cause,
         coverage_note, advice, {", ".join(_SKILL)}
     from efficiencies left join ({MEDIAN_SKILL}) using (model, target) left join (
         select model, target, verdict, cause, coverage_note, advice from comparisons) using (model, target)
@@ -41,8 +42,13 @@ def show_summary(folder: Path) -> None:
     scores = snapshot.sql(_SCORES, {"baseline": project.baseline or ""}).to_dicts()
     if scores:
         _show_scores(scores, project.baseline)
+        show_shares(scores[:_MOST_ROWS])
         _show_some(
-            [f"{r['model']}, {r['target']}: {r['summary']}" for r in scores if r["model"] == project.baseline]
+            [
+                f"{r['model']}, {r['target']}: {r['summary']} {r['note'] or ''}"
+                for r in scores
+                if r["model"] == project.baseline
+            ]
         )
     _show_some(snapshot.sql(_SELECTED).to_series().to_list())
     query = "select count(distinct (dataset, target)) from conditionals where dataset in ?::text[]"

@@ -3,9 +3,8 @@
 It follows the held-out benchmark's training, so a run that only scores new days forward does nothing here.
 """
 
-from ..tasks.attribution import METHOD_VERSION
-from ..warehouse.results import Result, current_results, outdated
-from .benchmark import STAGE as BENCHMARK_STAGE
+from ..tasks.benchmark.planning import BENCHMARK
+from ..warehouse.results import METHODS, Result, current_results
 from .run import Run
 
 STAGE = "attribution"
@@ -15,15 +14,15 @@ def attribution(run: Run) -> None:
     writer, project = run.warehouse, run.project
     wanted = {
         subject: {
-            "method_version": METHOD_VERSION,
-            "benchmark": {name: result.provenance[name] for name in ("settings", "training")},
+            "method": METHODS["attribution"],
+            "benchmark": [result.provenance["settings"], result.provenance["training"]["key"]],
         }
-        for subject, result in current_results(writer, BENCHMARK_STAGE).items()
-        if subject[0] in project.models
+        for subject, result in current_results(writer, BENCHMARK).items()
+        if subject[0] in project.models and project.models[subject[0]].forcing
     }
     studies: dict[tuple[str, str], list[str]] = {}
-    for model, target in outdated(writer, STAGE, wanted):
-        studies.setdefault((target, project.models[model].forcing), []).append(model)
+    for model, target in run.outdated(STAGE, wanted):
+        studies.setdefault((target, project.models[model].forcing or ""), []).append(model)
     results = []
     if studies:
         from ..tasks.attribution.versions import (

@@ -1,117 +1,126 @@
-"""The `benchmark` stage: bring every version's held-out scores up to date, training as little as will do.
+"""The `benchmark` stage: bring every version's own scores up to date. It trains no regression.
 
-Versions that share a target and a forcing share regressions. These are kept while the data has only grown a
-little; new steps are then scored forward. Otherwise each is looked up by a hash of its training data, and
-trained only if that is new.
+While the data has only grown a little, a version keeps its fits, and its new steps are scored by them.
+Otherwise its histograms are fitted again, and the stage `split` adds the rest later.
 """
 
-from dataclasses import dataclass
-from datetime import datetime
-from typing import Any
+from dataclasses import replace
+from datetime import UTC, date, datetime, time, timedelta
+from typing import TYPE_CHECKING, Any
 
-from ..tasks.benchmark.drift import Drift
+from ..tasks.benchmark import planning
+from ..tasks.benchmark.planning import BENCHMARK, VersionsDue
 from ..tasks.benchmark.subjects import Subjects
 from ..warehouse.errors import InputError
-from ..warehouse.results import Result, StoredResult, current_results
-from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS, REGRESSIONS
-from ..warehouse.views import quote
+from ..warehouse.results import METHODS, Provenance, Result, current_results
+from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS
 from ..warehouse.writer import matching
 from .run import Run
 
-STAGE = "benchmark"
-TRAINING_STAGE = "training"
+if TYPE_CHECKING:
+    from ..tasks.benchmark.study import Study
 
-
-@dataclass(frozen=True)
-class Plan:
-    """What one target and forcing need."""
-
-    target: str
-    forcing: str
-    training: dict[str, Any] | None
-    """The record of the shared regressions, if they are to be kept."""
-    to_assess: list[str]
-    to_extend: dict[str, dict[str, Any]]
-    """Versions whose histograms are kept too, with the record of those."""
-    since: datetime | None
-    """The earliest step that the extended versions must score again."""
-
-    @classmethod
-    def from_scratch(cls, target: str, forcing: str, models: list[str]) -> "Plan":
-        return cls(target, forcing, None, models, {}, None)
+_CLOCK_MARGIN = timedelta(days=2)  # covers any station's offset from UTC, and a whole daily step
 
 
 def benchmark(run: Run) -> None:
-    writer = run.warehouse
-    subjects = Subjects(writer, run.project)
+    writer, subjects = run.warehouse, Subjects(run.warehouse, run.project)
     for fault in subjects.faults():
         run.fail(fault)
     studies = subjects.by_study() if "held-out" in run.project.benchmark.methods else {}
     wanted = {(model, target) for (target, _), models in studies.items() for model in models}
-    trainings, stored = current_results(writer, TRAINING_STAGE), current_results(writer, STAGE)
-    new_trainings: list[Result] = []
-    results: list[Result] = []
+    stored, results = current_results(writer, BENCHMARK), []
     for (target, forcing), models in studies.items():
+        training = planning.usable_training(writer, subjects, target, forcing, run.retrain)
         its_results = {model: stored.get((model, target)) for model in models}
-        plan = _plan(run, subjects, target, forcing, trainings.get((target, forcing)), its_results)
-        if not plan.to_assess and not plan.to_extend:
+        due = planning.versions_due(writer, subjects, target, its_results, training, run.retrain)
+        if not due.to_assess and not due.to_extend:
             continue
+        from ..tasks.benchmark.study import Study  # numba and scipy would slow a run with nothing to do
+
         try:
             with writer.all_or_nothing():
-                from .benchmark_update import Update  # numba and scipy would slow a run with nothing to do
-
-                update = Update(run, subjects, plan, models)
-                results += update.score()
-            new_trainings.append(Result((target, forcing), update.training, {}))
-            due = [*update.plan.to_assess, *update.plan.to_extend]
+                study = Study.open(writer, run.project, target, forcing)
+                extended, unserved = _extend(run, subjects, study, due, training)
+                results += extended + _assess(run, subjects, study, [*due.to_assess, *unserved])
+            changed = [*due.to_assess, *due.to_extend]
         except InputError as error:
             run.fail(str(error))
-            due = models
+            changed = models
         # A version that can no longer be scored must not keep numbers from data that has gone.
-        wanted -= {(model, target) for model in due} - {result.subject for result in results}
-    writer.publish(TRAINING_STAGE, new_trainings, keep=studies)
-    writer.publish(STAGE, results, keep=wanted)
+        wanted -= {(model, target) for model in changed} - {result.subject for result in results}
+    writer.publish(BENCHMARK, results, keep=wanted)
     for model, target in stored.keys() - wanted:
         for table in (PAIRS, MONTHLY_SCORES):
             writer.replace(table, where=matching(model=model, target=target))
-    if run.regressions_trained:
-        _drop_unused_regressions(run)
 
 
-def _plan(
-    run: Run,
-    subjects: Subjects,
-    target: str,
-    forcing: str,
-    trained: StoredResult | None,
-    results: dict[str, StoredResult | None],
-) -> Plan:
-    def has_moved_on(series: list[tuple[str, str]], run_id: int) -> bool:
-        return Drift.since(run.warehouse, series, run_id).calls_for_training(run.retrain)
+def _extend(
+    run: Run, subjects: Subjects, study: "Study", due: VersionsDue, training: Provenance | None
+) -> tuple[list[Result], list[str]]:
+    """Score new and revised steps. Also returns the versions whose fits are damaged or lack a station."""
+    from .scoring import load_fits, score, survey_study
 
-    series = subjects.study_series(target, forcing)
-    training = trained.provenance if trained else {}
-    if training.get("settings") != subjects.study_settings(target, forcing) or has_moved_on(
-        series, training["run"]
-    ):
-        return Plan.from_scratch(target, forcing, list(results))
-    to_assess, to_extend, firsts = [], {}, []
-    for model, result in results.items():
-        if (
-            result is None
-            or result.provenance["settings"] != subjects.settings(model, target)
-            or (own := result.provenance["training"])["regressions_run"] != training["run"]
-            or has_moved_on([(model, target)], own["run"])
-        ):
-            to_assess.append(model)
-        elif result.provenance["data"] != subjects.data(model, target):
-            to_extend[model] = own
-            firsts.append(Drift.since(run.warehouse, [*series, (model, target)], result.run_id).first)
-    return Plan(target, forcing, training, to_assess, to_extend, min(filter(None, firsts), default=None))
+    if not due.to_extend:
+        return [], []
+    # Whole months are scored again, since monthly sums are stored.
+    month = (due.since - _CLOCK_MARGIN).date().replace(day=1) if due.since else date.min
+    since = due.since and datetime.combine(month, time(), UTC) - _CLOCK_MARGIN
+    survey = survey_study(run, replace(study, since=since), list(due.to_extend))
+    for fault in survey.faults.values():
+        run.fail(fault)
+    needed = {
+        model: planning.keys_needed(its, training)
+        for model, its in due.to_extend.items()
+        if model not in survey.faults
+    }
+    fits = load_fits(run, set().union(*needed.values()))
+    served = {
+        model: due.to_extend[model] | planning.scores_provenance(subjects, model, study.target)
+        for model, keys in needed.items()
+        if keys <= fits.keys()
+        and survey.outputs.get(model, {}).keys() <= planning.sites_served(due.to_extend[model], training)
+    }
+    return score(run, survey, served, fits, training, month), [
+        model for model in needed if model not in served
+    ]
 
 
-def _drop_unused_regressions(run: Run) -> None:
-    used = [result.provenance["training"]["key"] for result in current_results(run.warehouse, STAGE).values()]
-    for result in current_results(run.warehouse, TRAINING_STAGE).values():
-        used += [*result.provenance["sites"].values(), *result.provenance["pooled"].values()]
-    run.warehouse.replace(REGRESSIONS, where=f"key not in ({', '.join(map(quote, ['', *used]))})")
+def _assess(run: Run, subjects: Subjects, study: "Study", models: list[str]) -> list[Result]:
+    """Fit these versions' histograms, and score all their steps."""
+    from ..tasks.benchmark.assessing import HISTOGRAM_ROWS, assess_version, excerpt_versions
+    from ..tasks.benchmark.stored import content_key
+    from .scoring import few_at_a_time, load_fits, score, store_fits, survey_study
+
+    if not models:
+        return []
+    survey, provenances, keys = survey_study(run, study, models), {}, {}
+    for model in sorted(models):
+        if fault := survey.fault(model, subjects):
+            run.fail(fault)
+            continue
+        keys[model] = content_key(
+            METHODS["benchmark"], survey.version_key(model), run.project.benchmark.reference_period
+        )
+        last = {site: survey.stations[site].last_seconds for site in survey.outputs[model]}
+        own = {"key": keys[model], "run": run.warehouse.run_id, "last_seconds": last}
+        provenances[model] = planning.scores_provenance(subjects, model, study.target) | {
+            "training": own,
+            "split": None,
+        }
+    fits, new = load_fits(run, keys.values()), {}
+    for some in few_at_a_time(model for model, key in keys.items() if key not in fits):
+        fractions = {model: survey.fraction(model, HISTOGRAM_ROWS) for model in some}
+        calls = [(study, sites, fractions) for sites in study.batches(survey.sites_of(some), run.slots)]
+        excerpts: dict[str, dict[str, Any]] = {model: {} for model in some}
+        for part in run.map(excerpt_versions, calls, f"Sampling {study.target}"):
+            for model, its in part.items():
+                excerpts[model] |= its
+        fitted = run.map(
+            assess_version,
+            [(study, excerpts[m], survey.groups) for m in some],
+            f"Histograms for {study.target}",
+        )
+        new |= dict(zip((keys[model] for model in some), fitted, strict=True))
+    store_fits(run, new)
+    return score(run, survey, provenances, fits | new)

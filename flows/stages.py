@@ -41,6 +41,12 @@ STAGES = {
         "Give verdicts, and follow trends.", DATA + SCORES, ("comparisons", "trends", "ranking")
     ),
     "alerts": Stage("Raise, clear and send alerts."),
+    "split": Stage(
+        "Find whether the forcing, the parameters or the structure limits each version.",
+        SCORES,
+        ("training",),
+        commits=False,
+    ),
     "paper": Stage(
         "Repeat the in-sample recipe of Nearing et al. (2016).",
         DATA,
@@ -66,10 +72,12 @@ STAGES = {
 
 # A new version's verdict is stored and sent before any slow stage begins.
 _VERDICTS = ["ingest", "simulate", "benchmark", "monitor", "alerts"]
-EVERYTHING = [*_VERDICTS, "paper", "attribution", "sensitivity", "conditionals", "drought", "maps", "alerts"]
+# The split fills further columns of the verdicts and trends.
+_SPLIT = [*_VERDICTS, "split", "monitor"]
+EVERYTHING = [*_SPLIT, "paper", "attribution", "sensitivity", "conditionals", "drought", "maps", "alerts"]
 SCHEDULED = {
-    "daily": [*_VERDICTS, "attribution", "drought", "alerts"],
-    "retrain": [*_VERDICTS, "paper", "attribution", "drought", "maps", "report", "alerts"],
+    "daily": [*_SPLIT, "attribution", "drought", "alerts"],
+    "retrain": [*_SPLIT, "paper", "attribution", "drought", "maps", "report", "alerts"],
     "sensitivity": ["ingest", "simulate", "sensitivity", "alerts"],
     "conditionals": ["ingest", "simulate", "conditionals", "alerts"],
 }

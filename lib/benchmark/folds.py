@@ -12,7 +12,7 @@ from .station import DAY, Station, months
 FEWEST_SITES = 5
 """With fewer independent sites, nothing can be learnt about an unseen one, and time is folded."""
 
-_MARGIN_DAYS = 10
+MARGIN_DAYS = 10
 _MOST_TIME_FOLDS = 7  # odd, so that a season's blocks in successive years fall in different folds
 _MOST_SITE_FOLDS = 10
 _CELL_DEGREES = 0.125
@@ -47,8 +47,34 @@ class TimeFolds:
 
     def training_masks(self, local_seconds: np.ndarray) -> list[np.ndarray]:
         """For each fold, the rows that lie outside it and its margin."""
-        near = np.array([self.of(local_seconds + side * _MARGIN_DAYS * DAY) for side in (-1, 0, 1)])
+        near = np.array([self.of(local_seconds + side * MARGIN_DAYS * DAY) for side in (-1, 0, 1)])
         return [(near != fold).all(0) for fold in range(len(self))]
+
+
+@dataclass(frozen=True, eq=False)
+class Grouping:
+    """Which rows a histogram leaves out together: a station's or, where stations are few, a period's."""
+
+    group_of: dict[str, int]
+    time_folds: TimeFolds | None
+
+    @classmethod
+    def fit(cls, groups: Mapping[str, str], local_seconds: np.ndarray) -> "Grouping":
+        numbers = {group: number for number, group in enumerate(sorted(set(groups.values())))}
+        time_folds = TimeFolds.covering(local_seconds) if len(numbers) < FEWEST_SITES else None
+        return cls({site: numbers[group] for site, group in groups.items()}, time_folds)
+
+    @property
+    def holds_out_sites(self) -> bool:
+        return self.time_folds is None
+
+    @property
+    def can_hold_out(self) -> bool:
+        return self.time_folds is None or len(self.time_folds) > 1
+
+    def of(self, site: str, local_seconds: np.ndarray) -> np.ndarray:
+        group = self.group_of[site] if self.time_folds is None else self.time_folds.of(local_seconds)
+        return np.broadcast_to(group, len(local_seconds)).astype(np.int32)
 
 
 def sketch(station: Station) -> Station:
@@ -79,6 +105,15 @@ def site_folds(groups: Mapping[str, str]) -> dict[str, int]:
     if len(names) <= 1.5 * _MOST_SITE_FOLDS:
         return {site: names.index(group) for site, group in groups.items()}
     return {site: zlib.crc32(group.encode()) % _MOST_SITE_FOLDS for site, group in groups.items()}
+
+
+def levelled(target: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """A fold's training target, moved to the mean that all folds share.
+
+    A fold's own mean is low just where a wet station is left out, and histograms, being blind to sign,
+    would take that for information: at ten towers it made pure noise worth 0.2 nats.
+    """
+    return target[rows] - target[rows].mean() + target.mean()
 
 
 def _same_weather(one: Station, other: Station) -> bool:

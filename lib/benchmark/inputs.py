@@ -16,9 +16,11 @@ MEMORY_DAYS = 730
 """Weather older than this no longer moves an input noticeably."""
 
 _HALF_LIVES_DAYS = (0.125, 0.5, 2.0, 6.0, 20.0, 75.0)
+_MEMORY_HALF_LIVES_DAYS = (0.125, 0.5, 6.0)
 _RESTART_AFTER_DAYS = 20
 _BUCKETS_MM = (10.0, 30.0, 90.0, 250.0)
 _TYPICAL_MM_A_DAY = 2.0
+_MELT_MM_A_DEGREE_DAY = (1.5, 4.0)
 
 
 def forcing_inputs(station: Station, rows: np.ndarray) -> np.ndarray:
@@ -35,8 +37,7 @@ def transferable_inputs(
     The calendar means something else at every station, and pressure names a station by its height, so
     both stay out.
     """
-    weather = {name: values for name, values in station.weather.items() if name != "pressure"}
-    varying = _weather(station, weather or station.weather, rows)
+    varying = _weather(station, _without_pressure(station.weather), rows)
     constant = []
     for values in parameters.values():
         if len(values) > 1:
@@ -47,6 +48,20 @@ def transferable_inputs(
     return inputs, inputs.shape[1] - len(constant)
 
 
+def memory_inputs(station: Station, rows: np.ndarray) -> tuple[np.ndarray, int]:
+    """The weather, two stores of snow and the calendar; and how many of the last columns the calendar has.
+
+    Slow averages stay out: a network would use them to recognise the year.
+    """
+    weather = _without_pressure(station.weather)
+    blocks = _weather(station, weather, rows, _MEMORY_HALF_LIVES_DAYS)
+    if {"precipitation", "air_temperature"} <= weather.keys():
+        days = station.step_seconds / DAY
+        blocks.append(np.sqrt(_snow(weather["precipitation"], weather["air_temperature"], days, rows)))
+    clock = _clock(station.local_seconds[rows], station.step_seconds)
+    return np.hstack([*blocks, clock], dtype=np.float32), clock.shape[1]
+
+
 def histories(station: Station, rows: np.ndarray) -> dict[str, np.ndarray]:
     """Each variable's inputs made apart, so that rain's buckets bring no temperature or sunshine along."""
     return {
@@ -55,10 +70,19 @@ def histories(station: Station, rows: np.ndarray) -> dict[str, np.ndarray]:
     }
 
 
-def _weather(station: Station, weather: Mapping[str, np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+def _without_pressure(weather: Mapping[str, np.ndarray]) -> Mapping[str, np.ndarray]:
+    return {name: values for name, values in weather.items() if name != "pressure"} or weather
+
+
+def _weather(
+    station: Station,
+    weather: Mapping[str, np.ndarray],
+    rows: np.ndarray,
+    half_lives: tuple[float, ...] = _HALF_LIVES_DAYS,
+) -> list[np.ndarray]:
     """For each variable its current and previous value and its exponential averages; then the buckets."""
     days = station.step_seconds / DAY
-    decays = np.array([0.5 ** (days / life) for life in _HALF_LIVES_DAYS if life >= 2 * days])
+    decays = np.array([0.5 ** (days / life) for life in half_lives if life >= 2 * days] or [0.5])
     blocks = []
     for name, values in weather.items():
         if name == "precipitation":
@@ -137,4 +161,23 @@ def _buckets(rain: np.ndarray, demand: np.ndarray, step_days: float, rows: np.nd
             for k in range(len(fullness)):
                 out[row, k] = fullness[k]
             row += 1
+    return out
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _snow(fall: np.ndarray, kelvin: np.ndarray, step_days: float, rows: np.ndarray) -> np.ndarray:
+    """For a slow and a fast degree-day store: the snow that lies, and the water that reaches the soil."""
+    out = np.zeros((len(rows), 2 * len(_MELT_MM_A_DEGREE_DAY)), np.float32)
+    for k, melt_rate in enumerate(_MELT_MM_A_DEGREE_DAY):
+        lying, row = 0.0, 0
+        for step, amount in enumerate(fall):
+            celsius, water = kelvin[step] - 273.15, np.nan
+            if not np.isnan(celsius + amount):
+                amount, frozen = max(amount, 0.0), min(max((3 - celsius) / 4, 0.0), 1.0)
+                lying += frozen * amount
+                melt = min(lying, melt_rate * max(celsius, 0.0) * step_days)
+                lying, water = lying - melt, (melt + (1 - frozen) * amount) / step_days
+            if row < len(rows) and rows[row] == step:
+                out[row, 2 * k], out[row, 2 * k + 1] = lying, water
+                row += 1
     return out

@@ -13,6 +13,7 @@ from .station import DAY, Station, spread
 
 _MOST_ROWS = 10_000
 _FEWEST_DAYS = 30
+_FEWEST_ROWS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,8 +39,7 @@ class SiteRegression:
         rows = spread(station.usable, _MOST_ROWS, seed)
         seconds, z, x = station.local_seconds[rows], station.observed[rows], forcing_inputs(station, rows)
         folds = TimeFolds.covering(station.local_seconds[station.usable])
-        fewest = min(_FEWEST_DAYS * DAY // station.step_seconds, _MOST_ROWS // 4)
-        masks = {k: mask for k, mask in enumerate(folds.training_masks(seconds)) if mask.sum() >= fewest}
+        masks = _training_masks(folds, seconds, station.step_seconds)
         scalings = {k: (Bounds.of(x[mask]), Ranks.of(z[mask], 0.5)) for k, mask in masks.items()}
         problems = [(bounds(x[masks[k]]), ranks(z[masks[k]])) for k, (bounds, ranks) in scalings.items()]
         # Steps within a day hold much more to learn than daily ones, and repay a longer search.
@@ -64,3 +64,39 @@ class SiteRegression:
                 regression[rows] = fit.ranks.inverse(fit.process.predict(fit.bounds(x[rows])))
                 climatology[rows] = harmonics(seconds[rows], station.step_seconds) @ fit.cycle
         return {"station regression": regression, "climatology": climatology}
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """A version's output at one station, with the observed seasonal cycle and the best size of anomaly."""
+
+    folds: TimeFolds
+    weights: np.ndarray
+    """By fold: of the seasonal waves, and then of the output. NaN where too little is left to train on."""
+
+    @classmethod
+    def fit(cls, station: Station, simulated: np.ndarray, seed: int = 0) -> "Calibration":
+        rows = spread(station.paired_with(simulated), _MOST_ROWS, seed)
+        seconds, both = (
+            station.local_seconds[rows],
+            np.column_stack([station.observed[rows], simulated[rows]]),
+        )
+        folds, basis = TimeFolds.covering(seconds), harmonics(seconds, station.step_seconds)
+        weights = np.full((len(folds), basis.shape[1] + 1), np.nan)
+        for k, mask in _training_masks(folds, seconds, station.step_seconds).items():
+            cycles = fit_cycle(basis[mask], both[mask])
+            z, y = (both[mask] - basis[mask] @ cycles).T
+            slope = z @ y / (y @ y + 1e-6 * z @ z + 1e-30)
+            weights[k] = np.append(cycles @ [1, -slope], slope)
+        return cls(folds, weights)
+
+    def predict(self, local_seconds: np.ndarray, step_seconds: int, simulated: np.ndarray) -> np.ndarray:
+        fold, rows = self.folds.of(local_seconds), np.arange(len(simulated))
+        seasonal = harmonics(local_seconds, step_seconds) @ self.weights[:, :-1].T.astype(np.float32)
+        return (seasonal[rows, fold] + self.weights[fold, -1] * simulated).astype(np.float32)
+
+
+def _training_masks(folds: TimeFolds, local_seconds: np.ndarray, step_seconds: int) -> dict[int, np.ndarray]:
+    """By fold, for those that leave enough to train on."""
+    fewest = min(max(_FEWEST_DAYS * DAY // step_seconds, _FEWEST_ROWS), _MOST_ROWS // 4)
+    return {k: mask for k, mask in enumerate(folds.training_masks(local_seconds)) if mask.sum() >= fewest}

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..regression.posterior import Posterior
+from .folds import levelled
 from .inputs import transferable_inputs
 from .scaling import Bounds, Ranks, Ridge
 from .station import Station, spread
@@ -93,7 +94,7 @@ class PooledRegression:
         fits, varying, ranks = {}, slice(sample.n_varying), Ranks.of(sample.observed)
         for fold, rows in sample.training_masks(folds).items():
             bounds = Bounds.of(sample.x[rows])
-            x, z = bounds(sample.x[rows]), _levelled(ranks(sample.observed), rows)
+            x, z = bounds(sample.x[rows]), levelled(ranks(sample.observed), rows)
             site = np.unique(sample.site[rows], return_inverse=True)[1]
             ridge = Ridge.fit(x, z, penalty=0.5)
             errors = z - ridge.predict(x)
@@ -147,7 +148,7 @@ class Correction:
         fits, ranks, model_ranks = {}, Ranks.of(sample.observed), Ranks.of(sample.simulated)
         for fold, rows in sample.training_masks(folds).items():
             x, y = sample.x[rows, : sample.n_varying], model_ranks(sample.simulated[rows])
-            bounds, z = Bounds.of(x), _levelled(ranks(sample.observed), rows)
+            bounds, z = Bounds.of(x), levelled(ranks(sample.observed), rows)
             (process,) = _processes([(np.column_stack([bounds(x), y]), z - _MODEL_WEIGHT * y)], seed, device)
             fits[str(fold)] = CorrectionFold(bounds, ranks, model_ranks, process)
         return cls(fits, {site: str(folds[site]) for site in sample.sites}, sample.n_varying)
@@ -157,15 +158,6 @@ class Correction:
         rank = fit.model_ranks(simulated).astype(np.float32)
         change = fit.process.predict(np.column_stack([fit.bounds(x[:, : self.n_varying]), rank]))
         return fit.ranks.inverse(_MODEL_WEIGHT * rank + change)
-
-
-def _levelled(target: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """A fold's training target, moved to the mean that all folds share.
-
-    A fold's own mean is low just where a wet station is left out, and histograms, being blind to sign,
-    would take that for information: at ten towers it made pure noise worth 0.2 nats.
-    """
-    return target[rows] - target[rows].mean() + target.mean()
 
 
 def _processes(problems: list[tuple[np.ndarray, np.ndarray]], seed: int, device: str) -> list[Posterior]:

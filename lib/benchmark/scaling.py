@@ -71,6 +71,27 @@ def centre_and_spread(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 @dataclass(frozen=True, eq=False)
+class Standard:
+    """Standard scores along the last axis, of inputs that are first kept within bounds."""
+
+    bounds: Bounds
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, x: np.ndarray) -> "Standard":
+        rows = x.reshape(-1, x.shape[-1])
+        rows = rows[:: 2 * (len(rows) // 100_000) + 1]
+        bounds = Bounds.of(rows)
+        return cls(bounds, centre_and_spread(bounds(rows))[1].astype(x.dtype))
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        scores = self.bounds(x.reshape(-1, x.shape[-1]))
+        scores -= self.bounds.mean
+        scores /= self.spread
+        return scores.reshape(x.shape)
+
+
+@dataclass(frozen=True, eq=False)
 class Ridge:
     weights: np.ndarray
     centre: np.ndarray

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import nnls
 
 from .station import spread
 
@@ -19,11 +20,17 @@ _N_ROUNDS = 30  # stopping early keeps near-equal predictors at near-equal weigh
 
 
 @dataclass(frozen=True, eq=False)
-class Stack:
+class _Weighted:
     names: list[str]
     weights: np.ndarray
     """By fold of groups, and predictor."""
 
+    def average(self, columns: Mapping[str, np.ndarray], group: np.ndarray) -> np.ndarray:
+        fold = group % _N_FOLDS
+        return np.sum([self.weights[fold, k] * columns[name] for k, name in enumerate(self.names)], axis=0)
+
+
+class Stack(_Weighted):
     @classmethod
     def only(cls, name: str) -> "Stack":
         return cls([name], np.ones((_N_FOLDS, 1), np.float32))
@@ -43,10 +50,6 @@ class Stack:
         names = [name for column, name in enumerate(nats) if column in kept]
         return cls(names, weights[:, kept] / weights.sum(1, keepdims=True))
 
-    def average(self, columns: Mapping[str, np.ndarray], group: np.ndarray) -> np.ndarray:
-        fold = group % _N_FOLDS
-        return np.sum([self.weights[fold, k] * columns[name] for k, name in enumerate(self.names)], axis=0)
-
     def score(self, nats: Mapping[str, np.ndarray], group: np.ndarray) -> np.ndarray:
         if len(self.names) == 1:
             return nats[self.names[0]]
@@ -56,3 +59,28 @@ class Stack:
         """The heaviest predictor for a group, or over all."""
         weights = self.weights.mean(0) if group is None else self.weights[group % _N_FOLDS]
         return self.names[int(weights.argmax())]
+
+
+class Blend(_Weighted):
+    """A weighted mean of the predictions themselves, in which their separate errors partly cancel."""
+
+    @classmethod
+    def fit(cls, predictions: Mapping[str, np.ndarray], observed: np.ndarray, group: np.ndarray) -> "Blend":
+        rows = spread(np.arange(len(group)), _SAMPLE_ROWS)
+        errors = np.column_stack([values[rows] - observed[rows] for values in predictions.values()])
+        fold = group[rows] % _N_FOLDS
+        weights = [least_error_weights(errors[fold != k]) for k in range(_N_FOLDS)]
+        return cls(list(predictions), np.array(weights, np.float32))
+
+
+def least_error_weights(errors: np.ndarray) -> np.ndarray:
+    """The weights, none negative and summing to one, that give the columns' sum its least square.
+
+    A negative weight or an intercept could read the held-out rows back from how the folds differ.
+    """
+    errors = errors[np.isfinite(errors).all(1)].astype(np.float64)
+    products = errors.T @ errors
+    products = products / (products.trace() or 1) + 1e-6 * np.eye(len(products))
+    root = np.linalg.cholesky(products)
+    weights = nnls(root.T, np.linalg.solve(root, np.ones(len(root))))[0]
+    return weights / weights.sum()

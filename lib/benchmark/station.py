@@ -25,8 +25,8 @@ class Station:
 
     @cached_property
     def usable(self) -> np.ndarray:
-        """The steps that have an observation and some forcing."""
-        has_weather = np.any([np.isfinite(values) for values in self.weather.values()], axis=0)
+        """The steps that have an observation and, if there is a forcing, some of it."""
+        has_weather = np.any([np.isfinite(values) for values in self.weather.values()] or [True], axis=0)
         return np.flatnonzero(np.isfinite(self.observed) & has_weather)
 
     def paired_with(self, simulated: np.ndarray) -> np.ndarray:

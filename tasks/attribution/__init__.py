@@ -1,4 +1,0 @@
-"""Which inputs carry the information, and the simple benchmarks."""
-
-METHOD_VERSION = 1
-"""Raise this with any change to these numbers."""

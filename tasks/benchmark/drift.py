@@ -13,7 +13,7 @@ _DRIFT = """
 with by_series as (
     select coalesce(sum(n_added) filter (run_id <= $run), 0) as held,
         coalesce(sum(n_added) filter (run_id > $run), 0) as added,
-        coalesce(sum(n_revised) filter (run_id > $run), 0) as revised,
+        coalesce(sum(n_revised + coalesce(n_withdrawn, 0)) filter (run_id > $run), 0) as revised,
         min(first) filter (run_id > $run) as first, max(last) filter (run_id > $run) as last
     from changes where list_contains($series, [dataset, variable]) group by dataset, variable, site)
 select min(first), coalesce(sum(added) > $growth * sum(held) or bool_or(revised > $revision * held)

@@ -8,33 +8,35 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 import safetensors.numpy
 
-from ...lib.benchmark.assessment import Assessment, Predictors
-from ...lib.benchmark.folds import TimeFolds
-from ...lib.benchmark.per_site import SiteFold, SiteRegression
+from ...lib.benchmark.assessment import Assessment
+from ...lib.benchmark.evidence import Evidence
+from ...lib.benchmark.folds import Grouping, TimeFolds
+from ...lib.benchmark.levels import Levels
+from ...lib.benchmark.memory import PooledMemory, StationMemory
+from ...lib.benchmark.per_site import Calibration, SiteFold, SiteRegression
 from ...lib.benchmark.pooled import Correction, CorrectionFold, PooledFold, PooledRegression
-from ...lib.benchmark.scaling import Bounds, Ranks, Ridge
+from ...lib.benchmark.predictors import VersionRegressions, VersionSplit
+from ...lib.benchmark.scaling import Bounds, Ranks, Ridge, Standard
 from ...lib.benchmark.scoring import Histograms
-from ...lib.benchmark.stacking import Stack
+from ...lib.benchmark.stacking import Blend, Stack
 from ...lib.regression.posterior import Posterior
 from ...warehouse import Snapshot
 from ...warehouse.results import to_json
+from ...warehouse.tables.benchmark import REGRESSIONS
+from ...warehouse.views import name_of
 
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(
-            Assessment,
-            Predictors,
-            Histograms,
-            Stack,
-            Correction,
-            CorrectionFold,
-            PooledRegression,
-            PooledFold,
-        ),
-        *(SiteRegression, SiteFold, TimeFolds, Bounds, Ranks, Ridge, Posterior),
+        *(Assessment, Grouping, TimeFolds, Histograms),
+        *(VersionSplit, VersionRegressions, Levels, Evidence, Stack, Blend),
+        *(SiteRegression, SiteFold, Calibration, StationMemory),
+        *(PooledRegression, PooledFold, Correction, CorrectionFold, PooledMemory),
+        *(Bounds, Ranks, Ridge, Standard, Posterior),
     )
 }
 
@@ -66,6 +68,21 @@ def load(snapshot: Snapshot, keys: Collection[str]) -> dict[str, Any]:
         for key, state, checksum in rows.iter_rows()
         if hashlib.sha256(state).hexdigest() == checksum
     }
+
+
+def damaged_files(snapshot: Snapshot) -> list[str]:
+    """The files of `regressions` that are gone, or whose bytes are not Parquet. Any other error is raised."""
+    damaged = []
+    for file in snapshot.files(REGRESSIONS):
+        try:
+            data = snapshot.root.get(name_of(REGRESSIONS, file))
+        except FileNotFoundError:
+            data = b""
+        try:
+            pq.read_table(pa.BufferReader(data))
+        except (pa.ArrowInvalid, OSError):  # the bytes are in memory, so no disk or network is at fault
+            damaged.append(file)
+    return damaged
 
 
 def _encode(fit: Any) -> bytes:

@@ -28,6 +28,7 @@ class Study:
     project: Project
     target: str
     forcing: str
+    """Empty for the versions that name none."""
     variables: list[str]
     sources: dict[str, list[str]]
     """The sites that each dataset of observations supplies."""
@@ -60,9 +61,11 @@ class Study:
         snapshot, target, step = self.snapshot, self.target, self.step_seconds
         observed = read_observations(snapshot, self.sources, target, step, sites, self.since)
         since = self._weather_since(memory_days)
-        grids = read_steps(
-            snapshot, self.forcing, self.variables, step, sites=observed, since=since, dtype=np.float32
-        )
+        grids = dict(sorted(observed.items()))
+        if self.forcing:
+            grids = read_steps(
+                snapshot, self.forcing, self.variables, step, sites=observed, since=since, dtype=np.float32
+            )
         stations = []
         for site, grid in grids.items():
             weather = {name: grid.on(grid, name) for name in self.variables}
@@ -106,3 +109,8 @@ class Slice:
         )
         laid = ((s, output[s.name].on(self.grids[s.name], target)) for s in self.stations if s.name in output)
         return {station.name: y for station, y in laid if len(station.paired_with(y))}
+
+    def paired(self, model: str) -> list[tuple[Station, np.ndarray]]:
+        """The stations that a version has, each with its output."""
+        simulated = self.simulated(model)
+        return [(station, simulated[station.name]) for station in self.stations if station.name in simulated]

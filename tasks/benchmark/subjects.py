@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ...lib.physics.evaporation import HUMIDITY
 from ...warehouse import Snapshot
 from ...warehouse.pairing import observation_sources
 from ...warehouse.parameters import parameters_version
@@ -9,12 +10,12 @@ from ...warehouse.project import Project
 from ...warehouse.results import DataVersions, fingerprint
 from ...warehouse.variables import TARGETS, WEATHER
 
-METHOD_VERSION = 2
-"""Raise this with any change to the held-out method's numbers or stored arrays: it retrains everything."""
 
-
-def weather_variables(versions: DataVersions, forcing: str) -> list[str]:
-    return [name for name in WEATHER if name in versions.variables(forcing)]
+def weather_variables(versions: DataVersions, forcing: str | None) -> list[str]:
+    """Stations give humidity in up to three forms, of which one is enough."""
+    names = [name for name in WEATHER if name in versions.variables(forcing or "")]
+    spare = [name for name in HUMIDITY if name in names][1:]
+    return [name for name in names if name not in spare]
 
 
 class Subjects:
@@ -41,19 +42,18 @@ class Subjects:
         }
 
     def by_study(self) -> dict[tuple[str, str], list[str]]:
-        """The versions that share each target and forcing, and so share regressions."""
+        """The versions that share each target and forcing, and so share regressions. No forcing is ""."""
         studies: dict[tuple[str, str], list[str]] = {}
         for model, target in self.pairs:
-            studies.setdefault((target, self.project.models[model].forcing), []).append(model)
+            studies.setdefault((target, self.project.models[model].forcing or ""), []).append(model)
         return studies
 
-    def study_settings(self, target: str, forcing: str) -> dict[str, Any]:
+    def study_settings(self, target: str, forcing: str | None) -> dict[str, Any]:
         return {
-            "method_version": METHOD_VERSION,
             "step": self.project.benchmark.step,
             "seed": self.project.benchmark.seed,
             "observations": list(self.versions.of(self.project.observations, [target])),
-            "forcing": forcing,
+            "forcing": forcing or None,
             "weather": weather_variables(self.versions, forcing),
             "sites": self._sites[target],
         }
@@ -67,16 +67,16 @@ class Subjects:
             "reference_period": period and [str(day) for day in period],
         }
 
-    def study_series(self, target: str, forcing: str) -> list[tuple[str, str]]:
+    def study_series(self, target: str, forcing: str | None) -> list[tuple[str, str]]:
         """The `(dataset, variable)` pairs that a study reads."""
         settings = self.study_settings(target, forcing)
         observed = [(dataset, target) for dataset in settings["observations"]]
-        return observed + [(forcing, name) for name in settings["weather"]]
+        return observed + [(forcing or "", name) for name in settings["weather"]]
 
     def data(self, model: str, target: str) -> dict[str, int]:
         """For each dataset behind a result, the last run that changed it."""
         of, forcing = self.versions.of, self.project.models[model].forcing
-        return of([*self.project.observations, model], [target]) | of([forcing], WEATHER)
+        return of([*self.project.observations, model], [target]) | of([forcing or ""], WEATHER)
 
     def faults(self) -> list[str]:
         """Versions and targets that were asked for and have nothing to be set against."""
@@ -103,8 +103,11 @@ class Subjects:
             where list_contains(?, [dataset, variable]) group by dataset order by dataset""",
             [series],
         )
+        needed = f"version {model!r}" + (
+            ", an observation and forcing" if section.forcing else " and an observation"
+        )
         return (
             f"{section.path or model}: no overlap. No complete {self.project.benchmark.step} step of "
-            f"{target} has version {model!r}, an observation and forcing at the same site "
+            f"{target} has {needed} at the same site "
             f"({'; '.join(spans.to_series())})."
         )

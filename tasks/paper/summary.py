@@ -16,8 +16,8 @@ from ...warehouse.schema import Table
 from ...warehouse.tables.benchmark import EFFICIENCIES
 from ...warehouse.tables.paper import PAPER_CHECKS, PAPER_HISTOGRAMS
 from ...warehouse.variables import BIN_WIDTHS
+from ..benchmark.sentences import describe_in_sample
 from ..benchmark.study import Study
-from ..benchmark.summary import describe
 from ..runtime import task
 from .regressions import Keys, Regressions, read_records, record_of
 from .stored import count_processes, load
@@ -55,7 +55,7 @@ def summarise(regressions: Regressions, model: str, keys: Keys) -> dict[Table, p
     if checks["n_unconverged"]:
         warnings.append(f"{checks['n_unconverged']} fits stopped short of the tolerance.")
     row |= {
-        "summary": f"{describe(row, assimilates).removesuffix('.')} (in-sample).",
+        "summary": describe_in_sample(row, assimilates),
         "note": " ".join(_notes(regressions, row, assimilates)) or None,
         "warning": " ".join(filter(None, warnings)) or None,
     }

@@ -8,9 +8,9 @@ import pytest
 from projects import copy_study, run_stages
 
 from landaudit.lib import information
-from landaudit.lib.benchmark.assessment import regression_histograms
 from landaudit.lib.benchmark.folds import site_folds
 from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
+from landaudit.lib.benchmark.levels import regression_histograms
 from landaudit.lib.benchmark.per_site import SiteRegression
 from landaudit.lib.benchmark.pooled import PooledRegression, Sample
 from landaudit.tasks.benchmark.study import Study

@@ -15,12 +15,13 @@ from landaudit.warehouse.tables.benchmark import REGRESSIONS
 from landaudit.warehouse.writer import open_writer
 
 N_SITES = 6
+N_FITS = N_SITES + 4  # and the station network, the pooled processes and network, and the version's own
 CUT = date(2024, 11, 20)
 SERIES = ("observations", "weather", "baseline")
 
 
 def run(folder, **options):
-    finished = run_stages(folder, "ingest", "benchmark", **options)
+    finished = run_stages(folder, "ingest", "benchmark", "split", **options)
     assert finished.problems == []
     return finished.regressions_trained
 
@@ -60,10 +61,19 @@ def write_project(folder):
     return folder
 
 
+@pytest.fixture(scope="module", autouse=True)
+def short_training():
+    """These tests are about what is trained and when, and not about how well."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("_STATION_STEPS", "_POOLED_STEPS"):
+            patch.setattr(f"landaudit.lib.benchmark.memory.{name}", (0, 4, 4))
+        yield
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     folder = write_project(tmp_path_factory.mktemp("twin"))
-    assert run(folder) == N_SITES + 2  # and one pooled regression, and the version's correction
+    assert run(folder) == N_FITS
     return folder
 
 
@@ -154,7 +164,7 @@ def test_a_small_revision_is_rescored_and_a_large_one_retrains_its_station(folde
     assert run(folder) == 0
     assert (pairs(folder)["observed"] - before).sum() == pytest.approx(50)
     raise_by_50(pl.col("date").dt.year() == 2023)
-    assert run(folder) == 3
+    assert run(folder) == N_FITS - N_SITES + 1
 
 
 def test_a_station_that_starts_to_report_is_taken_in(tmp_path):
@@ -185,7 +195,7 @@ def test_a_damaged_regression_is_trained_again(folder, damage):
             for file in (folder / "warehouse" / "regressions").glob("*.parquet"):
                 file.write_bytes(b"junk")
     deliver(folder, date(2024, 11, 21))
-    assert run(folder) == N_SITES + 2
+    assert run(folder) == N_FITS
     deliver(folder, date(2024, 11, 22))
     assert run(folder) == 0
 
@@ -252,12 +262,13 @@ def test_a_station_taken_out_of_the_project_is_no_longer_scored(folder):
 
 
 def test_results_do_not_depend_on_how_stations_and_versions_are_batched(tmp_path, monkeypatch):
-    monkeypatch.setattr("landaudit.flows.benchmark_update._HISTOGRAM_ROWS", 3000)
+    monkeypatch.setattr("landaudit.tasks.benchmark.assessing.HISTOGRAM_ROWS", 3000)
+    monkeypatch.setattr("landaudit.tasks.benchmark.regressions.LEVEL_ROWS", 3000)
     for name in ("together", "apart"):
         folder = write_project(tmp_path / name)
         add_version(folder, "gappy", lambda rows: rows.filter(pl.col("date").dt.day() > 5, site="TWIN-02"))
         run(folder)
         monkeypatch.setattr("landaudit.tasks.batches.VALUES_PER_BATCH", 1)
-        monkeypatch.setattr("landaudit.flows.benchmark_update._VERSIONS_AT_ONCE", 1)
+        monkeypatch.setattr("landaudit.flows.scoring._VERSIONS_AT_ONCE", 1)
     for model in ("baseline", "gappy"):
         assert_frame_equal(numbers(folder, model), numbers(tmp_path / "together", model), check_exact=True)

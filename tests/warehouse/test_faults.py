@@ -25,7 +25,11 @@ from landaudit.warehouse.tables.bookkeeping import RUNS
 from landaudit.warehouse.writer import open_writer
 
 LONG = pytest.mark.long
-STAGES = {"run": ("ingest", "benchmark", "monitor"), "ingest": ("ingest",), "compaction": ("ingest",)}
+STAGES = {
+    "run": ("ingest", "benchmark", "split", "monitor"),
+    "ingest": ("ingest",),
+    "compaction": ("ingest",),
+}
 # It prints a line where the part of the work that it is named begins, and one where that ends.
 CHILD = f"""
 import sys
@@ -33,7 +37,7 @@ import landaudit.flows.ingest, landaudit.warehouse.writer as writer
 from projects import run_stages
 folder, part = sys.argv[1:]
 if part == "run":
-    import landaudit.flows.benchmark_update, landaudit.lib.regression.fit
+    import landaudit.flows.split_training, landaudit.lib.regression.fit, landaudit.lib.regression.recurrent
 writer._FILES_PER_PARTITION = 1  # so that this run compacts
 tidy = writer.Writer.tidy
 writer.Writer.tidy = lambda self: (part == "run" or print(flush=True), tidy(self))

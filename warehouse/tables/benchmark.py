@@ -16,7 +16,7 @@ SCORES = {
     "model_nats": "I(z;y): what the model tells of them",
     "climatology_nats": "What station and season alone tell of them",
     "anomaly_nats": "What the model's anomalies tell of theirs, each from the station's seasonal cycle",
-    "site_regression_nats": "What the per-station regression, which never sees the model, tells of them",
+    "site_regression_nats": "What regressions that know the station, and never see the model, tell of them",
     "pooled_regression_nats": "What the pooled regression, which never sees the model, tells of them",
     "reference_nats": "`model_nats` by histograms frozen on the reference period",
     "reference_anomaly_nats": "`anomaly_nats` by histograms frozen on the reference period",
@@ -78,9 +78,12 @@ _ESTIMATES = {
     "forcing_efficiency": "I(z;u) / H(z)",
     "parameter_efficiency": "I(z;u,θ) / I(z;u)",
     "structure_efficiency": "I(z;y) / I(z;u,θ); I(z;y) / I(z;u) where there is no parameter bound",
-    "forcing_share": "Part of the missing information, H(z) − I(z;y), that the forcing lacks",
+    "signal_nats": "What could be known of the observations at all: H(z) less sensor noise and drift",
+    "noise_share": "Part of the missing information, H(z) − I(z;y), that is sensor noise and drift",
+    "forcing_share": "Part of it that the forcing loses; under `paper`, with the observations' error",
     "parameter_share": "Part of it that the parameters lose",
     "structure_share": "Part of it that the structure loses; with the parameters' if they have no bound",
+    "unresolved_share": "Part of it that the regressions would lose even with exact inputs",
 }
 
 EFFICIENCIES = Table(
@@ -95,8 +98,11 @@ EFFICIENCIES = Table(
         *(column for name, meaning in _ESTIMATES.items() for column in estimate(name, meaning)),
         Column("forcing_predictor", "text", "The predictor that gave `forcing_nats` at most stations"),
         Column("parameter_predictor", "text", "The predictor that gave `parameter_nats` at most stations"),
-        Column("is_structure_resolved", "boolean", "A regression beats the model by more than its interval"),
-        Column("summary", "text", "One sentence on where the uncertainty lies"),
+        Column("is_structure_resolved", "boolean", "The structure is shown to lose information"),
+        Column(
+            "leading_source", "text", "`forcing`, `parameters` or `structure`; null unless it clearly leads"
+        ),
+        Column("summary", "text", "How much of the missing information can be recovered, and where"),
         Column("note", "text", "Why a column is null, or another limit of this result"),
         Column(
             "warning", "text", "A sign that the result is not to be trusted, such as a wrong sign or scale"

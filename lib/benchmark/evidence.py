@@ -1,0 +1,157 @@
+"""What the split needs beside the four levels of information. It is measured once, at training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import nnls
+
+from .assessment import Columns, stacked
+from .folds import Grouping
+from .intervals import independent_units
+from .levels import AT_STATION
+from .neighbours import FAR, LAGGED, NEAR, from_neighbours
+from .scoring import Histograms
+from .shares import MEASURES
+from .stacking import Stack, least_error_weights
+from .station import months
+
+EMULATED_AT_STATION, EMULATED_POOLED = "version by station network", "version by pooled network"
+
+_BOTH_SIDES = next(iter(NEAR))
+_NEIGHBOURS_IN_RANK = 50
+_N_BLOCKS = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """For each station and month, the count and the sum of each of `MEASURES` over its sampled steps."""
+
+    sites: list[str]
+    site: np.ndarray
+    month: np.ndarray
+    counts: np.ndarray
+    sums: np.ndarray
+
+    @classmethod
+    def measure(
+        cls,
+        tables: Mapping[str, Columns],
+        grouping: Grouping,
+        bin_width: float,
+        step_seconds: int,
+        seed: int = 0,
+    ) -> "Evidence":
+        """From each station's rows, with every predictor and the networks' guesses at the version."""
+        best = {
+            site: _with_neighbours(its, its["observed"], _best_prediction(its), step_seconds)
+            for site, its in tables.items()
+        }
+        table = stacked(best, grouping)
+        rows = _left_by_neighbours(table, bin_width) | _squares(table, bin_width)
+        rows |= _control(tables, table, grouping, bin_width, step_seconds, seed)
+        site = np.repeat(np.arange(len(tables)), [len(its["observed"]) for its in tables.values()])
+        blocks, block = np.unique(months(table["local_seconds"]) * len(tables) + site, return_inverse=True)
+        measured = [rows.get(name, np.full(len(site), np.nan)) for name in MEASURES]
+        counts, sums = (
+            np.column_stack([np.bincount(block, form(values)) for values in measured]).astype(np.float32)
+            for form in (np.isfinite, np.nan_to_num)
+        )
+        return cls(list(tables), blocks % len(tables), blocks // len(tables), counts, sums)
+
+    def by_unit(self, site: np.ndarray, month: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each independent unit's counts and sums, and the unit of each of these sites and months."""
+        unit = independent_units(
+            np.append(site, np.array(self.sites)[self.site]), np.append(month, self.month)
+        )
+        totals = np.zeros((unit.max() + 1, 2 * len(MEASURES)))
+        np.add.at(totals, unit[len(site) :], np.hstack([self.counts, self.sums]))
+        return totals, unit[: len(site)]
+
+
+def _best_prediction(table: Columns) -> np.ndarray:
+    candidates = np.column_stack([table[name] for name in (*AT_STATION, "simulated")])
+    candidates = np.where(np.isfinite(candidates), candidates, table["simulated"][:, None])
+    return candidates @ least_error_weights(candidates - table["observed"][:, None])
+
+
+def _with_neighbours(
+    table: Columns, observed: np.ndarray, predicted: np.ndarray, step_seconds: int
+) -> Columns:
+    """On the rows that have a prediction."""
+    known = np.isfinite(predicted)
+    rows = {
+        "observed": observed[known],
+        "prediction": predicted[known],
+        "local_seconds": table["local_seconds"][known],
+    }
+    return rows | from_neighbours(*rows.values(), step_seconds)  # type: ignore[call-arg, arg-type]
+
+
+def _left_by_neighbours(table: Columns, bin_width: float) -> Columns:
+    z, group, prediction = table["observed"], table["group"], table["prediction"]
+    if np.ptp(group) == 0:  # the one period that a control holds out
+        group = np.arange(len(z)) * _N_BLOCKS // len(z)
+    far = np.column_stack([table[name] for name in FAR])
+    predictors = {"alone": prediction, "with far errors": prediction + far @ nnls(far, z - prediction)[0]}
+    predictors |= {name: table[name] for name in NEAR}
+    left = {name: _left_by(values, z, group, bin_width) for name, values in predictors.items()}
+    densities = {name: -nats for name, nats in left.items()}
+    return left | {"with near errors": -Stack.fit(densities, group).score(densities, group)}
+
+
+def _left_by(predicted: np.ndarray, observed: np.ndarray, group: np.ndarray, bin_width: float) -> np.ndarray:
+    histograms = Histograms.fit(observed, predicted, group, bin_width)
+    return histograms.surprise(observed) - histograms.score(observed, predicted, group)
+
+
+def _squares(table: Columns, bin_width: float) -> Columns:
+    errors = table["observed"] - table["prediction"]
+    squares = {
+        "error squared": errors**2,
+        "near error squared": (table["observed"] - table[_BOTH_SIDES]) ** 2,
+        "change in one step": (errors - table[LAGGED[0]]) ** 2 / 2,
+        "change in two steps": (errors - table[LAGGED[1]]) ** 2 / 2,
+    }
+    # All on the same rows, since the split sets them against each other.
+    is_whole = np.isfinite(table[LAGGED[0]] + table[LAGGED[1]])
+    return {name: np.where(is_whole, values / bin_width**2, np.nan) for name, values in squares.items()}
+
+
+def _control(
+    tables: Mapping[str, Columns],
+    real: Columns,
+    grouping: Grouping,
+    bin_width: float,
+    step_seconds: int,
+    seed: int,
+) -> Columns:
+    """The version is first brought to the size of the observations' changes, whatever its own unit."""
+    z_spread, y_spread = (
+        np.mean([its[name].std() for its in tables.values()]) for name in ("observed", "simulated")
+    )
+    scale, whole = z_spread / (y_spread or np.inf), stacked(tables, grouping)
+    z = whole["simulated"] * scale + _noise_like(real, whole["simulated"], np.random.default_rng(seed))
+    ends = np.cumsum([len(its["observed"]) for its in tables.values()])
+    emulated = {
+        site: _with_neighbours(its, its_z, its[EMULATED_AT_STATION] * scale, step_seconds)
+        for (site, its), its_z in zip(tables.items(), np.split(z, ends[:-1]), strict=True)
+        if np.isfinite(its[EMULATED_AT_STATION]).any()
+    }
+    rows = {}
+    if emulated:
+        left = _left_by_neighbours(stacked(emulated, grouping), bin_width)
+        for name in ("alone", "with near errors"):
+            rows[f"control {name}"] = np.full(len(z), np.nan)
+            rows[f"control {name}"][np.isfinite(whole[EMULATED_AT_STATION])] = left[name]
+    if EMULATED_POOLED in whole:
+        rows["control pooled"] = _left_by(whole[EMULATED_POOLED], z, whole["group"], bin_width)
+    return rows
+
+
+def _noise_like(real: Columns, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """For each value, what the neighbours left unexplained at a step of about the same rank."""
+    errors = (real["observed"] - real[_BOTH_SIDES])[np.argsort(real[_BOTH_SIDES])]
+    rank = np.argsort(np.argsort(values))
+    shift = rng.integers(-_NEIGHBOURS_IN_RANK, _NEIGHBOURS_IN_RANK + 1, len(values))
+    return errors[np.clip(rank + shift, 0, len(errors) - 1)]

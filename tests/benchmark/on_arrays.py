@@ -1,0 +1,56 @@
+"""The whole held-out method on arrays, without a warehouse."""
+
+import numpy as np
+
+from landaudit.lib.benchmark.assessment import Assessment, fit_cycles, paired_columns, stacked
+from landaudit.lib.benchmark.evidence import Evidence
+from landaudit.lib.benchmark.folds import site_folds
+from landaudit.lib.benchmark.levels import Levels
+from landaudit.lib.benchmark.memory import PooledMemory, StationMemory
+from landaudit.lib.benchmark.per_site import Calibration, SiteRegression
+from landaudit.lib.benchmark.pooled import Correction, PooledRegression, Sample
+from landaudit.lib.benchmark.predictors import (
+    Control,
+    ParameterRegressions,
+    StationPredictions,
+    VersionRegressions,
+)
+from landaudit.lib.benchmark.sequences import Sequences
+
+
+def scores_and_evidence(stations, parameters, simulated, bin_width, device="cpu"):
+    """Each station's mean scores and number of steps, and the evidence for the split."""
+    groups, count = {s.name: s.name for s in stations}, len(stations)
+    folds, outputs = site_folds(groups), [(s, simulated[s.name]) for s in stations]
+    cycles = {s.name: fit_cycles(s, y) for s, y in outputs}
+    tables = {s.name: paired_columns(s, y, cycles[s.name]) for s, y in outputs}
+    assessment = Assessment.fit(tables, cycles, groups, bin_width)
+
+    sequences = Sequences.join([Sequences.sample(s, count, 0, {"model": y}) for s, y in outputs])
+    sample = Sample.join([Sample.of(s, parameters[s.name], count, simulated=y) for s, y in outputs])
+    memory = StationMemory.fit(sequences, device=device)
+    pooled = ParameterRegressions(
+        PooledRegression.fit(sample, folds, device=device),
+        PooledMemory.fit(sequences, parameters, folds, device=device),
+        parameters,
+    )
+    calibrations = {s.name: Calibration.fit(s, y) for s, y in outputs}
+    own = VersionRegressions(calibrations, Correction.fit(sample, folds, device=device))
+    control = Control(
+        StationMemory.fit_one_fold(sequences, "model", device=device),
+        PooledMemory.fit(sequences, parameters, folds, "model", device=device),
+    )
+    for s, y in outputs:
+        predictions = StationPredictions(s, SiteRegression.fit(s, device=device), memory, device)
+        tables[s.name] |= predictions.beside(y, own, pooled)
+        tables[s.name] |= predictions.emulated(y, control, pooled)
+
+    grouping = assessment.grouping
+    levels = Levels.fit(stacked(tables, grouping), assessment.histograms["model_nats"])
+    evidence = Evidence.measure(tables, grouping, bin_width, stations[0].step_seconds)
+    scores = [
+        assessment.score(site, table) | levels.score(table, grouping.of(site, table["local_seconds"]))
+        for site, table in tables.items()
+    ]
+    means = {name: np.array([its[name].mean() for its in scores]) for name in scores[0] if "nats" in name}
+    return means, np.array([len(table["observed"]) for table in tables.values()]), evidence, tables, None
