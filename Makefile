@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 LAYERS := analysis cli dashboard flows lib tasks warehouse
-BENCHMARKS := information land_model attribution verdicts mixtures sensitivity ingest ingest_scale granules \
+BENCHMARKS := information land_model attribution verdicts evaluate mixtures sensitivity ingest ingest_scale granules \
 	sparse_gp paper study dashboard
 
 .PHONY: install demo test test-long lint bench docs

@@ -12,6 +12,7 @@ from .judging import Judge, Row, estimate_columns
 from .shared_steps import MOST_UNEVEN, block_means_of, month_numbers, site_numbers
 
 _KEYS = ["site", "month"]
+_LEAST_COMMON = 0.9  # records that differ by one day at their end already lose a whole month
 
 
 def rank_versions(judge: Judge, target: str, models: Sequence[str]) -> list[Row]:
@@ -44,7 +45,8 @@ def rank_versions(judge: Judge, target: str, models: Sequence[str]) -> list[Row]
     is_shown &= np.abs(gains) > np.array([judge.margins(its, target) for its in changes])
     is_shown &= changes[0].n_units >= judge.settings.min_units
     # Histograms that were fitted to different records give information that cannot be set side by side.
-    is_uneven = max(judge.n_scored[model, target] for model in names) > (1 + MOST_UNEVEN) * n
+    sizes = [judge.n_scored[model, target] for model in names]
+    is_uneven = max(sizes) > (1 + MOST_UNEVEN) * min(sizes) or n < _LEAST_COMMON * min(sizes)
     for k, metric in enumerate(METRICS):
         merit = estimates[:, 0, k] * GOOD_DIRECTION[k]
         if (is_uneven and metric.endswith("information")) or np.isnan(merit).any():

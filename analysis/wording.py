@@ -93,5 +93,12 @@ def reason_from(metrics: Sequence[dict[str, Any]], target: str) -> str:
     for outcome, opening in (("loss", "Worse"), ("gain", "Better")):
         if counted := [amount(row, "change", "+") for row in metrics if row["outcome"] == outcome]:
             sentences.append(f"{opening}: {', '.join(counted)}.")
+    passed = [
+        row for row in metrics if not row["outcome"] and abs(row["change"]) > row["smallest_detectable"]
+    ]
+    if excused := [
+        amount(row, "change", "+") for row in passed if row["metric"] in ("absolute_bias", "ubrmse")
+    ]:
+        sentences.append(f"Not counted, since the RMSE moves the other way: {', '.join(excused)}.")
     smallest = ", ".join(amount(row, "smallest_detectable") for row in metrics)
     return " ".join(sentences) or f"No change counts. The smallest that could have been seen: {smallest}."

@@ -16,6 +16,7 @@ from .commands import (
     init,
     report,
     run,
+    score,
     sensitivity,
     serve,
     sql,
@@ -34,6 +35,7 @@ app = typer.Typer(
 # The help lists them in this order, which is the order in which they are first needed.
 for _command in (
     demo.demo,
+    score.score,
     init.init,
     run.ingest,
     run.run,

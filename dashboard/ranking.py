@@ -27,4 +27,5 @@ def ranking_figure(rows: pl.DataFrame, metric: str, look: Callable[[str], Look])
     rows = rows.filter(metric=metric).sort("rank", "model")
     quantity, models = words.QUANTITIES[metric], rows["model"].to_list()
     values = bars.Estimates(quantity.label, rows, "value", [look(model).colour for model in models])
-    return bars.dots(models, [values], quantity.heading(rows["target"][0]), shapes=[])
+    over = "over all stations" if metric.endswith("information") else "mean over stations"
+    return bars.dots(models, [values], f"{quantity.heading(rows['target'][0])}, {over}", shapes=[])

@@ -1,0 +1,1 @@
+"""Scores without a project: of files for `landaudit score`, and of objects for `evaluate`."""
