@@ -36,7 +36,7 @@ class SiteBook:
     def row(self, site: str, *, on_provider_clock: bool = False) -> Row:
         """What `[sites]` says wins, except that a provider knows best which clock its own files keep."""
         described = self.described.get(site, {})
-        row = _overlaid(described, self.listed.get(site, {}))
+        row = overlaid(described, self.listed.get(site, {}))
         if on_provider_clock and described.get("utc_offset_hours") is not None:
             row["utc_offset_hours"] = described["utc_offset_hours"]
         # A station that has left `[sites]` keeps its last row, so the files that name it are still read.
@@ -68,7 +68,10 @@ class SiteBook:
 
     def places(self, sites: Iterable[str]) -> str:
         """A hash of where these sites lie."""
-        return fingerprint([(site, *map(self.row(site).get, _PLACE)) for site in sorted(sites)])
+        rows = ((site, self.row(site)) for site in sorted(sites))
+        return fingerprint(
+            [(site, *map(row.get, _PLACE), *filter(None, [row.get("outline")])) for site, row in rows]
+        )
 
     def set_listed(self, sites: pl.DataFrame) -> None:
         rows = _by_site(_with_usual_longitudes(sites))
@@ -84,7 +87,7 @@ class SiteBook:
     def describe(self, sites: pl.DataFrame) -> None:
         for row in _with_usual_longitudes(SITES.conform(sites)).drop_nulls("site").iter_rows(named=True):
             known = self.described.get(row["site"], {})
-            self.described[row["site"]] = _overlaid(known, row)
+            self.described[row["site"]] = overlaid(known, row)
             self._n_edits += self.described[row["site"]] != known
 
     def require(self, sites: Collection[str | None]) -> None:
@@ -127,7 +130,7 @@ def _with_usual_longitudes(sites: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _overlaid(under: Row, over: Row) -> Row:
+def overlaid(under: Row, over: Row) -> Row:
     row = {**over, **under, **{name: value for name, value in over.items() if value is not None}}
     if under.get("attributes") and over.get("attributes"):
         row["attributes"] = json.dumps(json.loads(under["attributes"]) | json.loads(over["attributes"]))

@@ -47,6 +47,8 @@ class TableKeys(Section):
 
 class Sites(TableKeys):
     path: str
+    basins: str | None = None
+    """GeoJSON with the outlines of some of the table's sites."""
 
 
 class Dataset(TableKeys, ProviderKeys):

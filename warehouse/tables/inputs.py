@@ -19,6 +19,7 @@ SITES = Table(
         Column("measurement_height_m", "double", "Height of the wind and temperature sensors"),
         Column("leaf_area_index", "double", "Leaf area per ground area"),
         Column("attributes", "text", "JSON: any further columns of the sites table"),
+        Column("outline", "text", "For a basin: its polygon in longitude and latitude, as well-known text"),
     ),
 )
 

@@ -9,6 +9,7 @@ from ....warehouse.errors import InputError
 from ..base import Context, Delivery, File
 from ..clock import DAY
 from ..tables.headers import refuse_web_page
+from .basins import Spread
 from .file import NETCDF_PATTERNS, NetCDF, is_netcdf, open_netcdf
 from .formulas import evaluate
 from .nldas_maps import read_maps
@@ -70,7 +71,10 @@ def _read_grib(file: File, context: Context) -> Delivery:
         for _, name in terms:
             times, column = fields[name]
             columns[name] = column(*_timing(times, context, file.name)(variable))
-    return deliver([(places.sites, evaluate(plan, columns, context.keys))], places, context)
+    results = evaluate(plan, columns, context.keys)
+    if places.basins:
+        results = list(map(Spread.of(places.sites, places.cells, places.basins).averaged, results))
+    return deliver([(places.sites, results)], places, context)
 
 
 def _timing(

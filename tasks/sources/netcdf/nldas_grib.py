@@ -11,6 +11,7 @@ import numpy as np
 
 from ....warehouse.errors import InputError
 from ..base import Context, File
+from .basins import Spread
 from .formulas import Column, Terms, choose, layer_in_name
 from .nldas_names import CELL_DEGREES, FIELDS, HOUR, formulas_for, speller
 from .places import Places, Stations
@@ -158,7 +159,8 @@ def _locate(grid: tuple[int, int, float, float, int], context: Context) -> tuple
     latitudes = north + direction * CELL_DEGREES * np.arange(rows)
     longitudes = east + CELL_DEGREES * np.arange(columns)
     places = Stations.of(context).on_axes(("row", latitudes), ("column", longitudes), CELL_DEGREES)
-    return places, places.cells["row"] * columns + places.cells["column"]
+    cells = Spread.of(places.sites, places.cells, places.basins).cells if places.basins else places.cells
+    return places, cells["row"] * columns + cells["column"]
 
 
 def _values(message: memoryview, points: np.ndarray) -> np.ndarray:

@@ -44,7 +44,9 @@ def read_maps(content: Path | bytes, context: Context) -> Delivery:
         mask = nc.first_of("NLDAS_mask")
         is_land = nc.at(mask, places.cells).ravel() > 0 if mask else None
     is_water = np.isnan(list(maps.values())).all(axis=0)
-    notes = []
+    notes = [f"each basin gets the values of its largest cell: {listed(list(places.basins))}"] * bool(
+        places.basins
+    )
     for parameter in sorted(_WATER.keys() & maps.keys()):
         says_water = maps[parameter] == _WATER[parameter]
         if is_land is None:

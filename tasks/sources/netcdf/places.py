@@ -12,10 +12,13 @@ import xarray as xr
 
 from ....warehouse.errors import InputError, listed
 from ..base import Context
+from . import basins
+from .basins import Cover
 from .file import Cells, Field, NetCDF, open_netcdf
-from .projections import projected
+from .projections import Projected, projected
 
 KM_PER_DEGREE = 111.2
+ONLY_POINTS = "a basin, and this source gives single points, not a grid to take its mean from"
 
 _LATITUDES = ("lat", "latitude", "xlat", "xlat_m", "nav_lat", "local_lat", "latixy")
 _LONGITUDES = ("lon", "longitude", "xlong", "xlong_m", "nav_lon", "local_lon", "longxy")
@@ -38,6 +41,19 @@ class Places:
     """Columns of the `sites` table, where the file describes its own stations."""
     distances_km: Mapping[str, float] = field(default_factory=dict)
     """Where stations are matched to unnamed points."""
+    basins: Mapping[str, Cover] = field(default_factory=dict)
+    """The cells under each site that has an outline. In `cells` it has only the one that covers most."""
+
+    def without_basins(self, reason: str) -> "Places":
+        """For a source that gives single cells, of which none may pass for a basin's mean."""
+        is_kept = np.array([site not in self.basins for site in self.sites])
+        return replace(
+            self,
+            sites=[site for site in self.sites if site not in self.basins],
+            cells={dimension: along[is_kept] for dimension, along in self.cells.items()},
+            left_out={**self.left_out, **dict.fromkeys(self.basins, reason)},
+            basins={},
+        )
 
 
 @dataclass(frozen=True)
@@ -47,6 +63,8 @@ class Stations:
     sites: np.ndarray
     latitudes: np.ndarray
     longitudes: np.ndarray
+    outlines: Mapping[str, str] = field(default_factory=dict)
+    """Of those that are basins."""
 
     @classmethod
     def of(cls, context: Context) -> "Stations":
@@ -59,14 +77,35 @@ class Stations:
             raise InputError(
                 "no station's position is known. Give [sites] a table with latitude and longitude"
             )
-        return cls(sites[wanted], latitudes[wanted], longitudes[wanted])
+        outlines = {site: its for site in sites[wanted] if (its := context.details[site].get("outline"))}
+        return cls(sites[wanted], latitudes[wanted], longitudes[wanted], outlines)
 
-    def found(self, cells: Cells, is_inside: np.ndarray, *, is_grid: bool = True) -> Places:
+    def found(
+        self,
+        cells: Cells,
+        is_inside: np.ndarray,
+        covers: Mapping[str, Cover] | None = None,
+        *,
+        is_grid: bool = True,
+    ) -> Places:
+        """`cells` and `is_inside` are for the sites' points. For a basin, its cover counts instead."""
+        cells, is_inside = {dimension: along.copy() for dimension, along in cells.items()}, is_inside.copy()
+        partly, kept = {}, {}
+        for index in np.flatnonzero(np.isin(self.sites, list(covers))) if covers else ():
+            cover = (covers or {})[site := self.sites[index]]
+            is_inside[index] = (share := cover.shares.sum()) >= basins.LEAST_COVER
+            if is_inside[index]:
+                kept[site] = cover
+                for along, indices in zip(cells.values(), cover, strict=False):
+                    along[index] = indices[cover.shares.argmax()]
+            elif share:
+                partly[site] = f"a basin of which the grid covers less than {basins.LEAST_COVER:.0%}"
         if not is_inside.any():
-            raise InputError(f"none of the project's {len(self.sites)} stations lies within it")
-        outside = dict.fromkeys(self.sites[~is_inside].tolist(), "outside the area covered")
+            hint = f" ({next(iter(partly))} is {next(iter(partly.values()))})" if partly else ""
+            raise InputError(f"none of the project's {len(self.sites)} stations lies within it{hint}")
+        outside = dict.fromkeys(self.sites[~is_inside].tolist(), "outside the area covered") | partly
         inside = {dimension: indices[is_inside] for dimension, indices in cells.items()}
-        return Places(self.sites[is_inside].tolist(), inside, outside, is_grid)
+        return Places(self.sites[is_inside].tolist(), inside, outside, is_grid, basins=kept)
 
     def on_axes(
         self, rows: tuple[str, np.ndarray], columns: tuple[str, np.ndarray], cell_degrees: float | None = None
@@ -76,7 +115,14 @@ class Stations:
         width = cell_degrees or spacings[0]
         row, is_in_rows = _cell_along(rows[1], self.latitudes, width)
         column, is_in_columns = _cell_along(columns[1], self.longitudes, width)
-        return self.found({rows[0]: row, columns[0]: column}, is_in_rows & is_in_columns)
+        edges = [basins.edges_between(_tidied(its), width) for _, its in (rows, columns) if self.outlines]
+        covers = {site: basins.on_degrees(outline, *edges) for site, outline in self.outlines.items()}
+        return self.found({rows[0]: row, columns[0]: column}, is_in_rows & is_in_columns, covers)
+
+    def on_map(self, grid: Projected) -> Places:
+        shared = grid.to_map.transform, grid.y.astype(float).tobytes(), grid.x.astype(float).tobytes()
+        covers = {site: basins.on_map(outline, *shared) for site, outline in self.outlines.items()}
+        return self.found(*grid.cells(self.latitudes, self.longitudes), covers)
 
 
 @dataclass(frozen=True)
@@ -138,8 +184,7 @@ def locate(
         if names_in := columns.get("site") or _identifiers(nc):
             return _named(nc, names_in, context, {})
         if field and (grid := projected(nc, field)) and len(grid.x) * len(grid.y) > 1:
-            stations = Stations.of(context)
-            return stations.found(*grid.cells(stations.latitudes, stations.longitudes))
+            return Stations.of(context).on_map(grid)
         if site:
             return Places([site])
         raise InputError(f"{_NO_COORDINATES}, or its one station in `site`")
@@ -158,7 +203,10 @@ def locate(
     if names_in := columns.get("site") or _identifiers(nc):
         return _named(nc, names_in, context, position)
     stations = Stations.of(context)
+    if stations.outlines and len(stations.outlines) == len(stations.sites):
+        raise InputError("it has single points, not a grid, so no mean over a basin can be taken from it")
     nearest, km = _nearest(position["latitude"], position["longitude"], stations)
+    km[np.isin(stations.sites, list(stations.outlines))] = np.inf
     if not (is_near := km <= context.section.max_distance_km).any():
         raise InputError(
             f"its nearest point is {km.min():.1f} km from a station. Raise `max_distance_km`, or set `site`"
@@ -172,6 +220,7 @@ def locate(
         else f"{distances[site]:.1f} km from the nearest point, which is over `max_distance_km`"
         for site in places.left_out
     }
+    too_far |= dict.fromkeys(stations.outlines, ONLY_POINTS)
     return replace(places, left_out=too_far, distances_km={site: distances[site] for site in places.sites})
 
 
@@ -267,12 +316,7 @@ def _cell_along(centres: np.ndarray, degrees: np.ndarray, width: float) -> tuple
 @lru_cache(maxsize=8)  # a run's files share their axes
 def _cells_on_axis(axis: bytes, places: bytes, width: float) -> tuple[np.ndarray, np.ndarray]:
     """A point on an edge belongs to the cell to its north or east."""
-    centres, degrees = np.frombuffer(axis), np.frombuffer(places)
-    sixteenths = np.round(centres * 16) / 16
-    if np.abs(centres - sixteenths).max() < 1e-3:
-        centres = sixteenths  # GRIB-1 rounds 25.0625 to 25.063, which would move the edges
-    if np.ptp(centres) > 180:
-        centres = np.unwrap(centres, period=360)
+    centres, degrees = _tidied(np.frombuffer(axis)), np.frombuffer(places)
     order = np.argsort(centres)
     ascending = centres[order]
     gaps = np.diff(ascending) if len(centres) > 1 else np.array([width])
@@ -282,6 +326,15 @@ def _cells_on_axis(axis: bytes, places: bytes, width: float) -> tuple[np.ndarray
     turned = degrees - np.floor((degrees - edges[0]) / 360) * 360
     cell = np.searchsorted(edges, turned, side="right") - 1
     return order[np.clip(cell, 0, len(order) - 1)], cell < len(order)
+
+
+def _tidied(centres: np.ndarray) -> np.ndarray:
+    sixteenths = np.round(centres * 16) / 16
+    if np.abs(centres - sixteenths).max() < 1e-3:
+        centres = sixteenths  # GRIB-1 rounds 25.0625 to 25.063, which would move the edges
+    if np.ptp(centres) > 180:
+        centres = np.unwrap(centres, period=360)
+    return centres
 
 
 def _described_axes(north: _Coordinate, east: _Coordinate) -> list[Any] | None:
@@ -307,15 +360,24 @@ def _on_mesh(north: _Coordinate, east: _Coordinate, stations: Stations) -> Place
     sample = (
         each.values(row).tobytes() for each in (north, east) for row in (0, shape[0] // 2, shape[0] - 1)
     )
-    memo = _memo(shape, *sample, stations.latitudes.tobytes(), stations.longitudes.tobytes())
+    memo = _memo(
+        shape,
+        *sample,
+        stations.latitudes.tobytes(),
+        stations.longitudes.tobytes(),
+        *stations.outlines.items(),
+    )
     if not memo:
-        memo.append(_search_mesh(north, east, stations))
-    nearest, is_inside = memo[0]
-    return stations.found(dict(zip((down, across), np.divmod(nearest, shape[1]), strict=True)), is_inside)
+        covers = stations.outlines and basins.on_mesh(stations.outlines, north.values(), east.values())
+        memo.append((*_search_mesh(north, east, stations), covers))
+    nearest, is_inside, covers = memo[0]
+    return stations.found(
+        dict(zip((down, across), np.divmod(nearest, shape[1]), strict=True)), is_inside, covers
+    )
 
 
 @lru_cache(maxsize=8)
-def _memo(*_grid_and_stations: object) -> list[tuple[np.ndarray, np.ndarray]]:
+def _memo(*_grid_and_stations: object) -> list[tuple[np.ndarray, np.ndarray, Mapping[str, Cover]]]:
     """A run's files share their grid, so it is searched once."""
     return []
 

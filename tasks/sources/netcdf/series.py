@@ -13,6 +13,7 @@ from ....warehouse.variables import VARIABLES, WEATHER
 from .. import spill
 from ..base import Context, Delivery, gathered
 from ..clock import DAY
+from .basins import LEAST_COVER, Spread
 from .file import Field, NetCDF
 from .formulas import Column, Formulas, Terms, as_rows, choose, terms_of
 from .places import Places
@@ -21,6 +22,7 @@ from .reading import Reading
 COORDINATES = ("time", "latitude", "longitude", "site", "flag", "land_mask")
 """What `columns` may name besides variables."""
 IN_WATER = "in a water or masked cell"
+_MOSTLY_WATER = f"a basin of which less than {LEAST_COVER:.0%} has values"
 
 
 def for_role(formulas: Formulas, context: Context) -> Formulas:
@@ -71,30 +73,42 @@ def deliver_reading(reading: Reading, places: Places, usual_clock: str = "utc") 
             reading.findings.notes[f"has no dimension {dimension!r}, which `select` names"] = None
 
     def results(sites: list[str], tile: Reading) -> tuple[list[str], list[Column]]:
+        if places.basins:
+            spread = Spread.of(sites, tile.cells, places.basins)
+            return sites, list(map(spread.averaged, replace(tile, cells=spread.cells).results()))
         columns = tile.results()
         # Several sites may share a file's one point.
         return sites, columns if places.cells else [c.at(np.zeros(len(sites), int)) for c in columns]
 
     delivery = deliver(starmap(results, _tiles(reading, places)), places, context, clock)
-    notes = [*reading.findings.notes, *absent_notes(reading.plan, context)]
+    notes = [*reading.findings.notes, *absent_notes(reading.plan, context), *_beyond_the_grid(places)]
     return replace(delivery, notes=notes, awaits_earlier=reading.findings.awaits_earlier)
+
+
+def _beyond_the_grid(places: Places) -> list[str]:
+    cut = [site for site, cover in places.basins.items() if cover.shares.sum() < 0.99]
+    return [f"the grid does not cover all of {listed(cut)}; the mean is of the part that it covers"] * bool(
+        cut
+    )
 
 
 def _tiles(reading: Reading, places: Places) -> Iterator[tuple[list[str], Reading]]:
     """Stations and times in parts that fit in memory. They follow the file's chunks, which are then
     inflated only a few times, whether they run along time or across stations."""
     cells, time, fields = places.cells, reading.times.dimension or "", reading.fields
-    n_times, n_sites = len(reading.times.stamps), len(places.sites)
+    sizes = np.array([len(places.basins[s].shares) if s in places.basins else 1 for s in places.sites])
+    n_times, n_cells = len(reading.times.stamps), int(sizes.sum())
     levels = sum(math.prod(size for d, size in f.sizes.items() if d not in (*cells, time)) for f in fields)
-    reading.nc.require_plausible(levels * n_times * (n_sites if cells else 1))
+    reading.nc.require_plausible(levels * n_times * (len(sizes) if cells else 1))
     points = max(spill.VALUES_AT_ONCE // 2 // max(levels, 1), 1)
-    if n_times * n_sites <= points:
+    if n_times * n_cells <= points:
         yield places.sites, replace(reading, cells=cells)
         return
-    run = min(max(_run_of_times(field, time) for field in fields), points)
-    length = max(points // n_sites // run, 1) * run
-    order = np.lexsort(list(cells.values())[::-1]) if cells else np.arange(n_sites)
-    for stations in np.array_split(order, math.ceil(n_sites / max(points // length, 1))):
+    run = min(max(_run_of_times(field, time) for field in fields), max(points // sizes.max(), 1))
+    length = max(points // n_cells // run, 1) * run
+    order = np.lexsort(list(cells.values())[::-1]) if cells else np.arange(len(sizes))
+    group = (np.cumsum(sizes[order]) - 1) // max(points // length, 1)
+    for stations in np.split(order, np.flatnonzero(np.diff(group)) + 1):
         sites = [places.sites[station] for station in stations]
         its_cells = {dimension: along[stations] for dimension, along in cells.items()}
         for start in range(0, n_times, length):
@@ -145,7 +159,13 @@ def deliver(
     if water and context.role != "satellite":
         if not with_values:
             raise InputError(f"it has only water or missing values in the cells of {listed(water)}")
-        delivery = replace(delivery, left_out={**places.left_out, **dict.fromkeys(water, IN_WATER)})
+        delivery = replace(
+            delivery,
+            left_out={
+                **places.left_out,
+                **{site: _MOSTLY_WATER if site in places.basins else IN_WATER for site in water},
+            },
+        )
     sites = pl.DataFrame({"site": places.sites, **places.details}).fill_nan(None) if places.details else None
     return replace(delivery, sites=sites)
 

@@ -17,7 +17,7 @@ from ..netcdf.formulas import Terms, terms_of
 from ..netcdf.nldas_maps import read_maps
 from ..netcdf.nldas_names import CELL_DEGREES, FORCING, MODEL, current_name
 from ..netcdf.nldas_replies import Reply, from_replies, parse_reply
-from ..netcdf.places import Stations
+from ..netcdf.places import ONLY_POINTS, Stations
 from ..netcdf.series import IN_WATER
 from . import windows
 from .client import Client, Halt, Refused, one_by_one
@@ -63,6 +63,7 @@ def fetch(context: Context, held: pl.DataFrame) -> Iterator[Delivery]:
     lacking = {"SoilM_0_10cm"} if context.keys.product == "vic" else set()
     catalogue = _Catalogue(context.keys, _formulas(context), lacking)
     places = Stations.of(context).on_axes(("row", _LATITUDES), ("column", _LONGITUDES))
+    places = places.without_basins(ONLY_POINTS)
     cells: dict[tuple[float, float], list[str]] = {}
     for site, row, column in zip(places.sites, places.cells["row"], places.cells["column"], strict=True):
         cells.setdefault((float(_LATITUDES[row]), float(_LONGITUDES[column])), []).append(site)

@@ -158,7 +158,9 @@ class _SeriesTable:
 
 def read_sites(file: File, keys: Sites) -> pl.DataFrame:
     """The `[sites]` table, with the columns of `sites`. A spreadsheet's row of totals is no station."""
-    types = {column.name: column.type for column in SITES.columns if column.name != "attributes"}
+    types = {
+        column.name: column.type for column in SITES.columns if column.name not in ("attributes", "outline")
+    }
     batches = Batches(file, [*types, "area_km2"], keys, aliases=_PLACE_NAMES, is_site=lambda _: True)
     cells = batches.whole()
     require(cells, "site", "latitude", "longitude")
