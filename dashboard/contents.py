@@ -6,6 +6,7 @@ from .pages import (
     drought,
     operations,
     overview,
+    patterns,
     sensitivity,
     stations,
     trends,
@@ -16,6 +17,7 @@ PAGES = [
     module.PAGE
     for module in (
         overview,
+        patterns,
         trends,
         uncertainty,
         compare,

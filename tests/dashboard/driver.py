@@ -12,7 +12,7 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 PAGES = [
-    *("Overview", "Trends", "Uncertainty", "Compare", "Drought", "Stations"),
+    *("Overview", "Patterns", "Trends", "Uncertainty", "Compare", "Drought", "Stations"),
     *("Sensitivity", "Conditionals", "SQL", "Operations"),
 ]
 PATIENCE_MS = 120_000
