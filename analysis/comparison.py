@@ -17,7 +17,6 @@ from ..warehouse.tables.monitoring import CAUSE_STEPS, COMPARISON_METRICS, COMPA
 from .breakdown import break_down
 from .causes import Lineage
 from .freshness import require_current_scores
-from .gaps import Gaps
 from .judging import Judge, Judgement, Row, estimate_columns
 from .shared_steps import INPUT_SCORES, SharedSteps
 
@@ -53,8 +52,7 @@ def compare(snapshot: Snapshot, project: Project, old: str, new: str, *, where: 
     """The verdict on `new` against `old` for each target that both have; with `where`, its breakdown too."""
     require_versions(project, old, new)
     with project.variables_in_force(), snapshot.connect(VIEWS) as connection:
-        gaps_of = partial(Gaps.read, snapshot, project)
-        judge = Judge(connection, project.verdicts, project.benchmark.step_seconds, gaps_of)
+        judge = Judge.of_stored(connection, snapshot, project)
         for name in (old, new):
             if not judge.targets_of(name):
                 raise NoScores(f"Version {name!r} has no scores yet. `landaudit run` makes them.")

@@ -12,6 +12,7 @@ import polars as pl
 from threadpoolctl import threadpool_limits
 
 from ..lib.benchmark.assessment import Assessment, fit_cycles, paired_columns
+from ..lib.benchmark.bins import Bins
 from ..lib.benchmark.folds import site_groups
 from ..lib.benchmark.intervals import independent_units
 from ..lib.benchmark.skill import MOMENTS, implausibility, moments, skill_scores
@@ -24,18 +25,17 @@ from ..warehouse.reader import DUCKDB_SETTINGS, as_frame
 from ..warehouse.tables.benchmark import MONTHLY_SCORES
 from ..warehouse.tables.inputs import SITES
 from ..warehouse.tables.monitoring import COMPARISON_METRICS, COMPARISONS, OUTPUT_GAPS, RANKING
-from ..warehouse.variables import BIN_WIDTHS
 from .comparison import Comparison, as_table, comparison_of
 from .gaps import Gaps, gaps_at, own_spans
 from .judging import Judge, Row, estimate_columns
 from .pairs import as_pairs, by_month
 from .ranking import rank_versions
 from .shared_steps import month_numbers, site_numbers
+from .targets import declared_bins
 
 MEDIANS = ("bias", "rmse", "correlation", "kge", "nse", "std_ratio")
 """The scores that a summary gives as medians over the stations."""
 
-_BINS_A_SPREAD = 10
 _NEAR_DEGREES = 0.25
 _THREADS = 2
 
@@ -182,7 +182,7 @@ class Scores:
         places = self._crowded_places
         crowded = [station for station in stations if station.name in places]
         groups = {site: site for site in tables} | (site_groups(crowded, places) if crowded else {})
-        assessment = Assessment.fit(tables, cycles, groups, self._bin_widths[target])
+        assessment = Assessment.fit(tables, cycles, groups, self._bins[target])
         scored = {
             site: its | assessment.score(site, its) | {"time": ends[site]} for site, its in tables.items()
         }
@@ -197,15 +197,12 @@ class Scores:
         return placed.filter(pl.Series(is_crowded, dtype=pl.Boolean)).rows_by_key("site", unique=True)
 
     @cached_property
-    def _bin_widths(self) -> dict[str, float]:
-        """A variable that the registry has no bins for gets a tenth of the median station's spread."""
-
-        def own(target: str) -> float:
-            series = (its.values[target] for its in self.observed[target].steps.values())
-            spreads = [spread for z in series if np.isfinite(z).any() and (spread := np.nanstd(z))]
-            return float(f"{np.median(spreads) / _BINS_A_SPREAD:.1g}") if spreads else 1
-
-        return {target: self.bin_width or BIN_WIDTHS.get(target) or own(target) for target in self.observed}
+    def _bins(self) -> dict[str, Bins]:
+        return {
+            target: (Bins(self.bin_width) if self.bin_width else declared_bins(target, self.step_seconds))
+            or Bins.suited_to(its.values[target] for its in network.steps.values())
+            for target, network in self.observed.items()
+        }
 
     @cached_property
     def _judge(self) -> Judge:
@@ -213,7 +210,7 @@ class Scores:
         connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         for name in ("pairs", "monthly_scores", "sites"):
             connection.register(name, getattr(self, name).to_arrow())
-        return Judge(connection, self.settings, self.step_seconds, self._gaps_of, self._bin_widths)
+        return Judge(connection, self.settings, self.step_seconds, self._gaps_of, self._bins)
 
     def _gaps_of(self, model: str, target: str) -> Gaps:
         output, observed, stated = self.simulated[model][target], self.observed[target].steps, {}

@@ -13,7 +13,7 @@ import polars as pl
 
 from ..lib.benchmark.station import DAY
 from ..warehouse import Snapshot
-from ..warehouse.pairing import Steps, observation_sources, read_observations, read_steps
+from ..warehouse.pairing import Steps, observation_sources, read_observations, read_steps, stored_as
 from ..warehouse.project import Project
 from ..warehouse.project.monitoring import Verdicts
 from .wording import count
@@ -58,11 +58,11 @@ def gaps_at(
     site: str, observed: Steps, simulated: Steps | None, span: Span, impossible: np.ndarray
 ) -> pl.DataFrame:
     """Rows of `Gaps.steps`. `impossible` has a time within each of the version's impossible values."""
-    [target], ends = observed.values, observed.end_seconds
+    [target], starts, ends = observed.values, observed.start_seconds, observed.end_seconds
     is_impossible = np.zeros(len(ends) + 1, bool)
-    is_impossible[np.searchsorted(ends, impossible[impossible > ends[0] - observed.seconds])] = True
+    is_impossible[np.searchsorted(ends, impossible[impossible > starts[0]])] = True
     # The first step may be covered only in part.
-    is_missing = (ends >= span[0] + observed.seconds) & (ends <= span[1])
+    is_missing = (starts >= span[0]) & (ends <= span[1])
     if simulated:
         is_missing &= np.isnan(simulated.on(observed, target))
     is_gap = np.isfinite(observed.values[target]) & (is_missing | is_impossible[:-1])
@@ -85,8 +85,9 @@ class Gaps:
     @classmethod
     def read(cls, snapshot: Snapshot, project: Project, model: str, target: str) -> Self:
         """Only the stations whose record is not plainly whole are read."""
-        held, step = snapshot.sql(_SERIES, [model, target]).rows(), project.benchmark.step_seconds
-        stated_end = snapshot.sql(_STATED_END, [model, target]).item()
+        stored = stored_as(snapshot, model, target)
+        held, step = snapshot.sql(_SERIES, [model, stored]).rows(), project.benchmark.step_seconds
+        stated_end = snapshot.sql(_STATED_END, [model, stored]).item()
         spans = own_spans({site: (first, last) for site, first, last, *_ in held}, stated_end)
         doubtful = [site for site, _, last, is_whole, _ in held if not is_whole or last < spans[site][1]]
         flagged = {site for site, *_, has_impossible in held if has_impossible}
@@ -97,7 +98,7 @@ class Gaps:
             simulated = read_steps(snapshot, model, [target], step, sites=observed)
             middles = {}
             if sites := sorted(flagged.intersection(observed)):
-                rows = snapshot.sql(_IMPOSSIBLE, [model, target, sites])
+                rows = snapshot.sql(_IMPOSSIBLE, [model, stored, sites])
                 middles = {site: its["middle"].to_numpy() for (site,), its in rows.group_by("site")}
             for site, its in observed.items():
                 found.append(

@@ -2,18 +2,21 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import duckdb
 import numpy as np
 
+from ..lib.benchmark.bins import Bins
 from ..lib.benchmark.folds import FEWEST_SITES
 from ..lib.monitoring.verdict import METRICS, Changes, Tests, gross_error, judge, measure, verdict_of
+from ..warehouse import Snapshot
+from ..warehouse.project import Project
 from ..warehouse.project.monitoring import Verdicts
-from ..warehouse.variables import BIN_WIDTHS
 from .gaps import Gaps, compared_shares, day_of
 from .shared_steps import SharedSteps
+from .targets import scored_bins
 from .wording import GAP_METRICS, advice_on, count, reason_from
 
 Row = dict[str, Any]
@@ -45,30 +48,34 @@ class Judge:
         settings: Verdicts,
         step_seconds: int,
         gaps_of: Callable[[str, str], Gaps],
-        bin_widths: Mapping[str, float] = BIN_WIDTHS,
+        bins: Mapping[str, Bins],
     ) -> None:
         """`connection` has `pairs`, `monthly_scores` and `sites`. `gaps_of` takes a version and a target."""
         self.connection, self.settings, self.step_seconds = connection, settings, step_seconds
-        self.gaps_of, self.judge, self.bin_widths = cache(gaps_of), cache(self._judge), bin_widths
+        self.gaps_of, self.judge, self.bins = cache(gaps_of), cache(self._judge), bins
         query = "select model, target, sum(n)::bigint from monthly_scores group by all"
         self.n_scored: dict[tuple[str, str], int] = {
             (m, t): n for m, t, n in connection.sql(query).fetchall()
         }
 
+    @classmethod
+    def of_stored(
+        cls, connection: duckdb.DuckDBPyConnection, snapshot: Snapshot, project: Project
+    ) -> "Judge":
+        gaps_of, step = partial(Gaps.read, snapshot, project), project.benchmark.step_seconds
+        return cls(connection, project.verdicts, step, gaps_of, scored_bins(snapshot, project))
+
     def targets_of(self, model: str) -> list[str]:
-        return [target for target in self.bin_widths if (model, target) in self.n_scored]
+        return [target for target in self.bins if (model, target) in self.n_scored]
 
     def margins(self, changes: Changes, target: str) -> np.ndarray:
         keys = self.settings
-        return changes.margins(
-            keys.margin_nats, keys.margin_bins, self.bin_widths[target], keys.margin_correlation
-        )
+        return changes.margins(keys.margin_nats, keys.margin_bins, self.bins[target], keys.margin_correlation)
 
     def _judge(self, old: str, new: str) -> dict[str, Judgement]:
         targets = [target for target in self.targets_of(new) if (old, target) in self.n_scored]
         shared = {
-            t: SharedSteps(self.connection, old, new, t, self.step_seconds, self.bin_widths[t])
-            for t in targets
+            t: SharedSteps(self.connection, old, new, t, self.step_seconds, self.bins[t]) for t in targets
         }
         changes = {target: measure(its.paired) for target, its in shared.items() if its.n}
         shortfalls = {target: self._shortfall(shared[target], changes.get(target)) for target in targets}

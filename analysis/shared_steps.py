@@ -9,12 +9,12 @@ import duckdb
 import numpy as np
 import polars as pl
 
+from ..lib.benchmark.bins import Bins
 from ..lib.benchmark.intervals import independent_units
 from ..lib.benchmark.skill import MOMENTS
 from ..lib.benchmark.station import DAY
 from ..lib.monitoring.rescoring import anomalies, row_information
 from ..lib.monitoring.verdict import Paired
-from ..warehouse.variables import BIN_WIDTHS
 
 SIDES = ("old", "new")
 INPUT_SCORES = ("site_regression_nats", "pooled_regression_nats")
@@ -72,11 +72,11 @@ class SharedSteps:
         new: str,
         target: str,
         step_seconds: int,
-        bin_width: float | None = None,
+        bins: Bins,
     ) -> None:
         """`connection` has the views `pairs`, `monthly_scores` and `sites`."""
         self.old, self.new, self.target = old, new, target
-        self._connection, self._step_seconds, self._bin_width = connection, step_seconds, bin_width
+        self._connection, self._step_seconds, self._bins = connection, step_seconds, bins
         self._names: dict[str, Any] = {"old": old, "new": new, "target": target}
         monthly = {side: block_means_of(connection, self._names[side], target) for side in SIDES}
         self.stored = self._pair_up(monthly).sort("site", "month")
@@ -157,7 +157,7 @@ class SharedSteps:
         needed = "site, time, month, is_wet, old_observed, columns('_(simulated|.*_prediction)$')"
         sample = self._sample(max(_SAMPLE_ROWS, _RESCORED_PER_SITE * self.n_sites))
         rows = self._query(f"select {needed} from ({sample}) order by site, time", self._names)
-        site, width = site_numbers(rows["site"]), self._bin_width or BIN_WIDTHS[self.target]
+        site, bins = site_numbers(rows["site"]), self._bins
         unit = independent_units(site, month_numbers(rows["month"]))
         series = {name: rows[name].to_numpy() for name in ("old_observed", "old_simulated", "new_simulated")}
         departures = anomalies(series, site, rows["time"].dt.epoch("s").to_numpy(), self._step_seconds)
@@ -166,13 +166,13 @@ class SharedSteps:
         for side in SIDES:
             y_anomaly = departures[f"{side}_simulated"]
             columns |= {f"{side}_observed_anomaly": z_anomaly, f"{side}_simulated_anomaly": y_anomaly}
-            columns[f"{side}_anomaly_nats"] = row_information(z_anomaly, y_anomaly, unit, width)
-            columns[f"{side}_model_nats"] = row_information(z, series[f"{side}_simulated"], unit, width)
+            columns[f"{side}_anomaly_nats"] = row_information(z_anomaly, y_anomaly, unit, bins)
+            columns[f"{side}_model_nats"] = row_information(z, series[f"{side}_simulated"], unit, bins)
         for score in INPUT_SCORES:
             old, new = (rows[f"{side}_{score.replace('regression_nats', 'prediction')}"] for side in SIDES)
-            columns[f"old_{score}"] = nats = row_information(z, old.to_numpy(), unit, width)
+            columns[f"old_{score}"] = nats = row_information(z, old.to_numpy(), unit, bins)
             columns[f"new_{score}"] = (
-                nats if old.equals(new) else row_information(z, new.to_numpy(), unit, width)
+                nats if old.equals(new) else row_information(z, new.to_numpy(), unit, bins)
             )
         return rows.hstack(pl.DataFrame(columns, nan_to_null=True))
 

@@ -2,6 +2,7 @@
 
 from ..lib.benchmark.bins import Bins
 from ..warehouse import Snapshot
+from ..warehouse.errors import InputError
 from ..warehouse.pairing import DAY, observation_sources, read_observations
 from ..warehouse.project import Project
 from ..warehouse.variables import VARIABLES
@@ -24,5 +25,14 @@ def target_bins(snapshot: Snapshot, project: Project, target: str) -> Bins:
         return bins or Bins(1)
     sources = observation_sources(snapshot, project, target)
     sites = sorted(site for its in sources.values() for site in its)
-    observed = read_observations(snapshot, sources, target, step, sites[:: 1 + len(sites) // _MOST_SITES])
+    try:
+        observed = read_observations(snapshot, sources, target, step, sites[:: 1 + len(sites) // _MOST_SITES])
+    except InputError:  # they are too coarse, which the benchmark reports
+        return Bins(1)
     return Bins.suited_to(steps.values[target] for steps in observed.values())
+
+
+def scored_bins(snapshot: Snapshot, project: Project) -> dict[str, Bins]:
+    """For each target that has stored scores, in the registry's order."""
+    scored = set(snapshot.sql("select distinct target from monthly_scores")["target"])
+    return {target: target_bins(snapshot, project, target) for target in VARIABLES if target in scored}

@@ -13,6 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from landaudit.lib.benchmark.attribution import parameter_contributions
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.panel import Excerpt, Panel, sampled_rows
 from landaudit.lib.benchmark.station import DAY, Station
 
@@ -45,7 +46,7 @@ def peer(panel, values):
 def time_attribution(stations, n_rows):
     n_usable = sum(len(station.usable) for station in stations)
     excerpts = [Excerpt.of(station, sampled_rows(station, n_rows, n_usable)) for station in stations]
-    panel = Panel(excerpts, {station.name: station.name for station in stations}, 0.01)
+    panel = Panel(excerpts, {station.name: station.name for station in stations}, Bins(0.01))
     table = pl.read_csv(STUDY / "parameters-noah.csv").sort("site").drop("site", r"^greenness_\d+$")
     values = table.to_numpy().astype(np.float32)[panel.site]
     arguments = panel, table.columns, values, [[name] for name in table.columns]

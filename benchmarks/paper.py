@@ -21,6 +21,7 @@ from landaudit.lib.benchmark import paper
 from landaudit.lib.benchmark.station import Station
 from landaudit.lib.regression.problem import Problem
 from landaudit.warehouse.project.benchmark import Benchmark
+from landaudit.warehouse.variables import VARIABLES
 
 STUDY = Path(os.environ["LANDAUDIT_TEST_DATA"]) / "studies" / "towers"
 SITES = ("IT-Amp", "NL-Loo", "US-Syv")
@@ -35,7 +36,7 @@ def records(target: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         station = Station(
             site, 3600, tower["time"].dt.epoch("s").to_numpy(), weather, tower[target].to_numpy()
         )
-        if record := paper.Record.choose(station, paper.record_hours(target)):
+        if record := paper.Record.choose(station, VARIABLES[target].paper_record_hours):
             found[site] = record.inputs(), record.observed
     return found
 

@@ -8,6 +8,8 @@ import polars as pl
 
 from ..analysis import operations
 from ..analysis.comparison import Comparison, compare
+from ..analysis.targets import target_bins
+from ..lib.benchmark.bins import Bins
 from ..warehouse import Snapshot
 from ..warehouse.project import Project
 from ..warehouse.variables import VARIABLES
@@ -79,6 +81,9 @@ class Store:
         return self.recall(
             ("compare", old, new, where), lambda: compare(self.snapshot, self.project, old, new, where=where)
         )
+
+    def bins(self, target: str) -> Bins:
+        return self.recall(("bins", target), lambda: target_bins(self.snapshot, self.project, target))
 
     def in_order(self, rows: pl.DataFrame, column: str = "model") -> pl.DataFrame:
         return in_order(rows, column, self.project.models)

@@ -18,11 +18,11 @@ def attribution(run: Run) -> None:
             "benchmark": [result.provenance["settings"], result.provenance["training"]["key"]],
         }
         for subject, result in current_results(writer, BENCHMARK).items()
-        if subject[0] in project.models and project.models[subject[0]].forcing
+        if subject[0] in project.models and project.benchmark_forcing(subject[0])
     }
     studies: dict[tuple[str, str], list[str]] = {}
     for model, target in run.outdated(STAGE, wanted):
-        studies.setdefault((target, project.models[model].forcing or ""), []).append(model)
+        studies.setdefault((target, project.benchmark_forcing(model)), []).append(model)
     results = []
     if studies:
         from ..tasks.attribution.versions import (

@@ -4,6 +4,7 @@ While the data has only grown a little, a version keeps its fits, and its new st
 Otherwise its histograms are fitted again, and the stage `split` adds the rest later.
 """
 
+from collections.abc import Collection
 from dataclasses import replace
 from datetime import UTC, date, datetime, time, timedelta
 from typing import TYPE_CHECKING, Any
@@ -12,13 +13,16 @@ from ..tasks.benchmark import planning
 from ..tasks.benchmark.planning import BENCHMARK, VersionsDue
 from ..tasks.benchmark.subjects import Subjects
 from ..warehouse.errors import InputError
-from ..warehouse.results import METHODS, Provenance, Result, current_results
+from ..warehouse.results import METHODS, Provenance, Result, Subject, current_results
 from ..warehouse.tables.benchmark import MONTHLY_SCORES, PAIRS
 from ..warehouse.writer import matching
 from .run import Run
 
 if TYPE_CHECKING:
     from ..tasks.benchmark.study import Study
+
+Faults = dict[tuple[str, str], str]
+"""Why a version cannot be scored on a target."""
 
 _CLOCK_MARGIN = timedelta(days=2)  # covers any station's offset from UTC, and a whole daily step
 
@@ -30,6 +34,7 @@ def benchmark(run: Run) -> None:
     studies = subjects.by_study() if "held-out" in run.project.benchmark.methods else {}
     wanted = {(model, target) for (target, _), models in studies.items() for model in models}
     stored, results = current_results(writer, BENCHMARK), []
+    faults: Faults = {}
     for (target, forcing), models in studies.items():
         training = planning.usable_training(writer, subjects, target, forcing, run.retrain)
         its_results = {model: stored.get((model, target)) for model in models}
@@ -41,22 +46,42 @@ def benchmark(run: Run) -> None:
         try:
             with writer.all_or_nothing():
                 study = Study.open(writer, run.project, target, forcing)
-                extended, unserved = _extend(run, subjects, study, due, training)
-                results += extended + _assess(run, subjects, study, [*due.to_assess, *unserved])
+                extended, unserved = _extend(run, subjects, study, due, training, faults)
+                results += extended + _assess(run, subjects, study, [*due.to_assess, *unserved], faults)
             changed = [*due.to_assess, *due.to_extend]
         except InputError as error:
-            run.fail(str(error))
+            faults |= {(model, target): str(error) for model in models}
             changed = models
         # A version that can no longer be scored must not keep numbers from data that has gone.
         wanted -= {(model, target) for model in changed} - {result.subject for result in results}
+    _report(run, faults, stored.keys(), {model for model, _ in wanted})
+    for note in subjects.notes() if results else ():
+        run.say(note)
     writer.publish(BENCHMARK, results, keep=wanted)
     for model, target in stored.keys() - wanted:
         for table in (PAIRS, MONTHLY_SCORES):
             writer.replace(table, where=matching(model=model, target=target))
 
 
+def _report(run: Run, faults: Faults, stored: Collection[Subject], scored: Collection[str]) -> None:
+    """A target that nobody named, and that never had scores, is no failure of a version that has others."""
+    remarks = {}
+    for (model, target), fault in faults.items():
+        if run.project.benchmark.targets or (model, target) in stored or model not in scored:
+            run.fail(fault)
+        else:
+            remarks[f"{target} is not scored. {fault}"] = None
+    for remark in remarks:
+        run.say(remark)
+
+
 def _extend(
-    run: Run, subjects: Subjects, study: "Study", due: VersionsDue, training: Provenance | None
+    run: Run,
+    subjects: Subjects,
+    study: "Study",
+    due: VersionsDue,
+    training: Provenance | None,
+    faults: Faults,
 ) -> tuple[list[Result], list[str]]:
     """Score new and revised steps. Also returns the versions whose fits are damaged or lack a station."""
     from .scoring import load_fits, score, survey_study
@@ -67,8 +92,7 @@ def _extend(
     month = (due.since - _CLOCK_MARGIN).date().replace(day=1) if due.since else date.min
     since = due.since and datetime.combine(month, time(), UTC) - _CLOCK_MARGIN
     survey = survey_study(run, replace(study, since=since), list(due.to_extend))
-    for fault in survey.faults.values():
-        run.fail(fault)
+    faults |= {(model, study.target): fault for model, fault in survey.faults.items()}
     needed = {
         model: planning.keys_needed(its, training)
         for model, its in due.to_extend.items()
@@ -86,7 +110,7 @@ def _extend(
     ]
 
 
-def _assess(run: Run, subjects: Subjects, study: "Study", models: list[str]) -> list[Result]:
+def _assess(run: Run, subjects: Subjects, study: "Study", models: list[str], faults: Faults) -> list[Result]:
     """Fit these versions' histograms, and score all their steps."""
     from ..tasks.benchmark.assessing import HISTOGRAM_ROWS, assess_version, excerpt_versions
     from ..tasks.benchmark.stored import content_key
@@ -97,10 +121,13 @@ def _assess(run: Run, subjects: Subjects, study: "Study", models: list[str]) -> 
     survey, provenances, keys = survey_study(run, study, models), {}, {}
     for model in sorted(models):
         if fault := survey.fault(model, subjects):
-            run.fail(fault)
+            faults[model, study.target] = fault
             continue
         keys[model] = content_key(
-            METHODS["benchmark"], survey.version_key(model), run.project.benchmark.reference_period
+            METHODS["benchmark"],
+            survey.version_key(model),
+            repr(study.bins),
+            run.project.benchmark.reference_period,
         )
         last = {site: survey.stations[site].last_seconds for site in survey.outputs[model]}
         own = {"key": keys[model], "run": run.warehouse.run_id, "last_seconds": last}

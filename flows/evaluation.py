@@ -28,7 +28,7 @@ def evaluate(
 
     `observed` and each value of `simulated`, a mapping from the versions' names, is an xarray, pandas or
     Polars object with times. `variable` says which variables to score, or what unnamed values are. `units`
-    are those of objects that state none. `step` is "1h", "3h" or "1d"; by default it is the coarsest of the
+    are those of objects that state none. `step` is "1h", "3h", "1d" or "1mo"; by default the coarsest of the
     data. `stamp` says which end of its interval a time marks, below a day. `bin_width` is the resolution at
     which information is counted, and `verdicts` holds the keys of `[verdicts]`.
     """

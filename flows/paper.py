@@ -34,9 +34,10 @@ def paper(run: Run) -> None:
             writer.publish(stage, [], keep=())
         return
     subjects = Subjects(writer, run.project)
-    studies = subjects.by_study()
+    studies = {study: models for study, models in subjects.by_study().items() if study[1]}
+    pairs = [(model, target) for (target, _), models in studies.items() for model in models]
     version_before = writer.versions.get(PAPER_REGRESSIONS.name)
-    wanted: dict[Subject, Provenance] = {pair: provenance_of(subjects, *pair) for pair in subjects.pairs}
+    wanted: dict[Subject, Provenance] = {pair: provenance_of(subjects, *pair) for pair in pairs}
     outdated = run.outdated(STAGE, wanted, partial(result_stands, writer, subjects))
     results: list[Result] = []
     lags: list[Result] = []
@@ -45,7 +46,7 @@ def paper(run: Run) -> None:
             its_results, its_lags = _update(run, wanted, target, forcing, due)
             results += its_results
             lags.append(its_lags)
-    writer.publish(STAGE, results, keep=subjects.pairs)
+    writer.publish(STAGE, results, keep=pairs)
     writer.publish(LAG_STAGE, lags, keep=studies)
     if results:
         current = [*current_results(writer, STAGE).values(), *current_results(writer, LAG_STAGE).values()]

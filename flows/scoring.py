@@ -82,6 +82,10 @@ def score(
         writer.append(MONTHLY_SCORES, pl.concat([MONTHLY_SCORES.conform(), *(means for _, means in scored)]))
         for model in models:
             monthly = writer.sql("from monthly_scores where model = ? and target = ?", [model, study.target])
-            rows = summarise(monthly, run.project.models[model], scorers[model]) if len(monthly) else {}
+            rows = (
+                summarise(monthly, run.project.models[model], scorers[model], run.project.benchmark.step)
+                if len(monthly)
+                else {}
+            )
             results.append(Result((model, study.target), provenances[model], rows))
     return results

@@ -19,11 +19,11 @@ from ..tasks.sensitivity.design_files import SobolDesign, sobol_design
 from ..tasks.sensitivity.experiment import ExperimentSetup, Outputs, experiment_setups
 from ..tasks.sensitivity.provenance import emulator_stands, provenance_of
 from ..tasks.sensitivity.scores import Scores, Scoring, likelihood_sites, score_outputs
+from ..tasks.simulation_plan import model_provenance
 from ..warehouse.errors import InputError, LandauditError
 from ..warehouse.results import Result, current_results
 from ..warehouse.tables.sensitivity import SOBOL
 from .run import Run
-from .simulate import model_provenance
 
 STAGE = "sensitivity"
 
@@ -45,7 +45,9 @@ def sensitivity(run: Run, only: str | None = None) -> None:
 def _update(run: Run, setup: ExperimentSetup, is_asked_for: bool) -> Result | None:
     subject, wanted = (setup.name,), provenance_of(run.warehouse, setup)
     if setup.kind == "built-in":
-        wanted["model"] = model_provenance(run, setup.model) | {"forcing_version": None}
+        wanted["model"] = model_provenance(run.warehouse, run.project, setup.model) | {
+            "forcing_version": None
+        }
     if not is_asked_for and not run.outdated(
         STAGE,
         {subject: wanted},

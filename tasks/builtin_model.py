@@ -10,6 +10,8 @@ import polars as pl
 from ..lib.physics.classes import expand_classes
 from ..lib.physics.land_model import OUTPUTS, Weather, parameter_sets, prepare_weather, simulate
 from ..lib.physics.parameters import PARAMETERS, parameter_faults
+from ..lib.physics.routing import routing_for_area
+from ..warehouse.basins import basin_areas
 from ..warehouse.errors import InputError, listed
 from ..warehouse.pairing import Steps, as_times, read_steps
 from ..warehouse.parameters import read_parameters
@@ -46,7 +48,17 @@ def runnable_sites(snapshot: Snapshot, model: Model) -> tuple[dict[str, SitePara
     ]
     if len(left_out) == len(sites):
         raise InputError("; ".join(notes))
-    return {site: parameters[site] for site in sites if site not in left_out}, notes
+    areas = basin_areas(snapshot)
+    return {site: _routed(parameters[site], areas.get(site)) for site in sites if site not in left_out}, notes
+
+
+def _routed(given: SiteParameters, area_km2: float | None) -> SiteParameters:
+    """A basin whose parameters say nothing of routing gets that of its area."""
+    if area_km2 is None or np.isfinite(given.get("route_scale", np.nan)):
+        return given
+    usual = routing_for_area(area_km2)
+    shape = given["route_shape"] if np.isfinite(given.get("route_shape", np.nan)) else usual["route_shape"]
+    return {**given, "route_shape": shape, "route_scale": usual["route_scale"] * usual["route_shape"] / shape}
 
 
 def read_weather(

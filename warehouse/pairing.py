@@ -2,7 +2,7 @@
 
 A value belongs to the step that holds the middle of its interval. A step has a mean when usable values
 cover 80% of it, and a sum only when they cover all of it. Steps of 1 h and 3 h follow UTC; a day is the
-station's local standard day.
+station's local standard day, and a month its calendar month.
 """
 
 from collections.abc import Collection, Mapping
@@ -15,6 +15,7 @@ import polars as pl
 from .errors import InputError, listed
 from .inventory import read_whole
 from .project import Project
+from .project.benchmark import MONTH
 from .reader import Snapshot
 from .series_slices import read_usable
 from .tables.inputs import SENSORS
@@ -32,6 +33,7 @@ class Steps:
     first: int
     """Number of the first step, counted from 1970."""
     seconds: int
+    """`MONTH` stands for calendar months."""
     utc_offset_seconds: int
     values: Mapping[str, np.ndarray]
 
@@ -41,17 +43,57 @@ class Steps:
     @property
     def end_seconds(self) -> np.ndarray:
         """When each step ends, in seconds since 1970 UTC."""
-        shift = self.utc_offset_seconds if self.seconds == DAY else 0
-        return (self.first + 1 + np.arange(len(self))) * self.seconds - shift
+        return self._starts(1)
+
+    @property
+    def start_seconds(self) -> np.ndarray:
+        return self._starts(0)
 
     @property
     def local_seconds(self) -> np.ndarray:
         """The middle of each step on the station's standard clock, in seconds since 1970."""
-        return self.end_seconds + self.utc_offset_seconds - self.seconds // 2
+        return (self.start_seconds + self.end_seconds) // 2 + self.utc_offset_seconds
 
     def on(self, other: "Steps", variable: str) -> np.ndarray:
         """A variable laid on the steps of `other`."""
         return _shifted(self.values.get(variable, np.empty(0)), self.first - other.first, len(other))
+
+    def _starts(self, ahead: int) -> np.ndarray:
+        shift = self.utc_offset_seconds if self.seconds >= DAY else 0
+        return _start_of(self.first + ahead + np.arange(len(self)), self.seconds) - shift
+
+
+def _start_of(numbers: np.ndarray, step: int) -> np.ndarray:
+    return (
+        numbers.astype("datetime64[M]").astype("datetime64[s]").astype(np.int64)
+        if step == MONTH
+        else numbers * step
+    )
+
+
+def _number_at(seconds: np.ndarray, step: int) -> np.ndarray:
+    return (
+        seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+        if step == MONTH
+        else seconds // step
+    )
+
+
+def longest_interval(step_seconds: int) -> int:
+    """Of a value that is fine enough for this step."""
+    return 31 * DAY if step_seconds == MONTH else step_seconds
+
+
+def in_words(seconds: float) -> str:
+    return "1 month" if 28 * DAY <= seconds <= 31 * DAY else f"{seconds / 3600:g} h"
+
+
+def stored_as(snapshot: Snapshot, dataset: str, variable: str) -> str:
+    """`variable`, or what stands in for it in a dataset that lacks it, as runoff does for streamflow."""
+    if not (stand_in := VARIABLES[variable].stand_in if variable in VARIABLES else None):
+        return variable
+    held = set(read_whole(snapshot, SENSORS).filter(dataset=dataset)["variable"])
+    return stand_in if variable not in held and stand_in in held else variable
 
 
 def as_times(seconds: np.ndarray) -> pl.Series:
@@ -72,16 +114,18 @@ def read_steps(
     """Those of `variables` that a dataset has, by site. `since` leaves out values that ended earlier."""
     offsets = dict(snapshot.sql("select site, coalesce(utc_offset_hours, 0) * 3600 from sites").iter_rows())
     grids: dict[str, dict[str, tuple[int, np.ndarray]]] = {}
+    longest = longest_interval(step_seconds)
     for variable in variables:
-        for site, usable in read_usable(snapshot, dataset, variable, sites, since).items():
+        stored = stored_as(snapshot, dataset, variable)
+        for site, usable in read_usable(snapshot, dataset, stored, sites, since).items():
             ends, intervals, values = usable
-            if intervals.max() > step_seconds:
-                if not (is_fine := intervals <= step_seconds).any():
-                    _require_some_fine(snapshot, dataset, variable, step_seconds, site)
+            if intervals.max() > longest:
+                if not (is_fine := intervals <= longest).any():
+                    _require_some_fine(snapshot, dataset, stored, step_seconds, site)
                     continue
                 ends, intervals, values = (column[is_fine] for column in usable)
-            shift = round(offsets.get(site, 0)) if step_seconds == DAY else 0
-            if step_seconds == DAY and not intervals.any():
+            shift = round(offsets.get(site, 0)) if step_seconds >= DAY else 0
+            if step_seconds >= DAY and not intervals.any():
                 shift -= _past_midnight(ends + shift)
             first, grid = to_step(ends + shift, intervals, values, step_seconds, VARIABLES[variable].is_sum)
             grids.setdefault(site, {})[variable] = first, grid.astype(dtype, copy=False)
@@ -99,14 +143,15 @@ def _require_some_fine(snapshot: Snapshot, dataset: str, variable: str, step: in
     held = read_whole(snapshot, SENSORS).filter(
         pl.col("sensor").is_null(), dataset=dataset, variable=variable
     )
-    if (usual := (held["seconds"] / held["n"]).to_numpy().min(initial=np.inf)) > step:
+    if (usual := (held["seconds"] / held["n"]).to_numpy().min(initial=np.inf)) > longest_interval(step):
         query = """select distinct source from series
             where dataset = ? and variable = ? and site = ? and source <> 'derived' order by all"""
         files = snapshot.sql(query, [dataset, variable, site])["source"].to_list()
+        hint = ', such as "1mo"' * bool(DAY < usual <= 31 * DAY)
         raise InputError(
-            f"Dataset {dataset!r} has {variable} every {usual / 3600:g} h at {site}"
-            f"{f' ({listed(files, 3)})' * bool(files)}, too coarse for a step of {step / 3600:g} h, and "
-            "no finer at any other site. Set a longer [benchmark] step."
+            f"Dataset {dataset!r} has {variable} every {in_words(usual)} at {site}"
+            f"{f' ({listed(files, 3)})' * bool(files)}, too coarse for a step of {in_words(step)}, and "
+            f"no finer at any other site. Set a longer [benchmark] step{hint}."
         )
 
 
@@ -167,7 +212,7 @@ def to_step(
         starts = ends - np.maximum(intervals, 1)
         is_kept = np.append(starts[:-1] < np.minimum.accumulate(starts[:0:-1])[::-1], True)
         ends, intervals, values = ends[is_kept], intervals[is_kept], values[is_kept]
-    number = (ends - intervals // 2 - 1) // step
+    number = _number_at(ends - intervals // 2 - 1, step)
     first = int(number.min())
     index = number - first
     weights = intervals.astype(np.float64)
@@ -175,10 +220,17 @@ def to_step(
         # An instant stands for the time to its usual neighbour.
         gaps = np.diff(np.unique(ends[is_instant]))
         weights[is_instant] = min(np.median(gaps), step) if len(gaps) else step
-    covered = np.bincount(index, weights) / step
+    lengths: np.ndarray | int = step
+    if step == MONTH:
+        lengths = np.diff(_start_of(first + np.arange(index.max() + 2), step))
+        # A model's month is whole on its own calendar, which may have no 29 February.
+        weights = np.where(weights >= 28 * DAY, lengths[index], weights)
+    covered = np.bincount(index, weights) / lengths
     if is_sum:
-        return first, np.where(covered > 0.999, np.bincount(index, values), np.nan)
-    total = np.bincount(index, values * (weights / step))
+        # Totals of several days may reach into the next month.
+        is_whole = (covered > 0.999) & ((covered < 1.001) | (step != MONTH))
+        return first, np.where(is_whole, np.bincount(index, values), np.nan)
+    total = np.bincount(index, values * (weights / step)) * (step / lengths)
     return first, np.divide(total, covered, out=np.full(len(total), np.nan), where=covered >= MEAN_COVERAGE)
 
 

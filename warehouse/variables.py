@@ -27,6 +27,7 @@ class Variable:
     """A flux is zero as a model's run starts. Flow has a duration curve, and snow a peak and a melt-out."""
     stand_in: str | None = None
     """What is scored in its place for a version that lacks it."""
+    is_conditioned: bool = False
     layer_bottom_m: float | None = None
     paper_record_hours: int = 17_520
     """How much of each station's record the recipe of Nearing et al. (2016) takes."""
@@ -48,9 +49,11 @@ _weather = partial(Variable, role="weather")
 BUILT_IN = {
     variable.name: variable
     for variable in (
-        _moisture("soil_moisture_10cm", "Soil moisture, 0 to 10 cm", layer_bottom_m=0.1),
-        _moisture("soil_moisture_100cm", "Soil moisture, 0 to 100 cm", layer_bottom_m=1.0),
-        _heat("latent_heat", "Latent heat", "W/m2", -300, 1500),
+        _moisture("soil_moisture_10cm", "Soil moisture, 0 to 10 cm", layer_bottom_m=0.1, is_conditioned=True),
+        _moisture(
+            "soil_moisture_100cm", "Soil moisture, 0 to 100 cm", layer_bottom_m=1.0, is_conditioned=True
+        ),
+        _heat("latent_heat", "Latent heat", "W/m2", -300, 1500, is_conditioned=True),
         _moisture("soil_moisture", "Soil moisture at one sensor", role="other"),
         _heat("sensible_heat", "Sensible heat", "W/m2", -500, 1200),
         _heat("ground_heat", "Ground heat", "W/m2", -500, 700, bin_width=2),
@@ -129,8 +132,8 @@ def possible_targets() -> list[str]:
     return [name for name, variable in VARIABLES.items() if variable.role != "other"]
 
 
-BIN_WIDTHS = {"soil_moisture_10cm": 0.01, "soil_moisture_100cm": 0.01, "latent_heat": 5}
-TARGETS = tuple(BIN_WIDTHS)
+CONDITIONED = {name: its.bin_width for name, its in BUILT_IN.items() if its.is_conditioned and its.bin_width}
+"""The targets that get conditional densities, each with its bin's width."""
 
 LAYERS = {name: variable.layer_bottom_m for name, variable in BUILT_IN.items() if variable.layer_bottom_m}
 """Depth of each layer's lower edge, in metres."""

@@ -4,6 +4,7 @@ import numpy as np
 import plotly.graph_objects as go
 import polars as pl
 
+from ...lib.benchmark.bins import Bins
 from ...lib.mixtures.mixture import Mixture
 from .lines import Curve, band, trace
 from .style import GREY, INK, Look, Trace, colour_bar, faded, figure, ramp, rule
@@ -14,12 +15,11 @@ _MOST_POINTS = 600
 _MASSES = (0.95, 0.8, 0.5)
 
 
-def histogram(
-    cells: pl.DataFrame, width: float, span: Span, colour: str, titles: tuple[str, str]
-) -> go.Figure:
-    """Counts `n` in square cells whose middles are `predicted` and `observed`."""
+def histogram(cells: pl.DataFrame, bins: Bins, span: Span, colour: str, titles: tuple[str, str]) -> go.Figure:
+    """Counts `n` in square cells whose middles are `predicted` and `observed`. `span` is evened."""
+    width, places = bins.width, (bins.evened(cells[name].to_numpy()) for name in ("observed", "predicted"))
     edges = np.arange(np.floor(span[0] / width), np.ceil(span[1] / width) + 1) * width
-    counts = np.histogram2d(cells["observed"], cells["predicted"], [edges, edges], weights=cells["n"])[0]
+    counts = np.histogram2d(*places, bins=[edges, edges], weights=cells["n"])[0]
     powers = list(range(int(np.log10(max(counts.max(), 1))) + 1))
     heat = {
         "type": "heatmap",
@@ -33,6 +33,10 @@ def histogram(
         "colorbar": colour_bar("Steps", tickvals=powers, ticktext=[f"{10**power:,}" for power in powers]),
     }
     axis = {"range": span, "showgrid": False, "showline": True}
+    if bins.widen_from:
+        ticks = np.append(0, 10 ** (np.floor(np.log10(bins.widen_from) + 0.5) + np.arange(8)))
+        axis |= {"tickvals": bins.evened(ticks), "ticktext": [f"{tick:,g}" for tick in ticks]}
+        heat["hovertemplate"] = "%{customdata:,} steps<extra></extra>"
     return figure([heat, _diagonal(span)], *titles, 300, showlegend=False, xaxis=axis, yaxis=axis)
 
 

@@ -5,7 +5,6 @@ import math
 import numpy as np
 import polars as pl
 
-from ...warehouse.variables import BIN_WIDTHS
 from .. import markup, words
 from ..canvas import Canvas
 from ..figures import bars
@@ -24,7 +23,7 @@ _PREDICTORS = {
         "From forcing and parameters, over all stations.",
     ),
 }
-_CELLS = """select (floor(observed / $3) + 0.5) * $3 as observed, {cells}, count(*) as n
+_CELLS = """select {observed} as observed, {cells}, count(*) as n
     from pairs where model = $1 and target = $2 and {stations} group by grouping sets ({sets})"""
 
 
@@ -46,14 +45,19 @@ def _held_out_cells(store: Store, model: str, target: str) -> tuple[pl.DataFrame
         "select site, n from skill where model = ? and target = ? order by site", model, target
     )
     sites = counts["site"].gather_every(math.ceil(max(counts["n"].sum(), 1) / _MOST_ROWS))
+    bins = store.bins(target)
+    middle = "(floor({} / $3) + 0.5) * $3"
+    if k := bins.widen_from:
+        middle = f"{k} * sinh({middle.format(f'{k} * asinh({{}} / {k})')} / {k})"
     query = _CELLS.format(
+        observed=middle.format("observed"),
         cells=", ".join(
-            f"(floor({column} / $3) + 0.5) * $3 as {name}_cell" for name, (column, *_) in _PREDICTORS.items()
+            f"{middle.format(column)} as {name}_cell" for name, (column, *_) in _PREDICTORS.items()
         ),
         sets=", ".join(f"(1, {name}_cell)" for name in _PREDICTORS),
         stations=f"site in ({', '.join(f'${4 + i}' for i in range(len(sites))) or 'null'})",
     )
-    wide = store.sql(query, model, target, BIN_WIDTHS[target], *sites)
+    wide = store.sql(query, model, target, bins.width, *sites)
     cells = wide.unpivot(
         index=["observed", "n"], variable_name="predictor", value_name="predicted"
     ).drop_nulls()
@@ -77,12 +81,12 @@ def _in_sample_note(store: Store, model: str, target: str) -> str:
 
 
 def _densities(canvas: Canvas, store: Store, model: str, target: str, cells: pl.DataFrame) -> None:
-    width, unit = BIN_WIDTHS[target], words.unit(target)
+    bins, unit = store.bins(target), words.unit(target)
     values, weights = (
         np.concatenate([cells[a], cells[b]]) for a, b in (("observed", "predicted"), ("n", "n"))
     )
-    low, high = np.quantile(values, [0.0002, 0.9998], weights=weights, method="inverted_cdf")
-    span = (float(low - width), float(high + width))
+    low, high = np.quantile(bins.evened(values), [0.0002, 0.9998], weights=weights, method="inverted_cdf")
+    span = (float(low - bins.width), float(high + bins.width))
     with canvas.row():
         for name, (_, label, meaning) in _PREDICTORS.items():
             with canvas.card(model if name == "model" else label, meaning):
@@ -90,9 +94,7 @@ def _densities(canvas: Canvas, store: Store, model: str, target: str, cells: pl.
                     canvas.note("There is no such regression for this version.")
                     continue
                 colour = store.look(model).colour if name == "model" else GREY
-                canvas.figure(
-                    histogram(own, width, span, colour, (f"{label} ({unit})", f"Observed ({unit})"))
-                )
+                canvas.figure(histogram(own, bins, span, colour, (f"{label} ({unit})", f"Observed ({unit})")))
 
 
 def _ladder(canvas: Canvas, store: Store, model: str, target: str) -> None:

@@ -70,7 +70,9 @@ def _paired_months(
 ) -> pl.DataFrame:
     """By station and month, the `new` score and the `old`: without that version, its own of earlier years."""
     with store.snapshot.connect("pairs monthly_scores sites") as connection:
-        shared = SharedSteps(connection, old or model, model, target, store.project.benchmark.step_seconds)
+        shared = SharedSteps(
+            connection, old or model, model, target, store.project.benchmark.step_seconds, store.bins(target)
+        )
         scores = {side: squared_error(side) if score == "rmse" else f"{side}_{score}" for side in SIDES}
         months = shared.blocks.select("site", "month", "n", **scores).drop_nulls()
     if old is None:

@@ -161,7 +161,7 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
         end = (start + timedelta(days=31 if is_month else 366)).replace(day=1)
         if is_month:
             shapes.append(shading(start, end))
-            context = _CONTEXT if step == DAY else _CONTEXT / 10
+            context = _CONTEXT if step >= DAY else _CONTEXT / 10
             start, end = start - context, end + context
         shown = pl.col("time").is_between(start, end)
     traces: list[Trace] = []

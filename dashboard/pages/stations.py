@@ -3,7 +3,7 @@
 import polars as pl
 
 from ...warehouse.tables.benchmark import SKILL_SCORES
-from ...warehouse.variables import TARGETS
+from ...warehouse.variables import default_targets
 from .. import markup, words
 from ..canvas import Canvas, Options, Page
 from ..figures.maps import station_map
@@ -28,7 +28,7 @@ def draw(canvas: Canvas, store: Store) -> None:
         from coverage where list_contains(?::text[], dataset) and variable in ?
         order by n = n_flagged, list_position(?::text[], dataset)""",
         tuple(store.project.observations),
-        TARGETS,
+        tuple(dict.fromkeys([*default_targets(), *(store.project.benchmark.targets or ())])),
         tuple(store.project.observations),
     ).unique(["target", "site"], keep="first", maintain_order=True)
     if records.is_empty():

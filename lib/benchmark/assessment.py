@@ -6,6 +6,7 @@ from datetime import date
 
 import numpy as np
 
+from .bins import Bins
 from .climatology import fit_cycle, harmonics
 from .folds import Grouping
 from .scoring import Histograms
@@ -63,7 +64,7 @@ class Assessment:
         tables: Mapping[str, Columns],
         cycles: Mapping[str, np.ndarray],
         groups: Mapping[str, str],
-        bin_width: float,
+        bins: Bins,
         reference_period: tuple[date, date] | None = None,
     ) -> "Assessment":
         """From each station's `paired_columns`. The reference period is by default its first two years."""
@@ -77,7 +78,7 @@ class Assessment:
         histograms = {}
         for name, (z, y) in _compared(table).items():
             rows = is_reference if name.startswith("reference") else slice(None)
-            histograms[name] = Histograms.fit(z[rows], y[rows], table["group"][rows], bin_width)
+            histograms[name] = Histograms.fit(z[rows], y[rows], table["group"][rows], bins)
         return cls(grouping, dict(cycles), histograms)
 
     def score(self, site: str, table: Mapping[str, np.ndarray]) -> Columns:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.optimize import nnls
 
 from .assessment import Columns, stacked
+from .bins import Bins
 from .folds import Grouping
 from .intervals import independent_units
 from .levels import AT_STATION
@@ -38,18 +39,21 @@ class Evidence:
         cls,
         tables: Mapping[str, Columns],
         grouping: Grouping,
-        bin_width: float,
+        bins: Bins,
         step_seconds: int,
         seed: int = 0,
     ) -> "Evidence":
         """From each station's rows, with every predictor and the networks' guesses at the version."""
+        # The errors of a skewed variable are of one size only on the scale on which its bins are.
+        tables = {site: _evened(its, bins) for site, its in tables.items()}
+        bins = Bins(bins.width)
         best = {
             site: _with_neighbours(its, its["observed"], _best_prediction(its), step_seconds)
             for site, its in tables.items()
         }
         table = stacked(best, grouping)
-        rows = _left_by_neighbours(table, bin_width) | _squares(table, bin_width)
-        rows |= _control(tables, table, grouping, bin_width, step_seconds, seed)
+        rows = _left_by_neighbours(table, bins) | _squares(table, bins)
+        rows |= _control(tables, table, grouping, bins, step_seconds, seed)
         site = np.repeat(np.arange(len(tables)), [len(its["observed"]) for its in tables.values()])
         blocks, block = np.unique(months(table["local_seconds"]) * len(tables) + site, return_inverse=True)
         measured = [rows.get(name, np.full(len(site), np.nan)) for name in MEASURES]
@@ -67,6 +71,10 @@ class Evidence:
         totals = np.zeros((unit.max() + 1, 2 * len(MEASURES)))
         np.add.at(totals, unit[len(site) :], np.hstack([self.counts, self.sums]))
         return totals, unit[: len(site)]
+
+
+def _evened(table: Columns, bins: Bins) -> Columns:
+    return {name: its if name == "local_seconds" else bins.evened(its) for name, its in table.items()}
 
 
 def _best_prediction(table: Columns) -> np.ndarray:
@@ -88,24 +96,24 @@ def _with_neighbours(
     return rows | from_neighbours(*rows.values(), step_seconds)  # type: ignore[call-arg, arg-type]
 
 
-def _left_by_neighbours(table: Columns, bin_width: float) -> Columns:
+def _left_by_neighbours(table: Columns, bins: Bins) -> Columns:
     z, group, prediction = table["observed"], table["group"], table["prediction"]
     if np.ptp(group) == 0:  # the one period that a control holds out
         group = np.arange(len(z)) * _N_BLOCKS // len(z)
     far = np.column_stack([table[name] for name in FAR])
     predictors = {"alone": prediction, "with far errors": prediction + far @ nnls(far, z - prediction)[0]}
     predictors |= {name: table[name] for name in NEAR}
-    left = {name: _left_by(values, z, group, bin_width) for name, values in predictors.items()}
+    left = {name: _left_by(values, z, group, bins) for name, values in predictors.items()}
     densities = {name: -nats for name, nats in left.items()}
     return left | {"with near errors": -Stack.fit(densities, group).score(densities, group)}
 
 
-def _left_by(predicted: np.ndarray, observed: np.ndarray, group: np.ndarray, bin_width: float) -> np.ndarray:
-    histograms = Histograms.fit(observed, predicted, group, bin_width)
+def _left_by(predicted: np.ndarray, observed: np.ndarray, group: np.ndarray, bins: Bins) -> np.ndarray:
+    histograms = Histograms.fit(observed, predicted, group, bins)
     return histograms.surprise(observed) - histograms.score(observed, predicted, group)
 
 
-def _squares(table: Columns, bin_width: float) -> Columns:
+def _squares(table: Columns, bins: Bins) -> Columns:
     errors = table["observed"] - table["prediction"]
     squares = {
         "error squared": errors**2,
@@ -115,14 +123,14 @@ def _squares(table: Columns, bin_width: float) -> Columns:
     }
     # All on the same rows, since the split sets them against each other.
     is_whole = np.isfinite(table[LAGGED[0]] + table[LAGGED[1]])
-    return {name: np.where(is_whole, values / bin_width**2, np.nan) for name, values in squares.items()}
+    return {name: np.where(is_whole, values / bins.width**2, np.nan) for name, values in squares.items()}
 
 
 def _control(
     tables: Mapping[str, Columns],
     real: Columns,
     grouping: Grouping,
-    bin_width: float,
+    bins: Bins,
     step_seconds: int,
     seed: int,
 ) -> Columns:
@@ -140,12 +148,12 @@ def _control(
     }
     rows = {}
     if emulated:
-        left = _left_by_neighbours(stacked(emulated, grouping), bin_width)
+        left = _left_by_neighbours(stacked(emulated, grouping), bins)
         for name in ("alone", "with near errors"):
             rows[f"control {name}"] = np.full(len(z), np.nan)
             rows[f"control {name}"][np.isfinite(whole[EMULATED_AT_STATION])] = left[name]
     if EMULATED_POOLED in whole:
-        rows["control pooled"] = _left_by(whole[EMULATED_POOLED], z, whole["group"], bin_width)
+        rows["control pooled"] = _left_by(whole[EMULATED_POOLED], z, whole["group"], bins)
     return rows
 
 

@@ -79,7 +79,7 @@ class Grouping:
 
 def sketch(station: Station) -> Station:
     """About a step a day, at every hour in turn: enough to tell whether two stations share their forcing."""
-    stride = DAY // station.step_seconds + (station.step_seconds < DAY)
+    stride = DAY // station.step_seconds + 1 if station.step_seconds < DAY else 1
     rows = np.flatnonzero(station.local_seconds // station.step_seconds % stride == 0)
     return replace(station.at(rows), step_seconds=stride * station.step_seconds)
 

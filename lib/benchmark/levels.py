@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .assessment import Columns
+from .bins import Bins
 from .scaling import Ranks
 from .scoring import Histograms
 from .stacking import Blend, Stack
@@ -46,7 +47,7 @@ class Levels:
         pooled = [*POOLED, "pooled blend"] if has_parameters else []
         anywhere = [*pooled, "corrected model", "blend with model"] if has_parameters else []
         histograms = {_MODEL: model} | {
-            name: regression_histograms(z, columns[name], group, model.bin_width)
+            name: regression_histograms(z, columns[name], group, model.bins)
             for name in (*anywhere, *AT_STATION, "station blend", "site_prediction")
         }
         nats = {name: fitted.score(z, columns[name], group) for name, fitted in histograms.items()}
@@ -93,7 +94,7 @@ class Levels:
 
 
 def regression_histograms(
-    observed: np.ndarray, predicted: np.ndarray, group: np.ndarray, bin_width: float
+    observed: np.ndarray, predicted: np.ndarray, group: np.ndarray, bins: Bins
 ) -> Histograms:
     """Histograms for held-out predictions, which earn nothing if they run against the observations.
 
@@ -103,4 +104,4 @@ def regression_histograms(
     known = np.isfinite(predicted)
     if known.any() and (observed[known] - observed[known].mean()) @ predicted[known] <= 0:
         predicted = np.full_like(predicted, np.nan)
-    return Histograms.fit(observed, predicted, group, bin_width)
+    return Histograms.fit(observed, predicted, group, bins)

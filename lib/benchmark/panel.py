@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from .bins import Bins
 from .folds import FEWEST_SITES, TimeFolds, site_folds
 from .inputs import histories, transferable_inputs
 from .intervals import Estimate, independent_units, jackknife
@@ -44,7 +45,7 @@ def sampled_rows(station: Station, size: int, n_usable: int, seed: int = 0) -> n
 class Panel:
     excerpts: Sequence[Excerpt]
     groups: Mapping[str, str]
-    bin_width: float
+    bins: Bins
 
     @property
     def stations(self) -> list[Station]:
@@ -90,7 +91,7 @@ class Panel:
     def score(self, predicted: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         """The information in `predicted`, for each of `rows`, by histograms that never saw the row's fold."""
         z, fold = self.observed[rows], self.fold[rows]
-        return Histograms.fit(z, predicted, fold, self.bin_width).score(z, predicted, fold)
+        return Histograms.fit(z, predicted, fold, self.bins).score(z, predicted, fold)
 
     def estimate(
         self,

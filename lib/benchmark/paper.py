@@ -29,10 +29,6 @@ _FORCINGS = (
 )
 
 
-def record_hours(target: str) -> int:
-    return 4000 if target == "latent_heat" else 17_520
-
-
 def record_steps(hours: int, step_seconds: int) -> int:
     return -(-hours * 3600 // step_seconds)
 

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr
 
+from .bins import Bins
 from .climatology import fit_cycle, harmonics
 from .folds import FEWEST_SITES
 from .intervals import independent_units, jackknife
-from .scoring import bin_numbers, numbered
+from .scoring import numbered
 from .skill import MOMENTS
 from .split import split
 from .station import months
@@ -42,10 +43,10 @@ class Cells(NamedTuple):
     predicted: np.ndarray
     n: np.ndarray
 
-    def pooled(self, bin_width: float) -> dict[str, np.ndarray]:
+    def pooled(self, bins: Bins) -> dict[str, np.ndarray]:
         """All units together, at the middles of the bins."""
         (z, y), n = _add_up([self.observed, self.predicted], self.n)
-        return {"observed": (z + 0.5) * bin_width, "predicted": (y + 0.5) * bin_width, "n": n}
+        return {"observed": bins.middles(z), "predicted": bins.middles(y), "n": n}
 
 
 class Tally(NamedTuple):
@@ -57,17 +58,17 @@ class Tally(NamedTuple):
     """Each station's means of `MOMENTS`."""
 
     @classmethod
-    def of(cls, stations: Iterator[Paired], step_seconds: int, bin_width: float) -> "Tally":
+    def of(cls, stations: Iterator[Paired], step_seconds: int, bins: Bins) -> "Tally":
         """Count one station after another, and keep none."""
         sizes, cells, moments = [], defaultdict(list), defaultdict(list)
         for station, unit in _with_units(stations):
             sizes.append(len(unit))
             z, basis = (
-                bin_numbers(station.observed, bin_width),
+                bins.numbers(station.observed),
                 harmonics(station.local_seconds, step_seconds),
             )
             for name, predicted in station.predictions.items():
-                places, n = _add_up([unit, z, bin_numbers(predicted, bin_width)], np.ones(len(z)))
+                places, n = _add_up([unit, z, bins.numbers(predicted)], np.ones(len(z)))
                 cells[name].append(np.vstack([*places, n]))
                 moments[name].append(_moments(np.column_stack([station.observed, predicted]), basis))
         return cls(

@@ -48,7 +48,7 @@ def score_draws(panel: Panel, simulated: np.ndarray) -> np.ndarray:
     """Each row's information in runs (draws × rows) that one histogram pools; NaN where there is no run."""
     z, fold = (np.tile(values, len(simulated)) for values in (panel.observed, panel.fold))
     y = simulated.ravel()
-    nats = Histograms.fit(z, y, fold, panel.bin_width).score(z, y, fold).reshape(simulated.shape)
+    nats = Histograms.fit(z, y, fold, panel.bins).score(z, y, fold).reshape(simulated.shape)
     return np.where(np.isfinite(simulated).all(0), nats.mean(0), np.nan)
 
 

@@ -1,13 +1,15 @@
 """Information: the mean over rows of ln p(z | ŷ) − ln p(z), by histograms made without the row's group."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import ArrayLike
+
+from .bins import Bins
 
 MAX_GROUPS = 80
 """More groups than this are left out several at a time, which costs little and bounds the memory."""
@@ -38,16 +40,11 @@ _SMOOTHINGS = (
 )
 
 
-def bin_numbers(values: np.ndarray, bin_width: float) -> np.ndarray:
-    # The allowance keeps a reading of exactly 0.29 out of the bin below, whatever its rounding.
-    return np.floor(values / bin_width + 1e-4).astype(np.int64)
-
-
 @dataclass(frozen=True, eq=False)
 class Histograms:
     """Counts of z against ŷ by group, and the blend of smoothings that best predicts a group left out."""
 
-    bin_width: float
+    bins: Bins
     first_bin: int
     edges: np.ndarray
     counts: np.ndarray
@@ -57,22 +54,21 @@ class Histograms:
     """Of p(z), and then of each smoothing."""
 
     @classmethod
-    def fit(
-        cls, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray, bin_width: float
-    ) -> "Histograms":
+    def fit(cls, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray, bins: Bins) -> "Histograms":
         """`groups` count from 0. Rows without a prediction are left out."""
         if not (known := np.isfinite(predicted)).all():
             observed, predicted, groups = observed[known], predicted[known], groups[known]
         if not len(observed):
             observed, predicted, groups = np.zeros(1), np.zeros(1), np.zeros(1, int)
-        bin_width *= max(1, np.ceil(np.ptp(observed) / bin_width / _MAX_BINS))
-        bins = bin_numbers(observed, bin_width)
-        first_bin = int(bins.min()) - 1  # one spare bin on each side takes later extremes
+        merged = max(1, np.ceil(np.ptp(bins.evened(observed)) / bins.width / _MAX_BINS))
+        bins = replace(bins, width=float(bins.width * merged))
+        numbers = bins.numbers(observed)
+        first_bin = int(numbers.min()) - 1  # one spare bin on each side takes later extremes
         n_quantiles = int(np.clip(len(observed) ** 0.4, 4, 128))
         thinned = predicted[:: 1 + len(predicted) // 500_000]
         edges = np.unique(np.quantile(thinned, np.arange(1, n_quantiles) / n_quantiles, method="lower"))
-        shape = (min(int(groups.max()) + 1, MAX_GROUPS), len(edges) + 1, int(bins.max()) - first_bin + 2)
-        cells = (groups % MAX_GROUPS, _edges_below(edges, predicted), bins - first_bin)
+        shape = (min(int(groups.max()) + 1, MAX_GROUPS), len(edges) + 1, int(numbers.max()) - first_bin + 2)
+        cells = (groups % MAX_GROUPS, _edges_below(edges, predicted), numbers - first_bin)
         counts = np.bincount(np.ravel_multi_index(cells, shape), minlength=np.prod(shape)).reshape(shape)
 
         others, by_group = _without_each_group(counts)[:, :-1], counts.sum(1)
@@ -86,21 +82,21 @@ class Histograms:
         joint_weights[1:][joint_weights[1:] < _LEAST_WEIGHT] = 0  # not worth computing at each scoring
         joint_weights /= joint_weights.sum()
         compact = counts.astype(np.min_scalar_type(counts.max()))
-        return cls(float(bin_width), first_bin, edges, compact, marginal_weights, joint_weights)
+        return cls(bins, first_bin, edges, compact, marginal_weights, joint_weights)
 
     def score(self, observed: np.ndarray, predicted: np.ndarray, groups: np.ndarray) -> np.ndarray:
         """Each row's information in nats. A row without a prediction earns none."""
         slots = np.minimum(groups % MAX_GROUPS, len(self.counts))
-        scores = self._log_ratios[slots, _edges_below(self.edges, predicted), self._bins(observed)]
+        scores = self._log_ratios[slots, _edges_below(self.edges, predicted), self._bin_of(observed)]
         return np.where(np.isfinite(predicted), scores, np.float32(0))
 
     def surprise(self, observed: np.ndarray) -> np.ndarray:
         """−ln p(z) of each row. Its mean over the rows that were counted is their entropy."""
         counts = self.counts.sum((0, 1))
-        return -np.log(np.maximum(counts, 1) / counts.sum()).astype(np.float32)[self._bins(observed)]
+        return -np.log(np.maximum(counts, 1) / counts.sum()).astype(np.float32)[self._bin_of(observed)]
 
-    def _bins(self, observed: np.ndarray) -> np.ndarray:
-        return np.clip(bin_numbers(observed, self.bin_width) - self.first_bin, 0, self.counts.shape[2] - 1)
+    def _bin_of(self, observed: np.ndarray) -> np.ndarray:
+        return np.clip(self.bins.numbers(observed) - self.first_bin, 0, self.counts.shape[2] - 1)
 
     @cached_property
     def _log_ratios(self) -> np.ndarray:
@@ -216,6 +212,7 @@ def information(
     simulated: ArrayLike,
     *,
     bin_width: float,
+    bins_widen_from: float | None = None,
     groups: ArrayLike | None = None,
     method: Literal["held-out", "paper"] = "held-out",
 ) -> float:
@@ -224,6 +221,7 @@ def information(
     `held-out` scores each row by histograms built without its group (a station, say), and so is a lower
     bound; without `groups`, or with only one, ten consecutive blocks of rows serve. `paper` is the plug-in
     H(z) + H(y) − H(z, y) of Nearing et al. (2016), which small samples inflate.
+    For a skewed variable, `bins_widen_from` is the value above which bins widen in proportion to it.
     Pairs with a NaN are left out.
     """
     z, y = np.asarray(observed, float), np.asarray(simulated, float)
@@ -232,16 +230,18 @@ def information(
         raise ValueError(f"expected flat arrays of one length, got {z.shape}, {y.shape} and {labels.shape}")
     if not 0 < bin_width < np.inf:
         raise ValueError(f"bin_width must be a positive number, got {bin_width}")
-    paired = np.isfinite(z) & np.isfinite(y)
+    if bins_widen_from is not None and not 0 < bins_widen_from < np.inf:
+        raise ValueError(f"bins_widen_from must be a positive number, got {bins_widen_from}")
+    bins, paired = Bins(bin_width, bins_widen_from), np.isfinite(z) & np.isfinite(y)
     z, y = z[paired], y[paired]
     if len(z) < 2:
         raise ValueError(f"information needs at least 2 pairs without NaN, got {len(z)}")
     if method == "paper":
-        z_bins, y_bins = bin_numbers(z, bin_width), bin_numbers(y, bin_width)
+        z_bins, y_bins = bins.numbers(z), bins.numbers(y)
         return plug_in_entropy(z_bins) + plug_in_entropy(y_bins) - plug_in_entropy(z_bins, y_bins)
     if method != "held-out":
         raise ValueError(f"method must be 'held-out' or 'paper', got {method!r}")
     numbers = np.unique(labels[paired], return_inverse=True)[1]
     if not numbers.any():
         numbers = np.arange(len(z)) * _N_TIME_BLOCKS // len(z)
-    return float(Histograms.fit(z, y, numbers, bin_width).score(z, y, numbers).mean(dtype=np.float64))
+    return float(Histograms.fit(z, y, numbers, bins).score(z, y, numbers).mean(dtype=np.float64))

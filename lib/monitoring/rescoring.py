@@ -8,6 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from ..benchmark.bins import Bins
 from ..benchmark.climatology import fit_cycle, harmonics
 from ..benchmark.scoring import Histograms
 
@@ -23,10 +24,8 @@ def anomalies(
     return dict(zip(series, values.T, strict=True))
 
 
-def row_information(
-    observed: np.ndarray, predicted: np.ndarray, unit: np.ndarray, bin_width: float
-) -> np.ndarray:
+def row_information(observed: np.ndarray, predicted: np.ndarray, unit: np.ndarray, bins: Bins) -> np.ndarray:
     """Each row's information, by histograms built without its unit. NaN if nothing can be held out."""
     if not unit.any() or np.isnan(predicted).all():
         return np.full(len(observed), np.nan)
-    return Histograms.fit(observed, predicted, unit, bin_width).score(observed, predicted, unit)
+    return Histograms.fit(observed, predicted, unit, bins).score(observed, predicted, unit)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..benchmark.bins import Bins
 from ..benchmark.intervals import independent_units
 from ..benchmark.skill import skill_scores
 from ..benchmark.split import estimate_split
@@ -38,13 +39,13 @@ class Record:
     def panel(self, values: np.ndarray) -> Panel:
         return Panel.of(self.site, self.month, self.days, values)
 
-    def watched(self, bin_width: float) -> dict[str, np.ndarray]:
+    def watched(self, bins: Bins) -> dict[str, np.ndarray]:
         """Each of `WATCHED` by block, so that higher is better.
 
         RMSE is taken as a logarithm, on which summer's errors weigh no more than winter's. Its floor keeps a
         month in which the model happens to cross the observations from standing out.
         """
-        error = np.hypot(skill_scores(self.means)["rmse"], 2 * bin_width)
+        error = np.hypot(skill_scores(self.means)["rmse"], 2 * bins.width_at(self.means["observed"]))
         # Steps scored forward had no part in the seasonal cycles, so their anomalies are of another kind.
         anomaly = np.where(self.means["is_forward"] > 0.5, np.nan, self.means["reference_anomaly_nats"])
         return dict(zip(WATCHED, (self.means["reference_nats"], anomaly, -np.log(error)), strict=True))
@@ -53,14 +54,14 @@ class Record:
 def strongest_loss(
     own: Record,
     baseline: Record | None,
-    bin_width: float,
+    bins: Bins,
     margins: Mapping[str, float],
     fewest_months: int,
     is_open: bool = False,
 ) -> tuple[str, Loss] | None:
     """The clearest loss in any watched score: against a `baseline` on the same blocks, or else by itself."""
-    scores, found = own.watched(bin_width), {}
-    theirs = baseline.watched(bin_width) if baseline else dict.fromkeys(WATCHED, np.zeros(1))
+    scores, found = own.watched(bins), {}
+    theirs = baseline.watched(bins) if baseline else dict.fromkeys(WATCHED, np.zeros(1))
     for name, values in scores.items():
         loss = find_loss(own.panel(values - theirs[name]), margins[name], fewest_months, is_open)
         # The difference also falls when it is the baseline that got better.

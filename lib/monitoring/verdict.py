@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
+from ..benchmark.bins import Bins
 from ..benchmark.folds import FEWEST_SITES, period_months
 from ..benchmark.intervals import Estimate, independent_units, jackknife
 from ..benchmark.skill import MOMENTS, implausibility, observed_spread, skill_scores
@@ -70,9 +71,10 @@ class Changes(NamedTuple):
     spread: float
     """The standard deviation of the observations at the median station."""
 
-    def margins(self, nats: float, bins: float, bin_width: float, correlation: float) -> np.ndarray:
+    def margins(self, nats: float, n_bins: float, bins: Bins, correlation: float) -> np.ndarray:
         """The changes too small to count. A bin shrinks where values hardly span it, as in dry basins."""
-        error = bins * min(bin_width, self.spread / _FEWEST_BINS_A_SPREAD or bin_width)
+        width = bins.width_at(self.spread)
+        error = n_bins * min(width, self.spread / _FEWEST_BINS_A_SPREAD or width)
         return np.array([nats, nats, error, error, correlation, error])
 
 

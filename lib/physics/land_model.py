@@ -34,8 +34,7 @@ __all__ = [
     "spin_up",
 ]
 
-OUTPUTS = ("soil_moisture_10cm", "soil_moisture_100cm", "latent_heat", "streamflow")
-_EVERY_OUTPUT = (*OUTPUTS, "snow_water")
+OUTPUTS = ("soil_moisture_10cm", "soil_moisture_100cm", "latent_heat", "streamflow", "snow_water_equivalent")
 STATES = (*STORES, *PACK, *(f"lagged_{slot}" for slot in range(LAG_SLOTS)))
 STATE_RECORD = np.dtype([(name, float) for name in (*STORES, *PACK)] + [("lagged", float, LAG_SLOTS)])
 SPIN_UP_YEARS = 3
@@ -51,7 +50,7 @@ def simulate(
 ) -> dict[str, np.ndarray]:
     """Each output in the registry's unit, shaped (sets, sites, steps), and NaN where the forcing has a gap.
 
-    Soil moisture is the mean of the step's start and end. `snow_water` (mm, at the end) can be asked for too.
+    Soil moisture is the mean of the step's start and end, and snow water is that at its end.
     Without `states` the run starts from `spin_up`. Raises `ValueError` for impossible parameters.
     """
     parameters = _checked(weather, parameters)
@@ -145,10 +144,10 @@ def _series(
     stop: np.ndarray,
     outputs: Sequence[str],
 ) -> dict[str, np.ndarray]:
-    unknown = set(outputs) - set(_EVERY_OUTPUT)
+    unknown = set(outputs) - set(OUTPUTS)
     if unknown:
-        raise ValueError(f"the built-in model gives {', '.join(_EVERY_OUTPUT)}, not {min(unknown)}")
-    slots = np.array([list(outputs).index(name) if name in outputs else -1 for name in _EVERY_OUTPUT])
+        raise ValueError(f"the built-in model gives {', '.join(OUTPUTS)}, not {min(unknown)}")
+    slots = np.array([list(outputs).index(name) if name in outputs else -1 for name in OUTPUTS])
     series = np.empty((len(outputs), *parameters.shape, weather.steps.shape[1]))
     shared = weather.steps, first, stop, float(weather.step_hours), parameters, states, slots, series
     share = max(_STEPS_PER_JOB // max(weather.steps.shape[1], 1), 1)

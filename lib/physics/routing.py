@@ -5,6 +5,18 @@ import math
 import numpy as np
 
 _LONGEST_DAYS = 1000
+_HILLSLOPE_DAYS = 1.0
+_CHANNEL_KM_PER_DAY = 43.2  # half a metre a second
+_USUAL_SHAPE = 2.0
+
+
+def routing_for_area(area_km2: float) -> dict[str, float]:
+    """An uncalibrated unit hydrograph: a day on the hillslopes, and the time down the main channel.
+
+    The channel's length is from Hack's law (1957), in kilometres.
+    """
+    days = _HILLSLOPE_DAYS + 1.27 * area_km2**0.6 / _CHANNEL_KM_PER_DAY
+    return {"route_shape": _USUAL_SHAPE, "route_scale": days / _USUAL_SHAPE}
 
 
 def unit_hydrograph(shape: float, scale_days: float, step_days: float) -> np.ndarray:

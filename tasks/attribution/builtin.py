@@ -28,7 +28,7 @@ def scores_with_random_others(
     numbers = {station.name: (number, station) for number, station in enumerate(panel.stations)}
     simulated = np.full((len(kept) * N_DRAWS, len(panel.site)), np.nan, np.float32)
     for sites in study.batches(parameters):
-        weather = read_weather(study.snapshot, section.forcing, settings.step_seconds, sites)
+        weather = read_weather(study.snapshot, study.forcing, settings.step_seconds, sites)
         for site, (steps, its_weather) in weather.items():
             number, station = numbers[site]
             runs = simulate(its_weather, records[site][:, None], outputs=[study.target])[study.target]

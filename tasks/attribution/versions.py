@@ -19,7 +19,6 @@ from ...warehouse import Snapshot
 from ...warehouse.project import Project
 from ...warehouse.schema import Table
 from ...warehouse.tables.attribution import INPUT_INFORMATION, LADDER
-from ...warehouse.variables import BIN_WIDTHS
 from ..benchmark.study import Study
 from ..runtime import task
 
@@ -85,8 +84,8 @@ def _draw_panels(study: Study, models: list[str]) -> tuple[Panel, Panel, dict[st
         for model in models:
             y = some.simulated(model)
             simulated[model] += [y[site][its] if site in y else its * np.nan for site, its in rows.items()]
-    groups, bin_width = study.groups(sketches), BIN_WIDTHS[study.target]
-    return Panel(larger, groups, bin_width), Panel(smaller, groups, bin_width), simulated
+    groups, bins = study.groups(sketches), study.bins
+    return Panel(larger, groups, bins), Panel(smaller, groups, bins), simulated
 
 
 def _parameters(panel: Panel, parameters: Mapping[str, Parameters]) -> list[_Input]:

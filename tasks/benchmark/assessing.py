@@ -8,7 +8,6 @@ import numpy as np
 
 from ...lib.benchmark.assessment import Assessment, Columns, fit_cycles, paired_columns
 from ...lib.benchmark.station import spread
-from ...warehouse.variables import BIN_WIDTHS
 from ..runtime import task
 from .study import Study
 
@@ -42,6 +41,4 @@ def assess_version(study: Study, excerpts: Mapping[str, Excerpt], groups: Mappin
     cycles, tables = (
         dict(zip(excerpts, parts, strict=True)) for parts in zip(*excerpts.values(), strict=True)
     )
-    return Assessment.fit(
-        tables, cycles, groups, BIN_WIDTHS[study.target], study.project.benchmark.reference_period
-    )
+    return Assessment.fit(tables, cycles, groups, study.bins, study.project.benchmark.reference_period)

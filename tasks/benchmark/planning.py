@@ -69,19 +69,17 @@ def versions_due(
         if not result or changes - {"data"}:
             due.to_assess.append(model)
             continue
-        shared = subjects.study_series(target, subjects.project.models[model].forcing)
+        shared = subjects.study_series(target, subjects.project.benchmark_forcing(model))
+        own = model, subjects.outputs[model, target]
         trained = result.provenance["training"]["run"]
         if (result.provenance["split"] and not has_split(result.provenance, training)) or (
             (changes or retrain)
-            and any(
-                Drift.since(snapshot, s, trained).calls_for_training(retrain)
-                for s in (shared, [(model, target)])
-            )
+            and any(Drift.since(snapshot, s, trained).calls_for_training(retrain) for s in (shared, [own]))
         ):
             due.to_assess.append(model)
         elif changes:
             due.to_extend[model] = result.provenance
-            firsts.append(Drift.since(snapshot, [*shared, (model, target)], result.run_id).first)
+            firsts.append(Drift.since(snapshot, [*shared, own], result.run_id).first)
     due.since = min(filter(None, firsts), default=None)
     return due
 

@@ -181,6 +181,6 @@ def fit_split(
 ) -> VersionSplit:
     grouping, histograms = assessment.grouping, assessment.histograms["model_nats"]
     evidence = Evidence.measure(
-        tables, grouping, histograms.bin_width, study.step_seconds, study.project.benchmark.seed
+        tables, grouping, histograms.bins, study.step_seconds, study.project.benchmark.seed
     )
     return VersionSplit(own, Levels.fit(stacked(tables, grouping), histograms), evidence)

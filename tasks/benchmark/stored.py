@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import safetensors.numpy
 
 from ...lib.benchmark.assessment import Assessment
+from ...lib.benchmark.bins import Bins
 from ...lib.benchmark.evidence import Evidence
 from ...lib.benchmark.folds import Grouping, TimeFolds
 from ...lib.benchmark.levels import Levels
@@ -32,7 +33,7 @@ from ...warehouse.views import name_of
 _CLASSES = {
     kind.__name__: kind
     for kind in (
-        *(Assessment, Grouping, TimeFolds, Histograms),
+        *(Assessment, Grouping, TimeFolds, Histograms, Bins),
         *(VersionSplit, VersionRegressions, Levels, Evidence, Stack, Blend),
         *(SiteRegression, SiteFold, Calibration, StationMemory),
         *(PooledRegression, PooledFold, Correction, CorrectionFold, PooledMemory),

@@ -6,6 +6,8 @@ from datetime import datetime, timedelta
 
 import numpy as np
 
+from ...analysis.targets import target_bins
+from ...lib.benchmark.bins import Bins
 from ...lib.benchmark.folds import site_groups
 from ...lib.benchmark.inputs import MEMORY_DAYS
 from ...lib.benchmark.parameter_columns import as_regression_inputs
@@ -32,6 +34,7 @@ class Study:
     variables: list[str]
     sources: dict[str, list[str]]
     """The sites that each dataset of observations supplies."""
+    bins: Bins
     since: datetime | None = None
     """Earlier observations are left out."""
 
@@ -39,7 +42,9 @@ class Study:
     def open(cls, snapshot: Snapshot, project: Project, target: str, forcing: str) -> "Study":
         variables = weather_variables(DataVersions(snapshot), forcing)
         sources = observation_sources(snapshot, project, target)
-        return cls(snapshot, project, target, forcing, variables, sources)
+        return cls(
+            snapshot, project, target, forcing, variables, sources, target_bins(snapshot, project, target)
+        )
 
     @property
     def sites(self) -> list[str]:

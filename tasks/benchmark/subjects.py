@@ -2,13 +2,15 @@
 
 from typing import Any
 
+from ...analysis.targets import target_bins
 from ...lib.physics.evaporation import HUMIDITY
 from ...warehouse import Snapshot
-from ...warehouse.pairing import observation_sources
+from ...warehouse.errors import listed
+from ...warehouse.pairing import observation_sources, stored_as
 from ...warehouse.parameters import parameters_version
 from ...warehouse.project import Project
 from ...warehouse.results import DataVersions, fingerprint
-from ...warehouse.variables import TARGETS, WEATHER
+from ...warehouse.variables import WEATHER, default_targets
 
 
 def weather_variables(versions: DataVersions, forcing: str | None) -> list[str]:
@@ -23,29 +25,30 @@ class Subjects:
 
     def __init__(self, snapshot: Snapshot, project: Project) -> None:
         self.project, self.versions = project, DataVersions(snapshot)
-        self.targets = [
-            target
-            for target in project.benchmark.targets or TARGETS
-            if self.versions.of(project.observations, [target])
-        ]
-        self.pairs = [
-            (model, target)
+        self._asked = list(project.benchmark.targets or default_targets())
+        self.targets = [target for target in self._asked if self.versions.of(project.observations, [target])]
+        self.outputs = {
+            (model, target): output
             for target in self.targets
             for model in project.models
-            if target in self.versions.variables(model)
-        ]
+            if (output := stored_as(snapshot, model, target)) in self.versions.variables(model)
+        }
+        """For each pair, the version's variable: the target itself, or what stands in for it."""
+        self.pairs = list(self.outputs)
+        scored = {target for _, target in self.pairs}
+        self._bins = {target: target_bins(snapshot, project, target) for target in scored}
         self.parameters = {name: parameters_version(snapshot, name) for name in project.parameters}
         places = snapshot.sql("select site, latitude, longitude, utc_offset_hours from sites order by site")
         self._sites = {
             target: fingerprint([places.rows(), observation_sources(snapshot, project, target)])
-            for target in self.targets
+            for target in scored
         }
 
     def by_study(self) -> dict[tuple[str, str], list[str]]:
         """The versions that share each target and forcing, and so share regressions. No forcing is ""."""
         studies: dict[tuple[str, str], list[str]] = {}
         for model, target in self.pairs:
-            studies.setdefault((target, self.project.models[model].forcing or ""), []).append(model)
+            studies.setdefault((target, self.project.benchmark_forcing(model)), []).append(model)
         return studies
 
     def study_settings(self, target: str, forcing: str | None) -> dict[str, Any]:
@@ -61,7 +64,9 @@ class Subjects:
     def settings(self, model: str, target: str) -> dict[str, Any]:
         section, period = self.project.models[model], self.project.benchmark.reference_period
         return {
-            **self.study_settings(target, section.forcing),
+            **self.study_settings(target, self.project.benchmark_forcing(model)),
+            "bins": self._bins[target],
+            "output": self.outputs[model, target],
             "parameters": self.parameters.get(section.parameters or ""),
             "assimilates": section.assimilates,
             "reference_period": period and [str(day) for day in period],
@@ -75,8 +80,9 @@ class Subjects:
 
     def data(self, model: str, target: str) -> dict[str, int]:
         """For each dataset behind a result, the last run that changed it."""
-        of, forcing = self.versions.of, self.project.models[model].forcing
-        return of([*self.project.observations, model], [target]) | of([forcing or ""], WEATHER)
+        of, forcing = self.versions.of, self.project.benchmark_forcing(model)
+        own = of([model], [self.outputs[model, target]])
+        return of(self.project.observations, [target]) | own | of([forcing], WEATHER)
 
     def faults(self) -> list[str]:
         """Versions and targets that were asked for and have nothing to be set against."""
@@ -93,19 +99,40 @@ class Subjects:
                 )
         return faults if self.project.models else []
 
+    def notes(self) -> list[str]:
+        """The variables that only one side has, and those that stand in for another."""
+        observed = {
+            name for dataset in self.project.observations for name in self.versions.variables(dataset)
+        }
+        remarks: dict[str, list[str]] = {}
+        for model in self.project.models:
+            if not (used := {t: output for (name, t), output in self.outputs.items() if name == model}):
+                continue
+            has = set(self.versions.variables(model)).difference(used.values())
+            said = [
+                f"{name} is set against the observed {t}, as it is, without routing"
+                for t, name in used.items()
+                if name != t
+            ]
+            if lacking := [target for target in self.targets if target not in used]:
+                said.append(f"not scored, because only the observations have it: {', '.join(lacking)}")
+            if unobserved := [target for target in self._asked if target in has - observed]:
+                said.append(f"not scored, because no observations have it: {', '.join(unobserved)}")
+            for remark in said:
+                remarks.setdefault(remark, []).append(model)
+        return [f"{listed(models)}: {remark}." for remark, models in remarks.items()]
+
     def lack_of_overlap(self, snapshot: Snapshot, model: str, target: str) -> str:
         """The message for a version that meets no observation, with what each dataset covers."""
-        section = self.project.models[model]
-        series = [[model, target], *map(list, self.study_series(target, section.forcing))]
+        section, forcing = self.project.models[model], self.project.benchmark_forcing(model)
+        series = [[model, self.outputs[model, target]], *map(list, self.study_series(target, forcing))]
         spans = snapshot.sql(
             """select format('{} covers {} to {} at {} of the sites', dataset, min(first)::date,
             max(last)::date, count(distinct site)) from coverage
             where list_contains(?, [dataset, variable]) group by dataset order by dataset""",
             [series],
         )
-        needed = f"version {model!r}" + (
-            ", an observation and forcing" if section.forcing else " and an observation"
-        )
+        needed = f"version {model!r}" + (", an observation and forcing" if forcing else " and an observation")
         return (
             f"{section.path or model}: no overlap. No complete {self.project.benchmark.step} step of "
             f"{target} has {needed} at the same site "

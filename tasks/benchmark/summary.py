@@ -24,14 +24,14 @@ _SHARPER_SEASONS = 1.1
 """From the calendar alone, a regression draws the seasons a little more sharply than a few waves do."""
 
 
-def summarise(monthly: pl.DataFrame, section: Model, scorer: Scorer) -> dict[Table, pl.DataFrame]:
+def summarise(monthly: pl.DataFrame, section: Model, scorer: Scorer, step: str) -> dict[Table, pl.DataFrame]:
     """The rows of `efficiencies` and `skill` for one version and target."""
     monthly, (assessment, _, split) = monthly.sort("site", "month", "is_forward"), scorer
     n, nats = monthly["n"].to_numpy(), {name: monthly[name].to_numpy() for name in _ESTIMATED}
     month = monthly["month"].to_numpy().astype("datetime64[M]").astype(np.int64)
     sites, site = np.unique(monthly["site"].to_numpy(), return_inverse=True)
     row: dict[str, Any] = estimate_split(nats, n, independent_units(site, month))
-    if (reason := _why_not_split(row, section, scorer)) or not split:
+    if (reason := _why_not_split(row, section, scorer, step)) or not split:
         row = {name: value for name, value in row.items() if "_efficiency" not in name}
         row |= {"summary": describe_unsplit(row), "note": reason}
     else:
@@ -73,9 +73,11 @@ def summarise(monthly: pl.DataFrame, section: Model, scorer: Scorer) -> dict[Tab
     return {EFFICIENCIES: pl.DataFrame([row]), SKILL: pl.DataFrame(skill)}
 
 
-def _why_not_split(row: Mapping[str, Any], section: Model, scorer: Scorer) -> str | None:
+def _why_not_split(row: Mapping[str, Any], section: Model, scorer: Scorer, step: str) -> str | None:
     if section.assimilates:
         return "This version assimilates observations, so its information is not split."
+    if step == "1mo":
+        return "A split needs a `forcing` and a step of a day or less: months are too few to learn from."
     if not section.forcing:
         return (
             "With a `forcing`, landaudit would also tell whether the forcing, the parameters or the "

@@ -15,7 +15,7 @@ from ...warehouse.reader import Snapshot
 from ...warehouse.results import Result, Subject
 from ...warehouse.schema import Table
 from ...warehouse.tables.conditionals import CONDITIONAL_SIMILARITIES, MIXTURES, SURROGATE_SUFFIX
-from ...warehouse.variables import BIN_WIDTHS
+from ...warehouse.variables import CONDITIONED
 from ..runtime import task
 from .pairs import checksum, read_pairs
 from .rows import fit_rows
@@ -57,7 +57,7 @@ def refit(snapshot: Snapshot, project: Project, job: Refit) -> Result | InputErr
 
 def _study(project: Project, pairs: Pairs, target: str) -> Regionalisation:
     settings = project.conditionals
-    return Regionalisation(pairs, BIN_WIDTHS[target] / 2, settings.vegetation_edges, settings.min_pairs)
+    return Regionalisation(pairs, CONDITIONED[target] / 2, settings.vegetation_edges, settings.min_pairs)
 
 
 def _with_surrogate(

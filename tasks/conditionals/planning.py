@@ -8,7 +8,7 @@ from ...warehouse.project import Project
 from ...warehouse.project.conditionals import SEBS_KEYS
 from ...warehouse.reader import Snapshot
 from ...warehouse.results import METHODS, DataVersions, Provenance, StoredResult, Subject, fingerprint
-from ...warehouse.variables import TARGETS
+from ...warehouse.variables import CONDITIONED
 from .sebs import INPUTS, input_datasets
 from .vegetation import VEGETATION, fixed_fractions
 
@@ -45,13 +45,19 @@ def provenances(snapshot: Snapshot, project: Project) -> Provenances:
         "sites": _sites_version(snapshot, project, "site, land_cover, utc_offset_hours, longitude"),
         **project.conditionals.model_dump(exclude={"refit_fraction"}),
     }
-    stations = {target: observation_sources(snapshot, project, target) for target in TARGETS}
+    stations = {target: observation_sources(snapshot, project, target) for target in CONDITIONED}
     wanted: Provenances = {}
     for dataset in [*project.satellite, *project.models]:
         if dataset in project.models:
-            targets, own = project.benchmark.targets or TARGETS, {"step": project.benchmark.step}
+            targets, own = (
+                [t for t in project.benchmark.targets or CONDITIONED if t in CONDITIONED],
+                {"step": project.benchmark.step},
+            )
         else:
-            targets, own = TARGETS, project.satellite[dataset].model_dump(include={"run", *SEBS_KEYS})
+            targets, own = (
+                list(CONDITIONED),
+                project.satellite[dataset].model_dump(include={"run", *SEBS_KEYS}),
+            )
         for target in targets:
             if stations[target] and versions.of([dataset], [target]):
                 data = versions.of([dataset, *project.observations], [target, VEGETATION])
@@ -107,7 +113,7 @@ def fit_stands(snapshot: Snapshot, project: Project, subject: Subject, stored: S
 def rivals(project: Project, subjects: Mapping[Subject, Any]) -> list[tuple[str, str, str]]:
     """(dataset, other, target): each version with the baseline and the one before it; products likewise."""
     found = set()
-    for target in TARGETS:
+    for target in CONDITIONED:
         for group, reference in ((project.models, project.baseline), (project.satellite, None)):
             names = [name for name in group if (name, target) in subjects]
             for place, name in enumerate(names):

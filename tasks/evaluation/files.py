@@ -22,7 +22,7 @@ from ..ingest.review import QualityReview
 from ..sources.base import Context, File, reader_for
 from ..sources.files import is_litter, unpacked
 from .arrays import ONE_STATION
-from .matching import Block, Dataset, Matched, match, shared_targets
+from .matching import Block, Dataset, Matched, match, shared_targets, standing_in
 
 Keys = Mapping[str, Any]
 
@@ -60,6 +60,9 @@ def match_files(
     truth = reader.read(observed, observed, "observations", observed_keys)
     versions = [reader.read(name, its, "models", model_keys) for name, its in _named(models).items()]
     notes = reader.notes
+    for version in versions:
+        for own, target in standing_in(truth.variables, version.name, version.variables, notes).items():
+            version.rename(own, target)
     chosen = shared_targets(
         list(truth.variables), {v.name: list(v.variables) for v in versions}, targets, notes
     )

@@ -1,6 +1,6 @@
 """Find what the observations and the versions share, and bring it onto one step."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -10,11 +10,11 @@ import numpy as np
 from ...analysis.evaluation import Network
 from ...analysis.wording import count
 from ...warehouse.errors import InputError, UsageError, listed
-from ...warehouse.pairing import DAY, Steps, to_step
-from ...warehouse.project.benchmark import STEP_SECONDS
-from ...warehouse.variables import VARIABLES, WEATHER
+from ...warehouse.pairing import DAY, Steps, in_words, longest_interval, to_step
+from ...warehouse.project.benchmark import MONTH, STEP_SECONDS
+from ...warehouse.variables import BUILT_IN, VARIABLES
 
-_NOT_SCORED = {*WEATHER, "soil_moisture"}  # single probes are scored through the layers that they give
+_NOT_SCORED = {name for name, variable in BUILT_IN.items() if variable.role != "target"}
 
 
 class Block(NamedTuple):
@@ -41,6 +41,11 @@ class Dataset:
     """By variable and station, a time within each impossible value."""
     stated_ends: dict[str, int] = field(default_factory=dict)
     """By variable. A file that goes on without values has gaps, but an object may only have been padded."""
+
+    def rename(self, old: str, new: str) -> None:
+        by_variable: list[dict[str, Any]] = [self.variables, self.impossible, self.stated_ends]
+        for its in (its for its in by_variable if old in its):
+            its[new] = its.pop(old)
 
 
 class Matched(NamedTuple):
@@ -75,6 +80,18 @@ def shared_targets(
     return targets
 
 
+def standing_in(
+    observed: Collection[str], model: str, its: Collection[str], notes: list[str]
+) -> dict[str, str]:
+    """By a version's variable, the observed one that it is scored as, such as streamflow for runoff."""
+    lacking = (VARIABLES[name] for name in observed if name in VARIABLES and name not in its)
+    names = {
+        v.stand_in: v.name for v in lacking if v.stand_in and v.stand_in in set(its).difference(observed)
+    }
+    notes += [f"{model}: {own} is set against the observed {t}, without routing." for own, t in names.items()]
+    return names
+
+
 def match(
     observed: Dataset,
     versions: Sequence[Dataset],
@@ -106,18 +123,19 @@ def _step(asked: str | None, datasets: Sequence[Dataset]) -> int:
         for dataset in datasets
         for name, blocks in dataset.variables.items()
     }
-    seconds = STEP_SECONDS[asked] if asked else min(max(own.values()), DAY)
-    seconds = DAY if DAY % seconds else seconds
+    coarsest = max(own.values())
+    usual = MONTH if coarsest >= 28 * DAY else DAY if DAY % coarsest else coarsest
+    seconds = STEP_SECONDS[asked] if asked else usual
     for (dataset, name), its in own.items():
-        if its > seconds:
-            raise InputError(f"{dataset}: {name} comes every {its / 3600:g} h, too seldom for that step.")
+        if its > longest_interval(seconds):
+            raise InputError(f"{dataset}: {name} comes every {in_words(its)}, too seldom for that step.")
     return seconds
 
 
 def _network(dataset: Dataset, name: str, step: int, offsets: Mapping[str, int], notes: list[str]) -> Network:
     steps, coarse, is_sum = {}, [], name in VARIABLES and VARIABLES[name].is_sum
     for block in dataset.variables[name]:
-        if block.intervals.max() > step:
+        if block.intervals.max() > longest_interval(step):
             coarse += block.sites
             continue
         is_regular = block.intervals.min() == step and block.ends[-1] - block.ends[0] == step * (
@@ -125,7 +143,7 @@ def _network(dataset: Dataset, name: str, step: int, offsets: Mapping[str, int],
         )
         for site, values in zip(block.sites, block.values, strict=True):
             offset = offsets.get(site, 0)
-            shift = offset if step == DAY else 0
+            shift = offset if step >= DAY else 0
             if is_regular:
                 first = (int(block.ends[0]) + shift - step // 2 - 1) // step
             elif (known := np.isfinite(values)).any():

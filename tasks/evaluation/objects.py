@@ -9,11 +9,12 @@ import numpy as np
 from ...analysis.wording import count
 from ...warehouse.errors import InputError
 from ...warehouse.pairing import DAY
+from ...warehouse.project.benchmark import MONTH
 from ...warehouse.variables import VARIABLES
 from ..sources.clock import usual_interval
 from ..sources.units import convert
 from .arrays import ONE_STATION, UNNAMED, Array, Piece, arrays_of, places_of
-from .matching import Block, Dataset, Matched, match, shared_targets
+from .matching import Block, Dataset, Matched, match, shared_targets, standing_in
 
 OBSERVED = "The observations"
 
@@ -31,6 +32,9 @@ def match_objects(
     for name, data in {OBSERVED: observed, **versions}.items():
         with _blaming(name):
             arrays[name] = arrays_of(data, wanted)
+    for name in versions:
+        renamed = standing_in(arrays[OBSERVED], name, arrays[name], notes)
+        arrays[name] = {renamed.get(variable, variable): its for variable, its in arrays[name].items()}
     _name_alike(arrays, wanted)
     targets = shared_targets(
         list(arrays[OBSERVED]), {name: list(arrays[name]) for name in versions}, wanted, notes
@@ -54,7 +58,12 @@ def match_objects(
                 _add_possible(datasets[name], target, blocks, notes)
         _name_one_station([datasets[name].variables[target] for name in held])
     truth = datasets.pop(OBSERVED)
-    return match(truth, list(datasets.values()), step, places_of(observed), notes)
+    matched = match(truth, list(datasets.values()), step, places_of(observed), notes)
+    if matched.step_seconds == MONTH and stamp == "start":
+        notes.append(
+            'A monthly time on the 1st is taken to begin its month. If it ends one, pass stamp="end".'
+        )
+    return matched
 
 
 @contextmanager
@@ -95,9 +104,14 @@ def _block(piece: Piece, target: str, unit: str | None, stamp: str) -> Block:
         raise InputError(
             f"it has the time {np.datetime64(int(times[gaps.argmin()]), 's')} twice at {sites[0]}"
         )
+    interval: Any
     if len(gaps) > 2 and 28 * DAY <= least <= np.median(gaps) <= 31 * DAY:
-        raise InputError(f"{target} has a value a month, and needs at least one a day")
-    if least >= DAY:  # a date, at whatever hour it is stamped
+        months = (times - (stamp == "end")).astype("datetime64[s]").astype("datetime64[M]")
+        if (np.diff(months).astype(int) == 0).any():
+            raise InputError(f"{target} has about a value a month, but two in one calendar month")
+        starts, ends = ((months + ahead).astype("datetime64[s]").astype(np.int64) for ahead in (0, 1))
+        interval = ends - starts
+    elif least >= DAY:  # a date, at whatever hour it is stamped
         interval, ends = DAY, (times // DAY + 1) * DAY
     else:
         interval = int(least) if least == gaps.max() else min(usual_interval(times) or int(least), DAY)

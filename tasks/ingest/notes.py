@@ -8,6 +8,7 @@ import polars as pl
 from ...warehouse.deliveries import IN_FORCE, Overlap, StoredDelivery
 from ...warehouse.errors import listed
 from ...warehouse.inventory import read_whole
+from ...warehouse.pairing import in_words, longest_interval
 from ...warehouse.project import Project
 from ...warehouse.reader import Snapshot
 from ...warehouse.tables.inputs import SENSORS
@@ -49,7 +50,7 @@ def unused_probes(snapshot: Snapshot, dataset: str) -> Iterator[str]:
 
 def coarse_values(snapshot: Snapshot, project: Project, dataset: str, changes: pl.DataFrame) -> Iterator[str]:
     """A note on each file among the changes whose values are too far apart for the benchmark's step."""
-    step = project.benchmark.step_seconds
+    step = longest_interval(project.benchmark.step_seconds)
     held = read_whole(snapshot, SENSORS).filter(dataset=dataset)
     # A series of one short interval has a whole number of them, so only the others need to be read.
     usual = pl.col("seconds") // pl.col("n")
@@ -65,8 +66,8 @@ def coarse_values(snapshot: Snapshot, project: Project, dataset: str, changes: p
     bindings |= {"variables": odd["variable"].unique().to_list(), "sites": odd["site"].unique().to_list()}
     for file, sites, seconds in snapshot.sql(_COARSE, bindings).iter_rows():
         yield (
-            f"{file} has values every {seconds / 3600:g} h at {listed(sites)}, which is too coarse for the "
-            f"[benchmark] step of {step / 3600:g} h. They are stored, but not scored"
+            f"{file} has values every {in_words(seconds)} at {listed(sites)}, which is too coarse for the "
+            f"[benchmark] step of {in_words(step)}. They are stored, but not scored"
         )
 
 

@@ -8,16 +8,19 @@ import polars as pl
 from ...analysis.gaps import Gaps
 from ...analysis.judging import estimate_columns
 from ...analysis.shared_steps import SharedSteps, month_numbers, site_numbers
+from ...analysis.targets import target_bins
+from ...lib.benchmark.bins import Bins
 from ...lib.benchmark.skill import MOMENTS, skill_scores
 from ...lib.benchmark.station import DAY
 from ...lib.monitoring.adjustment import FEWEST_MONTHS, adjust
 from ...lib.monitoring.trends import WATCHED, Record, strongest_loss, yearly_efficiencies
 from ...warehouse import Snapshot
+from ...warehouse.pairing import stored_as
 from ...warehouse.project import Project
 from ...warehouse.schema import Table
 from ...warehouse.tables.benchmark import SCORES
 from ...warehouse.tables.monitoring import OUTPUT_GAPS, SKILL_LOSSES, TRENDS
-from ...warehouse.variables import BIN_WIDTHS, WEATHER
+from ...warehouse.variables import WEATHER
 from ..runtime import task
 
 _MEANS = (*SCORES, *MOMENTS, "is_forward")
@@ -37,7 +40,7 @@ _RETRAINED_MONTHS = """with fits as (
     from results where stage = 'benchmark' and subject = [$model, $target])
 select distinct date_trunc('month', least(
     max(last) filter (dataset = $model), max(last) filter (dataset in $observed)) - interval 12 hour)::date
-from fits join changes on changes.run_id <= fits.run_id and variable = $target
+from fits join changes on changes.run_id <= fits.run_id and variable in ($target, $stored)
 where fit <> fit_before group by fits.run_id"""
 
 
@@ -46,7 +49,7 @@ def follow_trends(
     snapshot: Snapshot, project: Project, model: str, target: str, is_losing: bool
 ) -> dict[Table, pl.DataFrame]:
     """Rows of `trends`, `skill_losses` and `output_gaps`. `is_losing` says that the last run found a loss."""
-    step = project.benchmark.step_seconds
+    step, bins = project.benchmark.step_seconds, target_bins(snapshot, project, target)
     with snapshot.connect("pairs monthly_scores sites") as connection:
         query = "from monthly_scores where model = ? and target = ? order by site, month, is_forward"
         monthly = connection.sql(query, params=[model, target]).pl()
@@ -54,7 +57,7 @@ def follow_trends(
             return {}
         paired = None
         if project.baseline and model != project.baseline:
-            shared = SharedSteps(connection, project.baseline, model, target, step).stored
+            shared = SharedSteps(connection, project.baseline, model, target, step, bins).stored
             paired = (_record(shared, step, "new_"), _record(shared, step, "old_")) if len(shared) else None
     merged = monthly.group_by("site", "month", maintain_order=True).agg(
         pl.sum("n"), *((pl.col(name) * pl.col("n")).mean() / pl.mean("n") for name in _MEANS)
@@ -73,7 +76,7 @@ def follow_trends(
         .with_columns(**_marks(snapshot, project, model, target, monthly["site"].unique().to_list()))
     )
     names = {"model": pl.lit(model), "target": pl.lit(target)}
-    losses = _losses(project, target, own, paired, is_losing)
+    losses = _losses(project, bins, own, paired, is_losing)
     gaps = Gaps.read(snapshot, project, model, target).summary(
         model, target, int(monthly["n"].sum()), project.verdicts
     )
@@ -130,9 +133,10 @@ def _efficiencies(monthly: pl.DataFrame, step_seconds: int) -> pl.DataFrame:
 def _marks(
     snapshot: Snapshot, project: Project, model: str, target: str, sites: list[str]
 ) -> dict[str, pl.Expr]:
-    series = [[dataset, target] for dataset in (model, *project.observations)]
-    series += [[project.models[model].forcing, name] for name in WEATHER]
-    names = {"model": model, "target": target, "observed": list(project.observations)}
+    stored = stored_as(snapshot, model, target)
+    series = [[model, stored], *([dataset, target] for dataset in project.observations)]
+    series += [[project.models[model].forcing or "", name] for name in WEATHER]
+    names = {"model": model, "target": target, "stored": stored, "observed": list(project.observations)}
     marked = {
         "is_revised": snapshot.sql(_REVISED_MONTHS, {"series": series, "sites": sites}),
         "is_retrained": snapshot.sql(_RETRAINED_MONTHS, names),
@@ -141,7 +145,7 @@ def _marks(
 
 
 def _losses(
-    project: Project, target: str, own: Record, paired: tuple[Record, Record] | None, is_losing: bool
+    project: Project, bins: Bins, own: Record, paired: tuple[Record, Record] | None, is_losing: bool
 ) -> pl.DataFrame:
     settings = project.alerts
     if paired and (
@@ -151,7 +155,7 @@ def _losses(
         paired = None
     margins = {n: np.log1p(settings.loss_rmse) if n == "rmse" else settings.loss_nats for n in WATCHED}
     new, old = paired or (own, None)
-    found = strongest_loss(new, old, BIN_WIDTHS[target], margins, settings.loss_months, is_losing)
+    found = strongest_loss(new, old, bins, margins, settings.loss_months, is_losing)
     if not found:
         return SKILL_LOSSES.conform().drop("run_id", "result_id")
     score, loss = found

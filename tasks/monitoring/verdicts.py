@@ -1,11 +1,8 @@
 """The tasks that compare a version with the baseline, and rank all versions."""
 
-from functools import partial
-
 import polars as pl
 
 from ...analysis.comparison import VIEWS, as_table, compare
-from ...analysis.gaps import Gaps
 from ...analysis.judging import Judge
 from ...analysis.ranking import rank_versions
 from ...warehouse import Snapshot
@@ -37,6 +34,5 @@ def judge_version(
 @task(name="rank the versions")
 def rank_target(snapshot: Snapshot, project: Project, target: str) -> dict[Table, pl.DataFrame]:
     with snapshot.connect(VIEWS) as connection:
-        gaps_of = partial(Gaps.read, snapshot, project)
-        judge = Judge(connection, project.verdicts, project.benchmark.step_seconds, gaps_of)
+        judge = Judge.of_stored(connection, snapshot, project)
         return {RANKING: as_table(RANKING, rank_versions(judge, target, list(project.models)))}

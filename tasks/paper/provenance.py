@@ -16,5 +16,8 @@ def provenance_of(subjects: Subjects, model: str, target: str) -> Provenance:
 
 def result_stands(snapshot: Snapshot, subjects: Subjects, subject: Subject, stored: StoredResult) -> bool:
     model, target = subject
-    series = [*subjects.study_series(target, subjects.project.models[model].forcing), (model, target)]
+    series = [
+        *subjects.study_series(target, subjects.project.models[model].forcing),
+        (model, subjects.outputs[model, target]),
+    ]
     return not Drift.since(snapshot, series, stored.run_id).is_material

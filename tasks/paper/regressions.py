@@ -14,6 +14,7 @@ from ...lib.benchmark.station import Station
 from ...lib.physics.classes import expand_classes
 from ...warehouse.errors import InputError
 from ...warehouse.results import METHODS
+from ...warehouse.variables import VARIABLES
 from ..benchmark.stored import content_key
 from ..benchmark.study import Study
 from ..runtime import task
@@ -23,7 +24,7 @@ _CONTROL_SITES = 3
 
 
 def record_of(study: Study, station: Station) -> Record | None:
-    return Record.choose(station, paper.record_hours(study.target), study.project.benchmark.seed)
+    return Record.choose(station, VARIABLES[study.target].paper_record_hours, study.project.benchmark.seed)
 
 
 def read_records(study: Study, sites: Collection[str]) -> Iterator[Record]:

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from ...lib.benchmark.paper import record_hours, record_steps
+from ...lib.benchmark.paper import record_steps
 from ...lib.benchmark.paper_lags import lag_relevance
 from ...lib.benchmark.paper_scores import Paired, Tally, disorder, plug_in_split
-from ...lib.benchmark.scoring import bin_numbers, information, plug_in_entropy
+from ...lib.benchmark.scoring import information, plug_in_entropy
 from ...lib.benchmark.skill import implausibility, skill_scores
 from ...warehouse.schema import Table
 from ...warehouse.tables.benchmark import EFFICIENCIES
 from ...warehouse.tables.paper import PAPER_CHECKS, PAPER_HISTOGRAMS
-from ...warehouse.variables import BIN_WIDTHS
+from ...warehouse.variables import VARIABLES
 from ..benchmark.sentences import describe_in_sample
 from ..benchmark.study import Study
 from ..runtime import task
@@ -25,9 +25,9 @@ from .stored import count_processes, load
 
 @task(name="result of the paper")
 def summarise(regressions: Regressions, model: str, keys: Keys) -> dict[Table, pl.DataFrame]:
-    study, bin_width = regressions.study, BIN_WIDTHS[regressions.study.target]
+    study, bins = regressions.study, regressions.study.bins
     assimilates = study.project.models[model].assimilates
-    tally = Tally.of(_paired(regressions, model, keys), study.step_seconds, bin_width)
+    tally = Tally.of(_paired(regressions, model, keys), study.step_seconds, bins)
     subject = {"model": model, "target": study.target}
     row: dict[str, Any] = {**subject, "method": "paper", "n": 0, "n_sites": 0}
     if tally.n_by_station.sum() < 2:
@@ -60,7 +60,7 @@ def summarise(regressions: Regressions, model: str, keys: Keys) -> dict[Table, p
         "warning": " ".join(filter(None, warnings)) or None,
     }
     histograms = (
-        pl.DataFrame({**subject, "predictor": name, **cells.pooled(bin_width)})
+        pl.DataFrame({**subject, "predictor": name, **cells.pooled(bins)})
         for name, cells in tally.cells.items()
     )
     return {
@@ -102,13 +102,19 @@ def _paired(regressions: Regressions, model: str, keys: Keys) -> Iterator[Paired
 def _control(study: Study, keys: Keys) -> dict[str, Any]:
     if not keys.controls:
         return {}
-    bin_width, sites = BIN_WIDTHS[study.target], sorted(keys.controls)
+    bins, sites = study.bins, sorted(keys.controls)
     z = np.concatenate([record.observed for record in read_records(study, sites)])
-    entropy = plug_in_entropy(bin_numbers(z, bin_width))
+    entropy = plug_in_entropy(bins.numbers(z))
     row: dict[str, Any] = {"control_sites": sites, "control_entropy_nats": entropy}
     for name, its in (("real", keys.at_sites), ("meaningless", keys.controls)):
         fitted = load(study.snapshot, "fitted", {site: its[site] for site in sites})
-        nats = information(z, np.concatenate(list(fitted.values())), bin_width=bin_width, method="paper")
+        nats = information(
+            z,
+            np.concatenate(list(fitted.values())),
+            bin_width=bins.width,
+            bins_widen_from=bins.widen_from,
+            method="paper",
+        )
         row |= {f"{name}_nats": nats, f"{name}_efficiency": nats / entropy if entropy > 0 else None}
     return row
 
@@ -119,14 +125,14 @@ def _anomaly_correlation(moments: Mapping[str, np.ndarray]) -> float | None:
 
 
 def _too_short(regressions: Regressions) -> str:
-    hours = record_hours(regressions.study.target)
+    hours = VARIABLES[regressions.study.target].paper_record_hours
     if regressions.sites:
         return f"The recipe uses a station's earliest {hours:,} hours, and this version has none."
     return f"No station has {hours:,} hours with an observation and 25 complete days of forcing before it."
 
 
 def _notes(regressions: Regressions, row: Mapping[str, Any], assimilates: bool) -> list[str]:
-    notes, hours = [], record_hours(regressions.study.target)
+    notes, hours = [], VARIABLES[regressions.study.target].paper_record_hours
     if assimilates:
         notes.append("This version assimilates observations, so its information is not split.")
     elif np.isnan(row["parameter_nats"]):

@@ -25,20 +25,20 @@ class BuiltInOutputs:
         names: Sequence[str],
         runs: np.ndarray,
     ) -> None:
-        self._snapshot, self._plan, self._targets = snapshot, setup, list(targets)
+        self._snapshot, self._setup, self._targets = snapshot, setup, list(targets)
         self._model = setup.project.models[setup.model]
         self._own, _ = runnable_sites(snapshot, self._model)
         self._screened = {name: runs[:, [index]] for index, name in enumerate(names)}
         self.sites = list(self._own)
 
     def at(self, site: str) -> Iterator[Ensemble]:
-        found = read_weather(self._snapshot, self._model.forcing, self._plan.step_seconds, [site])
+        found = read_weather(self._snapshot, self._model.forcing or "", self._setup.step_seconds, [site])
         if site not in found:
             return
         grid, weather = found[site]
         steps = grid.first + np.arange(len(grid))
         trusted = np.flatnonzero(weather.steps["is_trusted"][0])
-        scored = trusted[self._plan.is_scored(steps[trusted])]
+        scored = trusted[self._setup.is_scored(steps[trusted])]
         if not len(scored):
             return
         weather = weather.until(max(scored[-1] + 1, weather.first[0] + weather.steps_per_year))

@@ -66,6 +66,11 @@ def screen_emulator(snapshot: Snapshot, setup: ExperimentSetup, targets: list[st
     if not (dataset := model.parameters) or not model.forcing:
         reason = f"an emulator needs both `forcing` and `parameters` in the section of {setup.model}"
         return {target: _withheld(reason) for target in targets}
+    coarsest = "select min(seconds / n) from sensors where dataset in ? and flag is null group by dataset"
+    if any(step > 1.5 * DAY for (step,) in snapshot.sql(coarsest, [[setup.model, model.forcing]]).rows()):
+        return {
+            target: _withheld("an emulator needs daily or finer output and forcing") for target in targets
+        }
     table = read_parameters(snapshot, dataset)
     try:
         parameters = {site: expand_classes(own) for site, own in table.items()}  # a class number has no range

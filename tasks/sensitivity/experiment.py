@@ -17,6 +17,7 @@ from ...warehouse.pairing import DAY
 from ...warehouse.project import Project
 from ...warehouse.project.sensitivity import Experiment, Kind
 from ...warehouse.tables.sensitivity import EMULATOR_PREFIX
+from ...warehouse.variables import default_targets
 
 USUAL_SOBOL_SAMPLES = 128
 _SOIL = "uztwm uzfwm lztwm lzfsm lzfpm uzk lzsk lzpk zperc rexp pfree pctim adimp riva side rserv"
@@ -72,6 +73,11 @@ class ExperimentSetup:
     @property
     def step_seconds(self) -> int:
         return DAY if self.kind == "emulator" else self.project.benchmark.step_seconds
+
+    @property
+    def targets(self) -> list[str]:
+        """Those that are named, or else all that might be screened."""
+        return list(self.keys.targets or default_targets())
 
     @property
     def sobol_samples(self) -> int:

@@ -18,7 +18,6 @@ import pyarrow.parquet as pq
 from ...warehouse.errors import InputError
 from ...warehouse.pairing import DAY, to_step
 from ...warehouse.project.datasets import Series
-from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.variables import VARIABLES
 from ..ingest.plausibility import Plausibility
 from ..sources.base import Context, File
@@ -135,7 +134,7 @@ class OutputStore:
         for number in rows.select(low=pl.col("run").min(), high=pl.col("run").max()).row(0):
             if not 1 <= number <= self._most_runs:
                 raise InputError(f"it has run {number}, but the design's runs are 1 to {self._most_runs}")
-        wanted = self.setup.keys.targets or SCREENED_TARGETS
+        wanted = self.setup.targets
         for (site, target), part in rows.partition_by("site", "variable", as_dict=True).items():
             if target not in wanted:
                 continue
@@ -174,7 +173,7 @@ class OutsideOutputs:
             raise InputError(f"all {len(runs)} runs failed; run {runs.start}: {self._failures[0]}")
 
     def at(self, site: str) -> Iterator[Ensemble]:
-        for target in SCREENED_TARGETS:
+        for target in self._store.setup.targets:
             if (site, target) in self._store.blocks and (found := self._store.read(site, target, self._runs)):
                 yield replace(found, causes=self._failures)
 

@@ -6,12 +6,12 @@ from typing import Any
 from ...warehouse import Snapshot
 from ...warehouse.pairing import observation_sources
 from ...warehouse.parameters import parameters_version
-from ...warehouse.project.sensitivity import SCREENED_TARGETS
-from ...warehouse.results import METHODS, Provenance, StoredResult, fingerprint
+from ...warehouse.results import METHODS, DataVersions, Provenance, StoredResult, fingerprint
 from ...warehouse.variables import WEATHER
 from . import design_files
 from .command import command_version
 from .experiment import ExperimentSetup
+from .screening import targets_of
 
 EMULATOR_TOLERANCE = 0.05
 """The share of its data that must be new or revised before an emulator is trained again."""
@@ -28,7 +28,8 @@ def provenance_of(snapshot: Snapshot, setup: ExperimentSetup) -> dict[str, Any]:
         "settings": keys.model_dump(exclude_unset=True),
         "step_seconds": setup.step_seconds,
     }
-    observed = [*(keys.targets or SCREENED_TARGETS), "nitrogen"]
+    versions, variables = DataVersions(snapshot), [*setup.targets, "nitrogen"]
+    observed = [name for name in variables if versions.of(project.observations, [name])] or variables[:1]
     reads = dict.fromkeys(project.observations, observed)
     clocks = snapshot.sql("select site, utc_offset_hours from sites order by site").rows()
     gauges = None
@@ -37,10 +38,11 @@ def provenance_of(snapshot: Snapshot, setup: ExperimentSetup) -> dict[str, Any]:
     provenance["sites"] = fingerprint([clocks, gauges])
     if setup.kind == "emulator":
         model = project.models[setup.model]
-        reads = {setup.model: observed, model.forcing: list(WEATHER)}
+        reads = {setup.model: variables, model.forcing or "": list(WEATHER)}
+        provenance["targets"] = targets_of(snapshot, setup)
         provenance["parameters"] = parameters_version(snapshot, model.parameters)
     elif setup.kind == "built-in":
-        reads[project.models[setup.model].forcing] = list(WEATHER)
+        reads[project.models[setup.model].forcing or ""] = list(WEATHER)
     elif keys.command:
         provenance["outputs"] = command_version(setup)
     else:

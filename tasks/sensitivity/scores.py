@@ -11,8 +11,9 @@ from ...lib.sensitivity.metrics import classify
 from ...lib.sensitivity.scoring import calibration_scores, decision_scores
 from ...warehouse.errors import InputError
 from ...warehouse.pairing import DAY, Steps, observation_sources, read_observations
-from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.reader import Snapshot
+from ...warehouse.results import DataVersions
+from ...warehouse.variables import VARIABLES
 from ..batches import site_batches
 from ..runtime import task
 from .experiment import Ensemble, ExperimentSetup, Outputs
@@ -72,7 +73,10 @@ def likelihood_sites(
 ) -> dict[str, Sequence[str]]:
     """It is the dearest metric, so by default one site has it: the outlet or the longest record."""
     keys, chosen = setup.keys, {}
-    for target in keys.targets or SCREENED_TARGETS:
+    versions = DataVersions(snapshot)
+    for target in setup.targets:
+        if not versions.of(setup.project.observations, [target]):
+            continue
         if keys.likelihood_sites is not None:
             chosen[target] = keys.likelihood_sites
             continue
@@ -102,7 +106,7 @@ class _Scorer:
         self, snapshot: Snapshot, setup: ExperimentSetup, sites: list[str], scoring: Scoring
     ) -> None:
         self.by_target: dict[str, Scores] = {}
-        self._plan, self._scoring = setup, scoring
+        self._setup, self._scoring = setup, scoring
         self._observations = cache(lambda variable: _read_gauges(snapshot, setup, variable, sites))
 
     def add(self, ensemble: Ensemble) -> None:
@@ -138,7 +142,7 @@ class _Scorer:
         return values if np.isfinite(values).any() else None
 
     def _classes(self, ensemble: Ensemble, observed: np.ndarray | None, scores: Scores) -> np.ndarray | None:
-        if ensemble.site == self._plan.keys.outlet:
+        if ensemble.site == self._setup.keys.outlet:
             if observed is not None:
                 scores.outlet_classes = [ensemble.steps[its] for its in classify(observed)]
             elif ensemble.target == "streamflow":
@@ -152,8 +156,12 @@ class _Scorer:
         from ...lib.sensitivity.likelihood_search import maximise_likelihood
 
         # The paper's bounds are for mm/day.
-        one_mm_a_day = {"streamflow": self._plan.step_seconds / DAY, "latent_heat": LATENT_HEAT / DAY}
-        unit = one_mm_a_day.get(ensemble.target, 1.0)
+        variable = VARIABLES[ensemble.target]
+        one_mm_a_day = {
+            "mm": self._setup.step_seconds / DAY if variable.is_sum else 1,
+            "W/m2": LATENT_HEAT / DAY,
+        }
+        unit = one_mm_a_day.get(variable.unit, 1.0)
         blocks = np.array_split(ensemble.values, 1 + ensemble.values.size // _LIKELIHOOD_VALUES)
         return np.concatenate(
             [
@@ -169,7 +177,7 @@ class _Scorer:
         from ...lib.sensitivity.water_quality import decimal_year, fit_concentration, nitrogen_scores
 
         def years(steps: np.ndarray) -> np.ndarray:
-            return decimal_year(((steps + 0.5) * self._plan.step_seconds).astype("datetime64[s]"))
+            return decimal_year(((steps + 0.5) * self._setup.step_seconds).astype("datetime64[s]"))
 
         samples = self._observations("nitrogen")[ensemble.site]
         flow = self._observations("streamflow")[ensemble.site].on(samples, "streamflow")

@@ -8,7 +8,6 @@ import polars as pl
 from ...lib.sensitivity.design import Design
 from ...warehouse import Snapshot
 from ...warehouse.errors import InputError
-from ...warehouse.project.sensitivity import SCREENED_TARGETS
 from ...warehouse.results import DataVersions, Provenance, Result
 from ...warehouse.tables.sensitivity import EXPERIMENTS, SELECTION
 from .analysis import Rows, analyse
@@ -19,12 +18,18 @@ _SITES_PER_TASK = 16
 
 
 def targets_of(snapshot: Snapshot, setup: ExperimentSetup) -> list[str]:
-    """What an emulator or the built-in model is screened for."""
-    versions, named = DataVersions(snapshot), setup.keys.targets
+    """What an emulator or the built-in model is screened for: the outputs that are observed, or else all."""
+    versions = DataVersions(snapshot)
     if setup.kind == "emulator":
-        return [target for target in named or SCREENED_TARGETS if target in versions.variables(setup.model)]
-    observed = [target for target in SCREENED_TARGETS if versions.of(setup.project.observations, [target])]
-    return list(named or observed or SCREENED_TARGETS)
+        outputs = [target for target in setup.targets if target in versions.variables(setup.model)]
+    else:
+        from ...lib.physics.land_model import OUTPUTS
+
+        if lacking := [target for target in setup.keys.targets or () if target not in OUTPUTS]:
+            raise InputError(f"the built-in model gives {', '.join(OUTPUTS)}, but no {lacking[0]}")
+        outputs = [target for target in setup.targets if target in OUTPUTS]
+    observed = [target for target in outputs if versions.of(setup.project.observations, [target])]
+    return outputs if setup.keys.targets else observed or outputs
 
 
 def rounds(setup: ExperimentSetup, sites: list[str], slots: int) -> Iterator[list[list[str]]]:
@@ -36,9 +41,10 @@ def rounds(setup: ExperimentSetup, sites: list[str], slots: int) -> Iterator[lis
 
 
 def analyse_targets(setup: ExperimentSetup, design: Design, scores: Mapping[str, Scores]) -> dict[str, Rows]:
-    absent = [target for target in setup.keys.targets or SCREENED_TARGETS if target not in scores]
-    if not scores or (absent and setup.keys.targets):
-        raise InputError(f"the model's output has no {' or '.join(absent)} in the scored period")
+    absent = [target for target in setup.keys.targets or () if target not in scores]
+    if not scores or absent:
+        lacking = " or ".join(absent) or "variable that can be screened"
+        raise InputError(f"the model's output has no {lacking} in the scored period")
     return {target: analyse(setup, design, own) for target, own in scores.items()}
 
 

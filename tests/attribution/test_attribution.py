@@ -8,7 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.linear_model import LinearRegression
 
+from landaudit.analysis.targets import declared_bins
 from landaudit.lib.benchmark.attribution import forcing_contributions, parameter_contributions
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.ladder import Ladder
 from landaudit.lib.benchmark.panel import Excerpt, Panel, sampled_rows
 from landaudit.lib.benchmark.parameter_columns import parameter_columns, parameter_group
@@ -17,13 +19,12 @@ from landaudit.lib.benchmark.station import DAY, Station
 from landaudit.lib.physics.classes import SOIL_CLASSES, SOIL_PROPERTIES, VEGETATION_PROPERTIES
 from landaudit.lib.physics.parameters import parameter_faults
 from landaudit.lib.twin import IDLE_PARAMETERS, PARAMETERS_THAT_MATTER, generate
-from landaudit.warehouse.variables import BIN_WIDTHS
 
 
 def panel_of(stations, bin_width=5, size=16_000):
     n_usable = sum(len(s.usable) for s in stations)
     excerpts = [Excerpt.of(s, sampled_rows(s, size, n_usable)) for s in stations]
-    return Panel(excerpts, {s.name: s.name for s in stations}, bin_width)
+    return Panel(excerpts, {s.name: s.name for s in stations}, Bins(bin_width))
 
 
 def twin_panel(twin, target):
@@ -33,7 +34,7 @@ def twin_panel(twin, target):
         Station(str(k), DAY, seconds, {name: values[k] for name, values in weather.items()}, observed)
         for k, observed in enumerate(twin.observed[target])
     ]
-    return panel_of(stations, BIN_WIDTHS[target])
+    return panel_of(stations, declared_bins(target, 86_400).width)
 
 
 def by_parameter(panel, parameters):

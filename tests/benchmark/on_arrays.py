@@ -18,13 +18,13 @@ from landaudit.lib.benchmark.predictors import (
 from landaudit.lib.benchmark.sequences import Sequences
 
 
-def scores_and_evidence(stations, parameters, simulated, bin_width, device="cpu"):
+def scores_and_evidence(stations, parameters, simulated, bins, device="cpu"):
     """Each station's mean scores and number of steps, and the evidence for the split."""
     groups, count = {s.name: s.name for s in stations}, len(stations)
     folds, outputs = site_folds(groups), [(s, simulated[s.name]) for s in stations]
     cycles = {s.name: fit_cycles(s, y) for s, y in outputs}
     tables = {s.name: paired_columns(s, y, cycles[s.name]) for s, y in outputs}
-    assessment = Assessment.fit(tables, cycles, groups, bin_width)
+    assessment = Assessment.fit(tables, cycles, groups, bins)
 
     sequences = Sequences.join([Sequences.sample(s, count, 0, {"model": y}) for s, y in outputs])
     sample = Sample.join([Sample.of(s, parameters[s.name], count, simulated=y) for s, y in outputs])
@@ -47,7 +47,7 @@ def scores_and_evidence(stations, parameters, simulated, bin_width, device="cpu"
 
     grouping = assessment.grouping
     levels = Levels.fit(stacked(tables, grouping), assessment.histograms["model_nats"])
-    evidence = Evidence.measure(tables, grouping, bin_width, stations[0].step_seconds)
+    evidence = Evidence.measure(tables, grouping, bins, stations[0].step_seconds)
     scores = [
         assessment.score(site, table) | levels.score(table, grouping.of(site, table["local_seconds"]))
         for site, table in tables.items()

@@ -6,8 +6,9 @@ from scipy import stats
 from sklearn.metrics import mutual_info_score
 
 from landaudit.lib import information
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.intervals import independent_units, jackknife
-from landaudit.lib.benchmark.scoring import Histograms, bin_numbers
+from landaudit.lib.benchmark.scoring import Histograms
 from landaudit.lib.benchmark.skill import implausibility, skill_scores
 from landaudit.lib.benchmark.split import split
 from landaudit.lib.benchmark.stacking import Stack
@@ -49,7 +50,7 @@ def test_information_is_blind_to_the_models_scale(scale, shift):
 @given(st.integers(0, 1000), st.integers(2, 300))
 def test_scores_are_finite_even_far_outside_what_was_counted(seed, n):
     z, y = gaussian_pairs(0.8, n, seed)
-    histograms = Histograms.fit(z, y, np.arange(n) % 5, 0.1)
+    histograms = Histograms.fit(z, y, np.arange(n) % 5, Bins(0.1))
     assert np.isfinite(histograms.score(100 * z, -100 * y, np.arange(n))).all()
 
 
@@ -67,7 +68,7 @@ def test_missing_pairs_are_left_out_and_nonsense_is_refused():
 @pytest.mark.parametrize("kind", [np.float32, np.float64])
 def test_a_reading_on_an_edge_falls_in_the_bin_above(kind):
     readings = (np.arange(100) / 100).astype(kind).astype(float)
-    assert bin_numbers(readings, 0.01).tolist() == list(range(100))
+    assert Bins(0.01).numbers(readings).tolist() == list(range(100))
 
 
 def test_stacking_weighs_a_group_without_its_own_rows():

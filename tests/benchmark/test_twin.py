@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from landaudit.analysis.targets import declared_bins
 from landaudit.lib.benchmark.assessment import Assessment, Case, Predictors, fit_cycles
 from landaudit.lib.benchmark.folds import site_folds
 from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
@@ -12,7 +13,6 @@ from landaudit.lib.benchmark.split import estimate_split
 from landaudit.lib.benchmark.station import DAY, Station
 from landaudit.lib.twin import VERSIONS, generate
 from landaudit.warehouse import Warehouse
-from landaudit.warehouse.variables import BIN_WIDTHS
 
 PLANTED = {
     "noisy-forcing": "forcing_share",
@@ -45,7 +45,7 @@ def held_out(twin, name, target):
             s.name, x
         )
         tables.append(predictors.columns(Case(s, simulated, predictions, x)))
-    scores = list(map(Assessment.fit(predictors, tables, BIN_WIDTHS[target]).score, tables))
+    scores = list(map(Assessment.fit(predictors, tables, declared_bins(target, 86_400)).score, tables))
     means = {level: np.array([each[level].mean() for each in scores]) for level in LEVELS}
     return estimate_split(means, np.array([len(each["model"]) for each in tables]), np.arange(len(tables)))
 

@@ -5,17 +5,17 @@ from dataclasses import replace
 import numpy as np
 from scipy.signal import lfilter
 
+from landaudit.analysis.targets import declared_bins
 from landaudit.lib.benchmark.intervals import independent_units
 from landaudit.lib.monitoring.adjustment import Panel
 from landaudit.lib.monitoring.rescoring import anomalies, row_information
 from landaudit.lib.monitoring.verdict import Paired, gross_error, judge, measure, verdict_of
 from landaudit.lib.twin import generate
-from landaudit.warehouse.variables import BIN_WIDTHS
 
 JANUARY_2010 = 480
 
 
-def score_pair(site, times, observed, old, new, bin_width, step_seconds=86_400):
+def score_pair(site, times, observed, old, new, bins, step_seconds=86_400):
     """Score two versions from scratch. The rows are sorted by `site`."""
     month = times.astype("datetime64[M]").astype(int)
     unit = independent_units(site, month)
@@ -29,15 +29,15 @@ def score_pair(site, times, observed, old, new, bin_width, step_seconds=86_400):
             z, y = values["observed"], values[side]
             rows |= {f"observed{kind}": z, f"simulated{kind}": y, f"cross{kind}": z * y}
             rows |= {f"observed{kind}_squared": z * z, f"simulated{kind}_squared": y * y}
-            rows[score] = row_information(z, y, unit, bin_width)
+            rows[score] = row_information(z, y, unit, bins)
         sides.append({name: np.bincount(block, values) / n for name, values in rows.items()})
     return Paired(keys // 10_000, keys % 10_000, n * step_seconds / 86_400, *sides)
 
 
-def verdicts(pairs, bin_widths):
+def verdicts(pairs, bins):
     """The verdict on each target of one comparison, with the default margins."""
     changes = [measure(paired) for paired in pairs]
-    margins = [its.margins(0.01, 0.2, width, 0.01) for its, width in zip(changes, bin_widths, strict=True)]
+    margins = [its.margins(0.01, 0.2, own, 0.01) for its, own in zip(changes, bins, strict=True)]
     tested = zip(pairs, judge(changes, margins, 0.05), strict=True)
     return [verdict_of(tests.outcome, (gross_error(paired) or [None])[0]) for paired, tests in tested]
 
@@ -48,8 +48,8 @@ def twin_pairs(twin, old, new):
     for target, observed in twin.observed.items():
         site, day = np.nonzero(np.isfinite(observed))
         series = (values[site, day] for values in (observed, old[target], new[target]))
-        pairs.append(score_pair(site, twin.days[day], *series, BIN_WIDTHS[target]))
-    return pairs, [BIN_WIDTHS[target] for target in twin.observed]
+        pairs.append(score_pair(site, twin.days[day], *series, declared_bins(target, 86_400)))
+    return pairs, [declared_bins(target, 86_400) for target in twin.observed]
 
 
 def equal_twins(seeds, n_sites, n_years):

@@ -11,12 +11,12 @@ from projects import copy_study, run_stages
 
 from landaudit.analysis.comparison import compare
 from landaudit.analysis.shared_steps import SharedSteps, month_numbers, site_numbers
+from landaudit.analysis.targets import declared_bins
 from landaudit.lib.monitoring.loss import find_loss
 from landaudit.lib.monitoring.trends import Record, strongest_loss
 from landaudit.lib.monitoring.verdict import measure
 from landaudit.lib.twin import VERSIONS, generate
 from landaudit.warehouse import Warehouse
-from landaudit.warehouse.variables import BIN_WIDTHS
 
 pytestmark = pytest.mark.long
 
@@ -81,7 +81,10 @@ def test_every_planted_difference_is_found_in_every_twin():
 def shared_steps(warehouse, old, new):
     snapshot, step = warehouse.snapshot(), warehouse.project.benchmark.step_seconds
     targets = snapshot.sql("select distinct target from monthly_scores order by 1")["target"]
-    return [SharedSteps(snapshot.connect(), old, new, target, step) for target in targets]
+    return [
+        SharedSteps(snapshot.connect(), old, new, target, step, declared_bins(target, step))
+        for target in targets
+    ]
 
 
 @pytest.mark.parametrize(
@@ -98,7 +101,7 @@ def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study
         shared_steps(warehouse, old, new),
         warehouse.sql("select site from sites order by 1")["site"],
     )
-    widths = [BIN_WIDTHS[its.target] for its in shared]
+    widths = [declared_bins(its.target, 86_400) for its in shared]
     query = "select site, time, old_observed, old_simulated, new_simulated from ({0}) order by site, time"
     rows = [its.over_sample(query) for its in shared]
 
@@ -156,7 +159,9 @@ def replay(warehouse, model, baseline):
                 )
                 for side in ("old_", "new_")
             )
-            if found := strongest_loss(new, old if baseline else None, BIN_WIDTHS[shared.target], MARGINS, 3):
+            if found := strongest_loss(
+                new, old if baseline else None, declared_bins(shared.target, 86_400), MARGINS, 3
+            ):
                 yield shared.target, np.datetime64(last, "M"), np.datetime64(found[1].onset, "M")
 
 

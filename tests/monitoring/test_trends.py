@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from monitoring.synthetic import JANUARY_2010, steady_panel, until
 from scipy import stats
 
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.skill import MOMENTS
 from landaudit.lib.monitoring.adjustment import adjust
 from landaudit.lib.monitoring.loss import _resampled_error, find_loss
@@ -139,17 +140,17 @@ def record(series, **means):
 
 def test_a_baseline_that_improves_is_no_loss_for_the_others():
     steady, margins = panel(), dict.fromkeys(WATCHED, 0.03)
-    assert strongest_loss(record(steady), record(lowered(steady, 50, -0.4)), 1, margins, 3) is None
-    score, found = strongest_loss(record(lowered(steady, 50)), record(steady), 1, margins, 3)
+    assert strongest_loss(record(steady), record(lowered(steady, 50, -0.4)), Bins(1), margins, 3) is None
+    score, found = strongest_loss(record(lowered(steady, 50)), record(steady), Bins(1), margins, 3)
     assert (score, found.onset) == ("reference_nats", JANUARY_2010 + 50)
 
 
 def test_anomalies_scored_forward_are_not_set_against_the_others():
     steady, margins = panel(), dict.fromkeys(WATCHED, 0.03)
     lower = lowered(steady, 66).values
-    assert strongest_loss(record(steady, reference_anomaly_nats=lower), None, 1, margins, 3)
+    assert strongest_loss(record(steady, reference_anomaly_nats=lower), None, Bins(1), margins, 3)
     forward = record(steady, reference_anomaly_nats=lower, is_forward=np.arange(72) >= 66)
-    assert strongest_loss(forward, None, 1, margins, 3) is None
+    assert strongest_loss(forward, None, Bins(1), margins, 3) is None
 
 
 def test_yearly_efficiencies_are_ratios_of_sums_or_absent():

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from monitoring.synthetic import score_pair, verdicts, wandering
 from scipy import stats
 
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.monitoring.verdict import METRICS, gross_error, holm, judge, measure
 
 DAYS = np.arange(np.datetime64("2020-01-01"), np.datetime64("2022-01-01"))
@@ -21,7 +22,7 @@ def world(n_sites, seed=0):
 
 def paired(observed, old, new):
     site, day = np.nonzero(np.isfinite(observed))
-    return score_pair(site, DAYS[day], observed.ravel(), old.ravel(), new.ravel(), 5)
+    return score_pair(site, DAYS[day], observed.ravel(), old.ravel(), new.ravel(), Bins(5))
 
 
 def test_holm_matches_a_case_worked_by_hand():
@@ -76,12 +77,14 @@ def test_verdicts_follow_the_planted_change_in_both_directions(n_sites):
         (np.full_like(old, 100), "worse", "better"),
     ):
         pair = paired(observed, old, new)
-        assert verdicts([pair], [5]) == [forward]
-        assert verdicts([replace(pair, old=pair.new, new=pair.old)], [5]) == [backward]
+        assert verdicts([pair], [Bins(5)]) == [forward]
+        assert verdicts([replace(pair, old=pair.new, new=pair.old)], [Bins(5)]) == [backward]
 
 
 def both_ways(pair, bin_width=5):
-    return verdicts([pair], [bin_width]) + verdicts([replace(pair, old=pair.new, new=pair.old)], [bin_width])
+    return verdicts([pair], [Bins(bin_width)]) + verdicts(
+        [replace(pair, old=pair.new, new=pair.old)], [Bins(bin_width)]
+    )
 
 
 @pytest.mark.parametrize("factor", [-1, 0.01, 0.5, 2, 10])
@@ -118,9 +121,11 @@ def test_the_largest_basins_do_not_decide_alone():
     size = np.where(np.arange(30) < 5, 0.1, 0.001)[:, None]
     old, new = version(10), version(np.where(size > 0.01, 5, 20))
     site, day = np.nonzero(np.isfinite(observed))
-    changes = measure(score_pair(site, DAYS[day], *((size * y).ravel() for y in (observed, old, new)), 0.1))
+    changes = measure(
+        score_pair(site, DAYS[day], *((size * y).ravel() for y in (observed, old, new)), Bins(0.1))
+    )
     assert (size * (new - observed)).std(1).mean() < (size * (old - observed)).std(1).mean()
-    (tests,) = judge([changes], [changes.margins(0.01, 0.2, 0.1, 0.01)], 0.05)
+    (tests,) = judge([changes], [changes.margins(0.01, 0.2, Bins(0.1), 0.01)], 0.05)
     assert tests.outcome[METRICS.index("rmse")] == tests.outcome[METRICS.index("ubrmse")] == -1
 
 

@@ -42,7 +42,7 @@ def processes(monkeypatch):
 
 
 def test_hourly_steps_have_240_inputs_when_wet_and_239_when_dry(processes):
-    record = Record.choose(station(19_000), paper.record_hours("soil_moisture_10cm"))
+    record = Record.choose(station(19_000), 17_520)
     fit = paper.fit_at_site(record, Effort(0.01))
     n_wet = (record.station.weather["precipitation"][record.rows] > 0).sum()
     assert [call["x"].shape for call in processes] == [(n_wet, 240), (17_520 - n_wet, 239)]

@@ -46,7 +46,13 @@ def test_water_is_conserved_and_moisture_stays_between_wilting_and_saturation(se
     run = simulate(
         weather,
         parameters,
-        outputs=["streamflow", "latent_heat", "snow_water", "soil_moisture_10cm", "soil_moisture_100cm"],
+        outputs=[
+            "streamflow",
+            "latent_heat",
+            "snow_water_equivalent",
+            "soil_moisture_10cm",
+            "soil_moisture_100cm",
+        ],
         states=np.zeros(len(STATES)),
     )
     p = parameters[0, 0]
@@ -57,8 +63,10 @@ def test_water_is_conserved_and_moisture_stays_between_wilting_and_saturation(se
     padded = {name: np.resize(values, 365 * 24 // hours) for name, values in forcing.items()}
     year = weather_of(padded, hours)
     start, end = spin_up(year, parameters, years=0), spin_up(year, parameters, years=1)
-    run = simulate(year, parameters, outputs=["streamflow", "latent_heat", "snow_water"], states=start)
-    stored = (1 - p["pctim"]) * (end - start)[0, 0, :5].sum() + run["snow_water"][0, 0, -1]
+    run = simulate(
+        year, parameters, outputs=["streamflow", "latent_heat", "snow_water_equivalent"], states=start
+    )
+    stored = (1 - p["pctim"]) * (end - start)[0, 0, :5].sum() + run["snow_water_equivalent"][0, 0, -1]
     left = run["streamflow"].sum() + run["latent_heat"].sum() * hours * 3600 / 2.501e6
     assert stored + left == pytest.approx(padded["precipitation"].sum(), abs=1e-6)
 

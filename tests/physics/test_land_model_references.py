@@ -66,9 +66,15 @@ def test_snow17_follows_46_years_of_noaa_output(real_data, band):
         elevation_m=settings["elev"],
     )
     run = simulate(
-        weather, parameter_sets(dict(settings)), outputs=["snow_water"], states=np.zeros(len(STATES))
+        weather,
+        parameter_sets(dict(settings)),
+        outputs=["snow_water_equivalent"],
+        states=np.zeros(len(STATES)),
     )
-    error = run["snow_water"][0, 0] - pd.read_csv(folder / f"output_{band}.txt.gz", sep=r"\s+")["sneqv"]
+    error = (
+        run["snow_water_equivalent"][0, 0]
+        - pd.read_csv(folder / f"output_{band}.txt.gz", sep=r"\s+")["sneqv"]
+    )
     assert np.sqrt(np.mean(error**2)) < 0.15  # mm, on peaks near 1,800
 
 

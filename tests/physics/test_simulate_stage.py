@@ -66,7 +66,7 @@ def test_updates_store_only_what_differs_and_end_where_a_fresh_run_does(tmp_path
     folder = tmp_path / "updated"
     project(folder, weather(500))
     assert changes(folder, run_stages(folder, "ingest", "simulate")) == []
-    assert changes(folder, project(folder, weather(501))) == [("A", 4, 0), ("B", 4, 0)]
+    assert changes(folder, project(folder, weather(501))) == [("A", 5, 0), ("B", 5, 0)]
     assert [site for site, *_ in changes(folder, project(folder, weather(501), "A,3\nB,12"))] == ["B"]
 
     # Rain that is withdrawn, in the first year and on the last day, takes its output with it.
@@ -74,14 +74,14 @@ def test_updates_store_only_what_differs_and_end_where_a_fresh_run_does(tmp_path
     assert project(folder, gaps, "A,3\nB,12").problems == []
     project(tmp_path / "fresh", gaps, "A,3\nB,12")
     assert_frame_equal(Warehouse(folder).sql(OUTPUT), Warehouse(tmp_path / "fresh").sql(OUTPUT))
-    assert len(Warehouse(folder).sql(OUTPUT)) == 4 * (2 * 501 - 3)
+    assert len(Warehouse(folder).sql(OUTPUT)) == 5 * (2 * 501 - 3)
 
 
 def test_bad_parameters_are_named_and_lose_nothing(tmp_path):
     project(tmp_path, weather(40))
     (problem,) = project(tmp_path, weather(40), "A,3\nB,14").problems
     assert "parameters 'soil', site B: soil_class 14 is not a land class" in problem
-    assert len(Warehouse(tmp_path).sql(OUTPUT)) == 4 * 2 * 40
+    assert len(Warehouse(tmp_path).sql(OUTPUT)) == 5 * 2 * 40
 
 
 @pytest.mark.parametrize("variable", ["precipitation", "air_temperature"])

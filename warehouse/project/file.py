@@ -74,6 +74,10 @@ class Project(Section):
         """The version that others are compared with: the one named, else the first in the file."""
         return self.benchmark.baseline or next(iter(self.models), None)
 
+    def benchmark_forcing(self, model: str) -> str:
+        """The forcing that regressions learn from, or "" if there is none. Months are too few for them."""
+        return "" if self.benchmark.step == "1mo" else self.models[model].forcing or ""
+
     def variables_in_force(self) -> AbstractContextManager[None]:
         """Whatever works on this project does so within this block, where `VARIABLES` has its own."""
         return in_force(_as_variables(self.variables))

@@ -7,11 +7,9 @@ from typing import Literal, Self
 from pydantic import Field, field_validator, model_validator
 
 from ..errors import UsageError, suggest
-from ..variables import TARGETS
+from ..variables import possible_targets
 from .datasets import TableKeys
 from .models import Model
-
-SCREENED_TARGETS = (*TARGETS, "streamflow")
 
 Kind = Literal["built-in", "outside", "emulator"]
 Names = tuple[str, ...]
@@ -88,8 +86,8 @@ class Experiment(TableKeys):
     @classmethod
     def _known_targets(cls, targets: Names) -> Names:
         for target in targets:
-            if target not in SCREENED_TARGETS:
-                raise ValueError(f"unknown target {target!r}; {suggest(target, SCREENED_TARGETS)}")
+            if target not in (known := possible_targets()):
+                raise ValueError(f"unknown target {target!r}; {suggest(target, known)}")
         return tuple(dict.fromkeys(targets))
 
     @field_validator("sobol_samples")
