@@ -8,7 +8,17 @@ from datetime import datetime
 import numpy as np
 import polars as pl
 
-from .time_series import COMPUTED, DERIVED, EMPTY, SeriesByKey, TimeSeries, concatenate, flag_code
+from .time_series import (
+    COMPUTED,
+    DERIVED,
+    EMPTY,
+    SeriesByKey,
+    SeriesKey,
+    TimeSeries,
+    concatenate,
+    flag_code,
+    in_order,
+)
 
 IN_FORCE, REPLACED, FORGOTTEN = "in force", "replaced", "forgotten"
 OTHER_KEYS = "other keys"
@@ -88,38 +98,72 @@ class Precedence:
             for site, km in zip(d.sites or (), d.distances_km, strict=True)
         ]
 
-    def is_of_file(self, sources: np.ndarray, number: int) -> np.ndarray:
-        """Which of `sources` came under the same name as delivery `number`."""
-        return self._file[sources] == self._file[number]
+    def is_of_file(self, sources: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Which of the deliveries `sources` came under the same name as `others`."""
+        return self._file[sources] == self._file[others]
 
     def resolve(
         self, stored: SeriesByKey, arriving: SeriesByKey, overlap: Overlap, first_new: int
     ) -> tuple[SeriesByKey, SeriesByKey]:
         """What shows and what is hidden. Deliveries from `first_new` on are counted in `overlap`."""
         shown: SeriesByKey = {}
-        contested = []
+        contested: dict[SeriesKey, tuple[TimeSeries, TimeSeries]] = {}
         for key in {**stored, **arriving}:
             old, new = stored.get(key, EMPTY), arriving.get(key, EMPTY)
-            is_apart = not (old.size and new.size) or old.time[-1] < new.time[0]
-            if is_apart and not (self._replaced or self._distances) and _is_plain(old, new):
-                shown[key] = concatenate([old, new.take(~np.isnan(new.value))])
-            else:
-                contested.append(key)
+            shown[key], old, new = self._uncontested(old, new, overlap, first_new)
+            if old.size or new.size:
+                contested[key] = old, new
         hidden: SeriesByKey = {}
         if contested:
-            parts = [side.get(key, EMPTY) for key in contested for side in (stored, arriving)]
+            parts = [side for sides in contested.values() for side in sides]
             part = np.repeat(np.arange(len(parts), dtype=np.uint32), [each.size for each in parts])
             rows = pl.DataFrame(concatenate(parts)._asdict() | {"series": part // 2, "is_new": part % 2 == 1})
             rows = self._ranked(rows, [key.site for key in contested], overlap, first_new)
             for side, chosen in ((shown, rows.filter("shows")), (hidden, rows.filter(~pl.col("shows")))):
                 whole = TimeSeries(*(chosen[name].to_numpy() for name in TimeSeries._fields))
                 bounds = np.searchsorted(chosen["series"].to_numpy(), np.arange(len(contested) + 1))
-                side |= {key: whole.take(slice(*bounds[i : i + 2])) for i, key in enumerate(contested)}
+                for number, key in enumerate(contested):
+                    side[key] = in_order(
+                        [side.get(key, EMPTY), whole.take(slice(*bounds[number : number + 2]))]
+                    )
         for key in [key for key in shown if key.variable in self._doubtful]:
             is_doubtful = np.isin(shown[key].source, self._doubtful[key.variable]) & (shown[key].flag == 0)
             flags = np.where(is_doubtful, flag_code(OTHER_KEYS), shown[key].flag)
             shown[key] = shown[key]._replace(flag=flags)
         return {k: s for k, s in shown.items() if s.size}, {k: s for k, s in hidden.items() if s.size}
+
+    def _uncontested(
+        self, old: TimeSeries, new: TimeSeries, overlap: Overlap, first_new: int
+    ) -> tuple[TimeSeries, TimeSeries, TimeSeries]:
+        """The values that show without any ranking, and what is left of `old` and `new`.
+
+        Ranking every row would make a large file that is issued again almost three times as slow to take in.
+        """
+        if (
+            self._distances
+            or (self._replaced and np.isin(new.source, self._replaced).any())
+            or not _is_once(new).all()
+        ):
+            return EMPTY, old, new
+        if not old.size:
+            return new.take(~np.isnan(new.value)), EMPTY, EMPTY
+        is_alone = _is_once(old) & ~np.isnan(old.value) & ~np.isin(old.source, self._replaced)
+        is_shared, index = old.find(new.time)
+        if is_shared.any():
+            met = old.take(index)
+            is_repeat = is_shared & is_alone[index] & (met.source < new.source) & (met.value == new.value)
+            is_repeat &= (met.interval == new.interval) & (met.flag == new.flag)
+            is_repeat &= self.is_of_file(met.source, new.source) & ~np.isin(met.source, self._unsure)
+            overlap.n_spared += np.count_nonzero(is_repeat)
+            overlap.n_shared += np.count_nonzero(
+                is_repeat & (met.source < first_new) & (new.source >= first_new)
+            )
+            is_alone[index[is_shared & ~is_repeat]] = False
+            contested = new.take(is_shared & ~is_repeat)
+        else:
+            contested = EMPTY
+        added = new.take(~is_shared & ~np.isnan(new.value))
+        return in_order([old.take(is_alone), added]), old.take(~is_alone), contested
 
     def _ranked(self, rows: pl.DataFrame, sites: list[str], overlap: Overlap, first_new: int) -> pl.DataFrame:
         """The statements worth keeping, by series and time, and whether each `shows`."""
@@ -160,11 +204,12 @@ class Precedence:
         return rows.select("series", *TimeSeries._fields, shows=is_last & value.is_not_nan() & "in_force")
 
 
-def _is_plain(old: TimeSeries, new: TimeSeries) -> bool:
-    """Whether each time is stated once, and nothing stored is empty."""
-    return (
-        all((side.time[1:] > side.time[:-1]).all() for side in (old, new)) and not np.isnan(old.value).any()
-    )
+def _is_once(series: TimeSeries) -> np.ndarray:
+    """Whether each row is the only one of its time."""
+    is_once, is_step = np.ones(series.size, bool), series.time[1:] != series.time[:-1]
+    is_once[1:] &= is_step
+    is_once[:-1] &= is_step
+    return is_once
 
 
 def _count(rows: pl.DataFrame, overlap: Overlap, first_new: int) -> None:

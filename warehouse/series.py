@@ -188,7 +188,7 @@ class SeriesUpdate:
         return self.review.reach(self.inventory.extents(site, arriving)) if self.review else 0
 
     def _completed(self, new: TimeSeries, old: TimeSeries, spans: list[Span]) -> TimeSeries:
-        old = old.take(self.precedence.is_of_file(old.source, new.source[0]) & ~new.find(old.time)[0])
+        old = old.take(self.precedence.is_of_file(old.source, new.source[:1]) & ~new.find(old.time)[0])
         old = old.take(np.any([(old.time >= first) & (old.time <= last) for first, last in spans], axis=0))
         sources = np.full(old.size, new.source[0])
         return in_order([new, old._replace(value=old.value * np.nan, flag=old.flag * 0, source=sources)])

@@ -27,7 +27,7 @@ _LEAVE_VALUES_ALONE = {
 }
 _ON_LOCAL_TIME = ("scan", "ameriflux", "fluxnet", "alma")
 _TO_END = {"start": 1, "middle": 0.5, "end": 0}
-_FORMAT_1_READING = 2
+_FORMAT_1_READINGS = (2, 1)
 
 
 def reading_keys(section: Dataset) -> Keys:
@@ -159,4 +159,5 @@ def _stored_as(number: float, variable: str, unit: str | None) -> pl.Expr:
 def _keys_with_hash(settings: str, keys: Keys, role: str) -> Keys | None:
     """Format 1 kept only a hash of the keys. They are found again if keys have only been added since."""
     subsets = (dict(items) for n in range(len(keys), -1, -1) for items in combinations(keys.items(), n))
-    return next((its for its in subsets if fingerprint([_FORMAT_1_READING, role, its]) == settings), None)
+    found = (its for its in subsets for n in _FORMAT_1_READINGS if fingerprint([n, role, its]) == settings)
+    return next(found, None)
