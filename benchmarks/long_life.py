@@ -5,10 +5,12 @@
 
 The project is synthetic: four stations with two years of days, whose `latest.csv` files are overwritten.
 Updates run in one process and without Prefect's server, whose steady cost would hide any growth. Times are
-CPU seconds, as the median of each period.
+CPU seconds, as the median of each period. The first update is repeated in each period, on a copy of the
+young warehouse, so that both times are taken under the same load.
 """
 
 import argparse
+import shutil
 import statistics
 import tempfile
 import time
@@ -38,37 +40,48 @@ def write_project(folder):
         )
         (folder / file.stem).mkdir()
         rows.filter(pl.col("day") < 0).drop("day").write_parquet(folder / file.stem / "archive.parquet")
-        coming[folder / file.stem / "latest.csv"] = rows
+        coming[f"{file.stem}/latest.csv"] = rows
         text = text.replace(f'"{file.name}"', f'"{file.stem}"')
     (folder / "landaudit.toml").write_text(text)
     return coming
 
 
-def main(folder, n_days, period, names):
-    coming, stages = write_project(folder), [*map(stage_named, names)]
+def update(folder, coming, day, stages):
+    """The CPU seconds that it takes."""
+    for name, rows in coming.items():
+        if day >= 0 and len(its := rows.filter(day=day)):
+            its.drop("day").write_csv(folder / name)
+    before = time.process_time()
+    run = execute(load_project(folder), "daily", stages)
+    assert not run.problems, run.problems
+    return time.process_time() - before
+
+
+def main(scratch, n_days, period, names):
+    folder, stages, began = scratch / "project", [*map(stage_named, names)], time.time()
+    coming = write_project(folder)
     if names == ["ingest"]:
-        coming = {file: rows for file, rows in coming.items() if file.parent.name == "observations"}
-    began, seconds, most_files, first = time.time(), [], 0, None
-    for day in range(-1, n_days):
+        coming = {name: rows for name, rows in coming.items() if name.startswith("observations")}
+    update(folder, coming, -1, stages)
+    young = shutil.copytree(folder, scratch / "young")
+    seconds, firsts, most_files = [], [], 0
+    for day in range(n_days):
+        if (day + 1) % (period // 3) == 0:
+            history.time = time
+            firsts.append(update(again := shutil.copytree(young, scratch / "again"), coming, 0, stages))
+            shutil.rmtree(again)
         history.time = SimpleNamespace(time=lambda day=day: began + 86_400 * day)
-        for file, rows in coming.items():
-            if day >= 0 and len(its := rows.filter(day=day)):
-                its.drop("day").write_csv(file)
-        before = time.process_time()
-        run = execute(load_project(folder), "daily", stages)
-        assert not run.problems, run.problems
-        seconds += [time.process_time() - before] * (day >= 0)
+        seconds.append(update(folder, coming, day, stages))
         sizes = [path.stat().st_size for path in (folder / "warehouse").rglob("*") if path.is_file()]
         most_files = max(most_files, len(sizes))
-        if day == 6 or (day > 0 and (day + 1) % period == 0):
+        if (day + 1) % period == 0:
             usual = statistics.median(seconds)
-            first = first or usual
             print(
-                f"day {day + 1:4}: up to {most_files:5,} files, {sum(sizes) / 1e6:5.1f} MB, "
-                f"{usual:.2f} s an update, {usual / first:.2f} times the first week's",
+                f"day {day + 1:4}: up to {most_files:5,} files, {sum(sizes) / 1e6:5.1f} MB, {usual:.2f} s an "
+                f"update, {usual / statistics.median(firsts):.2f} times the first",
                 flush=True,
             )
-            seconds, most_files = [], 0
+            seconds, firsts, most_files = [], [], 0
 
 
 if __name__ == "__main__":

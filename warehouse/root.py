@@ -74,7 +74,9 @@ class Root:
     def sizes(self, folder: str) -> dict[str, int]:
         """By name, the size of each file under `folder`."""
         return {
-            Path(place, name).relative_to(self.location).as_posix(): Path(place, name).stat().st_size
+            f"{place[len(self.location) + 1 :]}/{name}".replace(os.sep, "/"): os.lstat(
+                f"{place}/{name}"
+            ).st_size
             for place, _, names in os.walk(self / folder)
             for name in names
         }

@@ -33,7 +33,7 @@ from .time_series import (
     in_order,
     split_series,
 )
-from .views import name_of, partition_of
+from .views import name_of
 
 ALWAYS = (-(2**62), 2**62)
 _TIME = pa.timestamp("us", "UTC")
@@ -78,35 +78,26 @@ class SeriesFiles:
     def __init__(self, snapshot: Snapshot, table: Table, dataset: str, precedence: Precedence) -> None:
         self._root, self._table, self._dataset, self._precedence = snapshot.root, table, dataset, precedence
         partitions = snapshot.partitions(table)
-        self._files = [file for (name, _), files in partitions.items() if name == dataset for file in files]
-        self._read: dict[str, dict[SeriesKey, Span]] = {}
+        self._files = {variable: files for (name, variable), files in partitions.items() if name == dataset}
 
     def read(self, spans: Mapping[str, Span]) -> SeriesByKey:
         """What is stored within each site's span."""
-        found: dict[SeriesKey, list[TimeSeries]] = {}
-        files = self._files if spans else []
-        for file, series in zip(files, _on_threads(lambda file: self._load(file, spans), files), strict=True):
-            self._read[file] = {key: (its.time[0], its.time[-1]) for key, its in series.items()}
-            for key, its in series.items():
-                found.setdefault(key, []).append(its)
-        return {key: in_order(parts) for key, parts in found.items()}
+        variables = list(self._files) if spans else []
+        found = _on_threads(lambda variable: self._load(variable, self._files[variable], spans), variables)
+        return {key: its for series in found for key, its in series.items()}
 
     def write(self, draft: Draft, going: SeriesByKey, coming: SeriesByKey) -> None:
-        """Take out the rows at the times of `going`, which have been `read`, and put in `coming`."""
-        holding = [
-            file
-            for file, spans in self._read.items()
-            if any(going[key].between(*spans[key]).size for key in going.keys() & spans.keys())
-        ]
+        """Take out the rows at the times of `going`, and put in `coming`."""
 
         def write(variable: str) -> None:
             new = {key: [its] for key, its in coming.items() if key.variable == variable}
-            latest = max((its.time[-1] for key, its in going.items() if key.variable == variable), default=0)
-            for file in (file for file in holding if self._variable(file) == variable):
+            gone = {key: its for key, its in going.items() if key.variable == variable}
+            latest = max((its.time[-1] for its in gone.values()), default=0)
+            for file in self._holding(variable, gone) if gone else ():
                 # What lies near the latest revision goes into one file, which is all that the next one meets.
                 settled = {}
-                for key, its in self._load(file).items():
-                    stays = ~going.get(key, EMPTY).find(its.time)[0]
+                for key, its in self._load(variable, [file]).items():
+                    stays = ~gone.get(key, EMPTY).find(its.time)[0]
                     is_near = np.abs(its.time - latest) <= _RECENT
                     new.setdefault(key, []).append(its.take(stays & is_near))
                     settled[key] = its.take(stays & ~is_near)
@@ -116,17 +107,26 @@ class SeriesFiles:
 
         _on_threads(write, sorted({key.variable for key in [*going, *coming]}))
 
-    def _variable(self, file: str) -> str:
-        return partition_of(self._table, file)["variable"]
+    def _holding(self, variable: str, rows: SeriesByKey) -> Iterator[str]:
+        """The files that have any of these rows."""
+        span = min(int(its.time[0]) for its in rows.values()), max(int(its.time[-1]) for its in rows.values())
+        spans = dict.fromkeys((key.site for key in rows), span)
+        for file in self._files[variable]:
+            found = self._load(variable, [file], spans)
+            if any(its.find(rows[key].time)[0].any() for key, its in found.items() if key in rows):
+                yield file
 
-    def _load(self, file: str, spans: Mapping[str, Span] | None = None) -> SeriesByKey:
+    def _load(self, variable: str, files: list[str], spans: Mapping[str, Span] | None = None) -> SeriesByKey:
         whole = (min(a for a, _ in spans.values()), max(b for _, b in spans.values())) if spans else ALWAYS
+        groups = (
+            group for file in files for group in row_groups(self._root, self._table, file, spans, whole)
+        )
         parts: dict[SeriesKey, list[TimeSeries]] = {}
-        for group in row_groups(self._root, self._table, file, spans, whole):
+        for group in _joined(groups):
             times = group["time"].cast("int64").to_numpy()
             is_within = (times >= whole[0]) & (times <= whole[1])
             rows = pl.DataFrame(group if is_within.all() else group.take(np.flatnonzero(is_within)))
-            rows = as_delivered(rows, variable=self._variable(file), source=self._numbers(rows))
+            rows = as_delivered(rows, variable=variable, source=self._numbers(rows))
             for key, its in split_series(rows).items():
                 if (part := its.between(*spans.get(key.site, (0, -1))) if spans else its).size:
                     # A copy lets go of the rest of the row group.
@@ -171,6 +171,17 @@ class SeriesFiles:
         tables = [pa.table(columns)[low:high] for low, high in pairwise(bounds)]
         partition = {"dataset": self._dataset, "variable": variable}
         draft.add(self._table, write_file(self._root, self._table, partition, tables, **_PARQUET))
+
+
+def _joined(groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
+    """The small row groups of daily runs come together, since each costs more than its rows do."""
+    small: dict[pa.Schema, list[pa.Table]] = {}
+    for group in groups:
+        if len(group) < _FEWEST_ROWS_TO_SPLIT:
+            small.setdefault(group.schema.remove_metadata(), []).append(group)
+        else:
+            yield group
+    yield from (pa.concat_tables(alike).combine_chunks() for alike in small.values())
 
 
 def _on_threads(function: Callable[[str], Any], items: Sequence[str]) -> list[Any]:

@@ -17,6 +17,8 @@ from ..sources.base import reader_for, service_for
 from .ledger import Entry, Ledger, find_files, retire
 
 ROLES = ("observations", "forcing", "parameters", "models", "satellite")
+_LARGEST_HASHED_UNSEEN = 2 * 1024**3
+_UNHASHED = "not hashed:"
 
 
 class FoundFile(NamedTuple):
@@ -27,6 +29,11 @@ class FoundFile(NamedTuple):
     touched_ns: int
     checksum: str | None
     """None if it cannot be opened."""
+
+    def hashed(self) -> "FoundFile":
+        """With its true checksum, if it had a stand-in."""
+        is_due = (self.checksum or "").startswith(_UNHASHED)
+        return self._replace(checksum=checksum(self.path, is_worth_it=True)) if is_due else self
 
     @property
     def has_changed(self) -> bool:
@@ -67,12 +74,13 @@ def list_dataset(project: Project, section: Dataset, entries: Mapping[str, Entry
         return Listing(error=error)
     own = project.sites and project.folder / project.sites.path
     listing = Listing(skipped=dict.fromkeys(others, f"only these names are read: {', '.join(patterns)}"))
+    sizes = {entry.bytes for entry in entries.values() if entry.status != "refused"}
     for name in sorted(paths, key=natural_order):
         if paths[name] != own or len(paths) == 1:
             stamp, entry = _stamp(paths[name]), entries.get(name)
             known = entry.checksum if entry and (entry.bytes, entry.modified_ns) == stamp else None
             listing.files[name] = FoundFile(
-                name, paths[name], *stamp, known or _checksum_or_none(paths[name])
+                name, paths[name], *stamp, known or _checksum_or_none(paths[name], stamp[0] in sizes)
             )
     return listing
 
@@ -131,7 +139,11 @@ def natural_order(name: str) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def checksum(path: Path) -> str:
+def checksum(path: Path, *, is_worth_it: bool = False) -> str:
+    """A huge file may be refused at a glance, so it gets a stand-in until hashing it `is_worth_it`."""
+    size, touched = _stamp(path)
+    if size > _LARGEST_HASHED_UNSEEN and not is_worth_it:
+        return f"{_UNHASHED} {size} {touched}"
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
@@ -145,9 +157,9 @@ def crc32(path: Path) -> str:
     return f"{total:08x}"
 
 
-def _checksum_or_none(path: Path) -> str | None:
+def _checksum_or_none(path: Path, is_worth_it: bool) -> str | None:
     try:
-        return checksum(path)
+        return checksum(path, is_worth_it=is_worth_it)
     except OSError:
         return None  # reading it will name the cause
 

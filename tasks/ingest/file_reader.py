@@ -1,6 +1,6 @@
 """Read files and stage their values, small ones in batches and large ones in pieces."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -41,7 +41,9 @@ class _Read:
 
 
 class FileReader:
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, intake: Intake, is_known: Callable[[FoundFile], bool]) -> None:
+        """`is_known` is asked about a huge file, whose checksum comes only after its reading."""
+        self._is_known = is_known
         self.intake, self.deliveries, self.update = intake, intake.deliveries, intake.update
         self.stale: set[int] = set()
         """The deliveries that are yet to be read again."""
@@ -63,6 +65,10 @@ class FileReader:
                 content, sites = intake.reading.read(job.path, delivery.path)
                 if job.file and job.file.has_changed:
                     raise PassingFault("it was still being written")
+                if job.file and (file := job.file.hashed()) != job.file:
+                    entry.checksum = delivery.checksum = file.checksum
+                    if self._is_known(file):
+                        continue
                 frames = self._described(read, content, sites)
                 if content.pieces:
                     self._store(batch)

@@ -26,7 +26,7 @@ class FileIntake:
         self.intake, self.listing = intake, listing
         self.entries, self.deliveries, self.update = intake.entries, intake.deliveries, intake.update
         self._returned = {name for name, entry in self.entries.items() if entry.status == "archived"}
-        self._reader = FileReader(intake)
+        self._reader = FileReader(intake, self._turns_out_known)
 
     def stage(self) -> None:
         intake, files = self.intake, self.listing.files
@@ -147,6 +147,10 @@ class FileIntake:
         entry.delivery = same.delivery
         return True
 
+    def _turns_out_known(self, file: FoundFile) -> bool:
+        self.listing.files[file.name] = file
+        return self._is_known(file, [each for each in self.deliveries if each.checksum == file.checksum])
+
     def _with_same_sites(self, file: FoundFile, alike: list[StoredDelivery]) -> list[StoredDelivery]:
         """Under another name, the same content may be of another station."""
         if any(each.sites for each in alike):
@@ -224,7 +228,7 @@ class FileIntake:
         self._replace(old)
         intake.rank()
         update.apply(spans=intake.spans(old))
-        self._take_new(files)
+        self._take_new(self.listing.files[file.name] for file in files)
         if n_left > 0:
             intake.notes.append(
                 f"{listed(_paths(new))} is taken as another run of the model, since it differs from the "

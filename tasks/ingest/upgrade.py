@@ -114,7 +114,7 @@ def _last_content(project: Project, entry: Entry | None) -> tuple[str | None, bo
     # Grids and very large files had no checksum. One of the same name and size is taken to be the same.
     path = project.folder / entry.path
     if path.is_file() and path.stat().st_size == entry.bytes:
-        return checksum(path), path.stat().st_mtime_ns == entry.modified_ns
+        return checksum(path, is_worth_it=True), path.stat().st_mtime_ns == entry.modified_ns
     return None, False
 
 

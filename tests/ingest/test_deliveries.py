@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from landaudit.cli.app import app
-from landaudit.tasks.ingest import file_reader
+from landaudit.tasks.ingest import arrivals, file_reader
 from landaudit.tasks.ingest.arrivals import unread_files
 from landaudit.warehouse import Warehouse
 
@@ -105,6 +105,14 @@ def test_a_backup_changes_nothing_and_the_run_says_how_to_go_back(project, said)
     assert "--file data/a.csv --since-run 2`" in said()
     forget(project, "obs", "--file", "data/a.csv", "--since-run", "2")
     assert project.column(VALUES) == [1, 2]
+
+
+def test_a_huge_file_is_known_again_though_it_is_hashed_only_after_reading(project, monkeypatch):
+    monkeypatch.setattr(arrivals, "_LARGEST_HASHED_UNSEEN", 0)
+    for values in ((1, 2), (1, 5, 6), (1, 2)):
+        project.write("data/a.csv", days(*values))
+        assert project.ingest() == ""
+    assert project.column(VALUES) == [1, 5, 6]
 
 
 def write_point(path, values, latitude=36.6):
