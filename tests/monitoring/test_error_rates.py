@@ -9,6 +9,7 @@ import pytest
 from monitoring.synthetic import equal_twins, score_pair, steady_panel, twin_pairs, until, verdicts
 from projects import copy_study, run_stages
 
+from landaudit.analysis import evaluate
 from landaudit.analysis.comparison import compare
 from landaudit.analysis.shared_steps import SharedSteps, month_numbers, site_numbers
 from landaudit.analysis.targets import declared_bins
@@ -125,6 +126,19 @@ def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study
         false = sum(set(verdicts(list(swap(swapped)), widths)) != {NO_CHANGE} for swapped in draws)
         print(f"\n{study}, {old} and {new}, {swap.__name__}: {false} false of {count}")
         assert false <= 0.05 * count
+
+
+@pytest.mark.parametrize(("study", "target"), [("scan", "soil_moisture_10cm"), ("towers", "latent_heat")])
+def test_noise_around_each_stations_mean_is_worse_than_noah(real_data, study, target):
+    observed, noah = (
+        pl.read_parquet(real_data / "studies" / study / f"{name}.parquet")
+        for name in ("observations", "noah-2.8")
+    )
+    z, draws = pl.col(target), pl.Series(np.random.default_rng(0).normal(size=len(observed)))
+    noise = observed.with_columns(z.mean().over("site") + z.std().over("site") * draws)
+    result = evaluate(observed, {"noah": noah, "noise": noise}, variable=target)
+    assert result.metrics.filter(metric="absolute_bias")["change_high"].item() < 0
+    assert result.verdicts["verdict"].item() == "worse"
 
 
 def test_bondville_finds_the_faulty_version_and_wrong_scales(real_data, tmp_path):

@@ -74,7 +74,6 @@ def test_the_stored_verdict_is_what_the_rows_give_and_what_compare_returns(twin)
     ).row(0)
     assert (row["verdict"], row["cause"], row["n"], row["n_dropped_model"]) == ("worse", "structure", n, 0)
     assert row["change_nats_low"] < row["change_nats"] == pytest.approx(change, rel=1e-5)
-    assert row["forcing_change_nats"] == row["parameter_change_nats"] == 0
     stored = warehouse.sql("select * exclude (run_id, result_id) from comparisons where model = 'degrades'")
     assert_frame_equal(
         compare(warehouse.snapshot(), warehouse.project, "baseline", "degrades").verdicts, stored
@@ -195,10 +194,30 @@ def test_trends_are_the_rows_monthly_means(twin):
     trends = warehouse.sql("from trends where model = 'degrades' order by month")
     assert_frame_equal(trends.select(expected.columns), expected)
     assert (trends["n_joined"] - trends["n_left"])[1:].to_list() == trends["n_sites"].diff()[1:].to_list()
-    assert trends["structure_efficiency"].is_null().to_list() == [True] * 11 + [False] * 23
     is_early = trends["month"].to_numpy() < onset
     assert trends["change_nats"].filter(is_early).abs().max() < 0.02
     assert trends["change_nats_high"].filter(~is_early).max() < 0
+
+
+def test_the_split_adds_what_the_inputs_offer_and_moves_no_verdict(twin, tmp_path, monkeypatch):
+    for name in ("_STATION_STEPS", "_POOLED_STEPS"):  # how well the networks learn is no matter here
+        monkeypatch.setattr(f"landaudit.lib.benchmark.memory.{name}", (0, 4, 4))
+    folder = shutil.copytree(twin[0].project.folder, tmp_path / "twin")
+    (folder / "landaudit.toml").write_text(
+        (folder / "landaudit.toml").read_text().split("[models.patchy]")[0]
+    )
+    assert run_stages(folder, "benchmark", "split", "monitor").problems == []
+    before, after = twin[0], Warehouse(folder)
+    assert comparison(before, "degrades")["forcing_change_nats"] is None
+    row = comparison(after, "degrades")
+    assert row["forcing_change_nats"] == row["parameter_change_nats"] == 0
+    for query in (
+        "select * exclude (run_id, result_id) from comparison_metrics where model = 'degrades'",
+        "select month, adjusted_nats, change_nats_low from trends where model = 'degrades'",
+    ):
+        assert_frame_equal(before.sql(query), after.sql(query), check_row_order=False)
+    yearly = after.sql("select structure_efficiency from trends where model = 'degrades' order by month")
+    assert yearly.to_series().is_null().to_list() == [True] * 11 + [False] * 23
 
 
 def test_a_project_through_new_data_and_a_repair(twin, tmp_path, webhook):
