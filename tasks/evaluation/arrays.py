@@ -91,9 +91,7 @@ def _from_xarray(array: Any) -> list[Piece]:
         if index.calendar == "360_day":
             raise InputError("its 360-day calendar has no real dates")
         index = index.to_datetimeindex(unsafe=True, time_unit="s")
-    seconds = (
-        _seconds(pl.from_pandas(index)) if index.tz else index.values.astype("datetime64[s]").view(np.int64)
-    )
+    seconds = _seconds(pl.Series(index)) if index.tz else index.values.astype("datetime64[s]").view(np.int64)
     values = np.moveaxis(array.values, array.dims.index(time), -1).reshape(len(sites), -1)
     return [(sites, seconds, np.ascontiguousarray(values, np.float64))]
 

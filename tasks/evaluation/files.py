@@ -1,6 +1,7 @@
 """Read files without a project. They are checked as ingest does, and nothing is stored."""
 
 import glob
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,12 +27,7 @@ from .matching import Block, Dataset, Matched, match, shared_targets, standing_i
 
 Keys = Mapping[str, Any]
 
-_ASSUMPTIONS = {
-    "stamp = ": ("stamp", "start", "times were taken as the starts of their intervals"),
-    "clock = ": ("clock", "utc", "times were taken as UTC"),
-    "`site`": ("site", ONE_STATION, ""),
-}
-"""What a reader may ask for, in its words, and the key that answers where no project does."""
+_ASSUMED = {"stamp": "times were taken as the starts of their intervals", "clock": "times were taken as UTC"}
 _LOCAL = "local times were kept as they are"
 
 
@@ -134,28 +130,32 @@ class _Reader:
             try:
                 with unpacked(path, patterns) as files:
                     for file in sorted(files, key=lambda file: not file.matches(describing)):
-                        frames += self._read_file(name, file, section, role)
+                        site = self._site_of(file, role, is_alone=len(paths) == len(files) == 1)
+                        frames += self._read_file(name, file, section, role, site)
             except InputError as error:
-                raise InputError(f"{path}: {error}. {_how_to_set(role)}") from None
+                raise InputError(
+                    f"{path}: {error}.{_how_to_set(role) * ('`' in str(error) or ' = ' in str(error))}"
+                ) from None
         if not frames:
             raise InputError(f"{location}: it holds no values.")
         return self._checked(name, split_series(pl.concat(frames)), QualityReview(section, role))
 
-    def _read_file(self, name: str, file: File, section: Series, role: str) -> list[pl.DataFrame]:
+    def _site_of(self, file: File, role: str, is_alone: bool) -> str:
+        """The station of a file that names none."""
+        if role == "models" and len(self.sites) == 1:
+            return self.sites["site"][0]
+        return ONE_STATION if is_alone else Path(file.name).stem
+
+    def _read_file(self, name: str, file: File, section: Series, role: str, site: str) -> list[pl.DataFrame]:
         context = _Context(section, self.sites, role, assumed=self.assumed[name])
         try:
             delivery = reader_for(section.format).read(file, context)
             frames = [as_configured(as_delivered(rows), section, role) for rows in delivery.frames()]
         except InputError as error:
-            for words, (key, value, note) in _ASSUMPTIONS.items():
-                if (
-                    words in str(error)
-                    and getattr(section, key) is None
-                    and "columns = { site" not in str(error)
-                ):
-                    self.assumed[name] |= {note} - {""}
-                    only = self.sites["site"][0] if key == "site" and len(self.sites) == 1 else value
-                    return self._read_file(name, file, section.model_copy(update={key: only}), role)
+            for key, value in _answers(str(error), site).items():
+                if not getattr(section, key):
+                    self.assumed[name].update([_ASSUMED[key]] if key in _ASSUMED else [])
+                    return self._read_file(name, file, section.model_copy(update={key: value}), role, site)
             raise
         self.notes += (f"{name}: {note}." for note in delivery.notes)
         self.notes += (f"{name}: {site} is {why}." for site, why in delivery.left_out.items())
@@ -205,6 +205,24 @@ class _Reader:
         return dataset
 
 
+def _answers(refusal: str, site: str) -> dict[str, Any]:
+    """The keys that a reader's refusal asks for, with the values that serve where no project gives them."""
+    answers: dict[str, Any] = {
+        key: value for key, value in (("stamp", "start"), ("clock", "utc")) if f"{key} = " in refusal
+    }
+    if "`site`" in refusal and "columns = { site" not in refusal:
+        answers["site"] = site
+    if listing := re.search(r"none of its variables \((.*?)\)", refusal):
+        from ..sources.netcdf.mappings import ALMA
+
+        held = listing[1].split(", ")
+        if columns := {
+            variable: name for variable, names in ALMA.items() for name in names[:1] if name in held
+        }:
+            answers["columns"] = columns
+    return answers
+
+
 def _files_at(location: str) -> list[Path]:
     path = Path(location).expanduser()
     found = path.rglob("*") if path.is_dir() else [path] if path.exists() else map(Path, glob.glob(str(path)))  # noqa: PTH207
@@ -219,11 +237,10 @@ def _section(keys: Keys) -> Series:
         return Series.model_validate(keys)
     except ValidationError as error:
         fault = error.errors()[0]
-        raise UsageError(
-            f"{'.'.join(map(str, fault['loc']))}: {fault['msg'].removeprefix('Value error, ')}"
-        ) from None
+        where, cause = ".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")
+        raise UsageError(f"{where}: {cause}" if where else cause) from None
 
 
 def _how_to_set(role: str) -> str:
     option = "--observed" if role == "observations" else "--model"
-    return f"(Without a project, a key is given as in {option} columns.latent_heat=Qle.)"
+    return f" (Without a project, a key is given as in {option} columns.latent_heat=Qle.)"

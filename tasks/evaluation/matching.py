@@ -133,7 +133,7 @@ def _step(asked: str | None, datasets: Sequence[Dataset]) -> int:
 
 
 def _network(dataset: Dataset, name: str, step: int, offsets: Mapping[str, int], notes: list[str]) -> Network:
-    steps, coarse, is_sum = {}, [], name in VARIABLES and VARIABLES[name].is_sum
+    steps, coarse, is_sum = {}, list[str](), name in VARIABLES and VARIABLES[name].is_sum
     for block in dataset.variables[name]:
         if block.intervals.max() > longest_interval(step):
             coarse += block.sites

@@ -125,7 +125,7 @@ def _add_possible(dataset: Dataset, target: str, blocks: list[Block], notes: lis
     """Add a variable to the dataset, with its impossible values set apart as ingest does."""
     known, is_observed = VARIABLES.get(target), dataset.name == OBSERVED
     low, high = known.limits(is_simulated=not is_observed) if known else (-1e30, 1e30)
-    impossible, example = {}, None
+    impossible, example = dict[str, np.ndarray](), None
     for number, block in enumerate(blocks):
         if np.fmin.reduce(block.values, axis=None) < low or np.fmax.reduce(block.values, axis=None) > high:
             is_outside = (block.values < low) | (block.values > high)
@@ -133,7 +133,7 @@ def _add_possible(dataset: Dataset, target: str, blocks: list[Block], notes: lis
             impossible |= {site: middles[its] for site, its in zip(block.sites, is_outside, strict=True)}
             blocks[number] = block._replace(values=np.where(is_outside, np.nan, block.values))
     if not blocks:
-        raise InputError(f"it has no value of {target}")
+        raise InputError("it has no rows")
     if n_outside := sum(map(len, impossible.values())):
         limits = f"{known.lowest:g} to {known.highest:g} {known.unit}" if known else "any range"
         if n_outside > sum(np.isfinite(block.values).sum() for block in blocks):

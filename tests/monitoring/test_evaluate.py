@@ -194,6 +194,17 @@ def test_score_reads_plain_netcdf_and_loads_nothing_heavy(observed, tmp_path):
     assert "crashed has no usable value" in result.stdout
 
 
+def test_score_knows_the_alma_names_and_a_file_for_each_station(observed, tmp_path):
+    (observed + 5).rename("Qle").assign_attrs(units="W m-2").to_netcdf(tmp_path / "model.nc")
+    (tmp_path / "towers").mkdir()
+    for site, series in zip(SITES, observed.values, strict=True):
+        pd.DataFrame({"date": DAYS, "latent_heat": series}).to_csv(
+            tmp_path / "towers" / f"{site}.csv", index=False
+        )
+    skill = json.loads(score(tmp_path / "towers", tmp_path / "model.nc", "--format", "json").stdout)["skill"]
+    assert {row["site"]: row["bias"] for row in skill} == pytest.approx(dict.fromkeys(SITES, 5))
+
+
 def test_score_guesses_a_clock_only_if_that_moves_all_files_alike(tmp_path):
     times = pd.date_range("2020-01-01", periods=200, freq="h")
     rows = pd.DataFrame({"time": times, "latent_heat": np.random.default_rng(0).uniform(0, 200, 200)})
