@@ -7,9 +7,7 @@ import polars as pl
 
 from ..warehouse.project import Project
 from ..warehouse.reader import Snapshot
-
-REFERENCE_NAMES = {"observed": "the observed percentiles", "monitor": "the Drought Monitor"}
-SEASONS = ("winter", "spring", "summer", "autumn")
+from .drought_series import SEASONS
 
 _NOT_OBSERVED = (
     " No observations of this variable are stored, so this counts every station as if it had them."

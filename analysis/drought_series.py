@@ -12,6 +12,8 @@ from ..warehouse.series_slices import read_usable
 
 OBSERVED, MONITOR = "observed", "monitor"
 MONITOR_VARIABLE = "drought_category"
+REFERENCE_NAMES = {OBSERVED: "the observed percentiles", MONITOR: "the Drought Monitor"}
+SEASONS = ("winter", "spring", "summer", "autumn")
 
 Sources = Mapping[str, Collection[str]]
 """The stations that each dataset supplies."""

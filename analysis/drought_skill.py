@@ -9,7 +9,7 @@ import polars as pl
 
 from ..lib.drought.percentiles import UNKNOWN, Ranking, rank_together
 from ..lib.drought.resampling import Estimate
-from ..lib.drought.skill import CATEGORIES, DROUGHT, Dryness, Tally, skill, skill_change, tally
+from ..lib.drought.skill import CATEGORIES, DROUGHT, Dryness, Tally, skill, skill_change, skill_score, tally
 from ..warehouse.project import Project
 from ..warehouse.project.drought import Drought
 from ..warehouse.reader import Snapshot
@@ -19,8 +19,17 @@ from ..warehouse.tables.drought import (
     DROUGHT_COMPARISONS,
     DROUGHT_SKILL,
 )
-from .drought import REFERENCE_NAMES, SEASONS
-from .drought_series import MONITOR, OBSERVED, Daily, Holdings, in_batches, read_days, read_reference
+from .drought_series import (
+    MONITOR,
+    OBSERVED,
+    REFERENCE_NAMES,
+    SEASONS,
+    Daily,
+    Holdings,
+    in_batches,
+    read_days,
+    read_reference,
+)
 
 Row = dict[str, Any]
 
@@ -45,7 +54,7 @@ def score_drought(
         found, keys = skill(tallies), {"model": dataset, "target": target, "reference": reference}
         scores = {name: estimate for name, estimate in found.scores.items() if "/" not in name}
         scores |= {name: found.scores[f"{name}/{DROUGHT}"] for name in ("detection", "false_alarm_ratio")}
-        sizes = {name: getattr(found, name) for name in ("n", "n_sites", "n_years", "n_spells")}
+        sizes = _sizes(tallies) | {"n_spells": found.n_spells}
         rows.append(keys | sizes | _columns(scores) | {"note": sample.note})
         for k in CATEGORIES:
             scores = {column: found.scores[f"{name}/{k}"] for column, name in _BY_CATEGORY.items()}
@@ -158,15 +167,21 @@ def _changes(sample: _Sample, southern: Collection[str]) -> list[Row]:
     return rows
 
 
+def _sizes(tallies: Sequence[Tally]) -> Row:
+    years = {year for its in tallies for year in its.years.tolist()}
+    n = sum(int(its.counts[:, 0].sum()) for its in tallies)
+    return {"n": n, "n_sites": len(tallies), "n_years": len(years)}
+
+
 def _test(old: Sequence[Tally], new: Sequence[Tally]) -> Row:
     if not old:
-        return {"n": 0, "n_sites": 0, "n_years": 0, "p_value": np.nan}
-    before, after, change = skill(old), skill(new), skill_change(old, new)
+        return _sizes(old) | {"p_value": np.nan}
+    change = skill_change(old, new)
     return {
-        **{name: getattr(before, name) for name in ("n", "n_sites", "n_years")},
-        "baseline_skill_score": before.scores["skill_score"].value,
-        "model_skill_score": after.scores["skill_score"].value,
-        **_columns({f"{name}_change": change[name] for name in ("skill_score", "rank_correlation")}),
+        **_sizes(old),
+        "baseline_skill_score": skill_score(old),
+        "model_skill_score": skill_score(new),
+        **_columns({f"{name}_change": estimate for name, estimate in change.items()}),
         "p_value": change["skill_score"].p_value,
     }
 
@@ -184,6 +199,12 @@ def _verdict(test: Row, project: Project) -> Row:
         f"{test['baseline_skill_score']:z.2f} for {test['baseline']}, a change of {change:+z.2f} "
         f"(95% interval {low:z.2f} to {high:z.2f})."
     )
+    if not counts and low * high > 0:
+        reason += (
+            f" That is within the margin of {margin:g}."
+            if abs(change) <= margin
+            else " That is not significant, given the number of tests."
+        )
     verdict = ("better" if change > 0 else "worse") if counts else "no detectable change"
     return {"verdict": verdict, "reason": reason}
 

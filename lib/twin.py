@@ -11,6 +11,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from .physics.evaporation import LATENT_HEAT, makkink, saturation_pressure, top_of_atmosphere
+from .twin_drought import rain_factor
 
 Arrays = dict[str, np.ndarray]
 
@@ -65,7 +66,7 @@ def fault_onset(n_years: int = 5) -> np.datetime64:
     return np.datetime64("2024-12") - 4 * n_years
 
 
-def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5) -> Twin:
+def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5, *, with_drought: bool = False) -> Twin:
     rng = np.random.default_rng(seed)
     # One year more than is shown, to spin up.
     days = np.arange(np.datetime64(f"{2024 - n_years}-01-01"), np.datetime64("2025-01-01"))
@@ -75,6 +76,8 @@ def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5) -> Twin:
     sites = {"latitude": rng.uniform(32.5, 42, n_sites), "longitude": rng.uniform(-117, -82, n_sites)}
     humid = np.clip((sites["longitude"] + 117) / 35 + rng.normal(0, 0.1, n_sites), 0, 1)
     weather, truth = _weather(rng, days, sites["latitude"], humid), _parameters(rng, humid, n_sites)
+    if with_drought:
+        weather["precipitation"] = weather["precipitation"] * rain_factor(days, sites["longitude"])
     sites["land_cover"] = np.array(["OSH", "GRA", "DBF"])[np.digitize(truth["greenness"].max(1), [0.5, 0.7])]
     forcing = {"weather": _mismeasure(rng, weather, 0.1)}
     forcing["noisy-weather"] = _mismeasure(rng, forcing["weather"], 1)

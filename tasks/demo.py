@@ -8,6 +8,7 @@ import polars as pl
 
 from ..lib.twin import VERSIONS, Arrays, Twin, generate
 from ..warehouse.project import PROJECT_FILE
+from .demo_grid import write_grids
 
 HEADING = "# landaudit's demo: a twin experiment. Every station and value here is synthetic."
 
@@ -30,10 +31,19 @@ path = "satellite.parquet"
 
 
 def write_demo(
-    folder: Path, seed: int = 0, n_sites: int = 30, n_years: int = 5, versions: Collection[str] = VERSIONS
+    folder: Path,
+    seed: int = 0,
+    n_sites: int = 30,
+    n_years: int = 5,
+    versions: Collection[str] = VERSIONS,
+    *,
+    with_drought: bool = False,
 ) -> Twin:
-    """Write the project with the baseline and `versions`, and return the world behind it."""
-    twin = generate(seed, n_sites, n_years)
+    """Write the project with the baseline and `versions`, and return the world behind it.
+
+    `with_drought` plants a drought, and adds two gridded versions that differ in one region.
+    """
+    twin = generate(seed, n_sites, n_years, with_drought=with_drought)
     names = np.array([f"TWIN-{number:02}" for number in range(1, n_sites + 1)])
     chosen = {name: version for name, version in VERSIONS.items() if name == "baseline" or name in versions}
     folder.mkdir(parents=True, exist_ok=True)
@@ -66,5 +76,7 @@ def write_demo(
             f'forcing = "{version.forcing}"\nparameters = "{version.parameters}"\n'
             f'structure = "{version.structure}"\n'
         )
+    if with_drought:
+        sections.append(write_grids(folder, twin))
     (folder / PROJECT_FILE).write_text("\n".join(sections), encoding="utf-8")
     return twin

@@ -27,7 +27,7 @@ baseline = "{OLD}"
 def write_grids(folder: Path, twin: Twin) -> str:
     """Write the two versions' files, and return their part of the project file."""
     grid = spread_over_grid(
-        twin.simulated["baseline"][_TARGET], twin.sites["latitude"], twin.sites["longitude"]
+        twin.simulated["baseline"][_TARGET].round(5), twin.sites["latitude"], twin.sites["longitude"]
     )
     day = twin.days.astype(np.int32)
     coordinates = {

@@ -11,6 +11,7 @@ import typer
 from ...warehouse import Warehouse
 from ...warehouse.errors import UsageError
 from ...warehouse.project import PROJECT_FILE
+from ..demo_drought import show_planted_drought
 from ..efficiencies import show_efficiencies
 from ..launch import launch
 from ..terminal import say, show_table
@@ -28,7 +29,7 @@ def demo(
     if not (project_file.is_file() and project_file.read_bytes().startswith(HEADING.encode())):
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise UsageError(f"{folder} already holds something else. Name a new folder for the demo.")
-        write_demo(folder)
+        write_demo(folder, with_drought=True)
     launch(folder, "demo", show=_show_findings)
     say(f"Open the dashboard with: {_own_name()} dashboard --project {shlex.quote(str(folder))}")
 
@@ -69,7 +70,7 @@ def _show_findings(folder: Path) -> None:
             and kind = 'parameter' order by added_nats desc limit ?"""
         top = snapshot.sql(query, [target, len(planted)])["name"]
         say(f"Made to matter for {target}: {', '.join(planted)}. Found on top: {', '.join(top)}.")
-    say()
+    show_planted_drought(snapshot)
 
 
 def _own_name() -> str:

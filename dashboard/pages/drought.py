@@ -2,7 +2,8 @@
 
 import polars as pl
 
-from ...analysis.drought import REFERENCE_NAMES, change_sentence, compare_drought
+from ...analysis.drought import change_sentence, compare_drought
+from ...analysis.drought_series import REFERENCE_NAMES
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars

@@ -50,9 +50,6 @@ class Tally(NamedTuple):
 class Skill(NamedTuple):
     scores: dict[str, Estimate]
     """Those of one category or worse are named like `detection/1`."""
-    n: int
-    n_sites: int
-    n_years: int
     n_spells: int
     n_reference: list[int]
     """By category, the days on which the reference has it or worse."""
@@ -92,17 +89,25 @@ def skill(tallies: Sequence[Tally]) -> Skill:
     for name, estimate in scores.items():
         low, high = np.clip([estimate.low, estimate.high], *_RANGES.get(name.split("/")[0], (None, None)))
         scores[name] = estimate._replace(low=float(low), high=float(high))
-    n, *counts = network.counts.sum((0, 1)).astype(int).tolist()
-    return Skill(scores, n, *network.shape, int(network.spells[..., 0].sum()), counts[: len(CATEGORIES)])
+    _, *counts = network.counts.sum((0, 1)).astype(int).tolist()
+    return Skill(scores, int(network.spells[..., 0].sum()), counts[: len(CATEGORIES)])
+
+
+def skill_score(tallies: Sequence[Tally]) -> float:
+    """That one score, without its interval."""
+    network = _Network(tallies)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return network.scores(*(np.ones((1, size)) for size in network.shape))["skill_score"].item()
 
 
 def skill_change(old: Sequence[Tally], new: Sequence[Tally]) -> dict[str, Estimate]:
-    """Each score of `new` less that of `old`, which are of the same stations and dates."""
+    """The skill score and rank correlation of `new` less those of `old`, on the same stations and dates."""
     before, after = _Network(old), _Network(new)
 
     def changes(sites: np.ndarray, years: np.ndarray) -> dict[str, np.ndarray]:
         base = before.scores(sites, years)
-        return {name: values - base[name] for name, values in after.scores(sites, years).items()}
+        scores = after.scores(sites, years)
+        return {name: scores[name] - base[name] for name in ("skill_score", "rank_correlation")}
 
     return estimates(changes, *before.shape)
 

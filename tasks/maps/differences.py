@@ -22,7 +22,7 @@ from ...warehouse.errors import InputError, UsageError, listed
 from ...warehouse.project import Project
 from ...warehouse.project.drought import Drought, Map
 from ...warehouse.reader import Snapshot
-from ...warehouse.variables import VARIABLES
+from ...warehouse.variables import VARIABLES, Variable, in_force, own_variables
 from .days import VALUES_AT_ONCE, Schedule, Stretch, read_band, schedule, write_stretch
 from .grids import Grid, matching_cells, open_version
 from .inputs import stations_of, version_files
@@ -72,7 +72,13 @@ def map_versions(snapshot: Snapshot, project: Project, old: str, new: str, setti
 
 def _lazily(function: Callable[..., Any], *arguments: Any) -> Any:
     """A Dask task. Handed the arguments themselves, Dask would take them apart and hash them."""
-    return delayed(partial(function, *arguments), name=f"{function.__name__}-{uuid4().hex}")()
+    call = partial(_on_any_machine, own_variables(), function, *arguments)
+    return delayed(call, name=f"{function.__name__}-{uuid4().hex}")()
+
+
+def _on_any_machine(variables: Sequence[Variable], function: Callable[..., Any], *arguments: Any) -> Any:
+    with in_force(variables):
+        return function(*arguments)
 
 
 def _targets(old: Grid, new: Grid, asked: Sequence[str] | None, notes: list[str]) -> list[str]:
