@@ -20,7 +20,7 @@ _MEASURES = {
     "category_differs": ("Days in another drought category", "As a share of the days that have a category."),
 }
 _OF_PAIR = "where baseline = ? and model = ? and target = ?"
-_MOST_DAYS = 2000
+_MOST_POINTS = 400
 
 
 def draw_grid(canvas: Canvas, store: Store, new: str, old: str | None = None) -> None:
@@ -67,14 +67,14 @@ def draw_drought_grid(canvas: Canvas, store: Store, target: str) -> None:
                 lines = []
                 for name in (row["baseline"], new):
                     days, look = _thinned(areas.filter(version=name)), store.look(name)
-                    lines.append(Curve(name, days, "d1", look, 1.4))
+                    lines.append(Curve(name, days, "d1", look._replace(dash="solid"), 1.4))
                     lines.append(Curve(f"{name}, D3+", days, "d3", look._replace(dash="dot"), 1))
                 canvas.figure(curves(lines, "date", "Date", "Share of the area", yaxis={"tickformat": ".0%"}))
 
 
 def _thinned(areas: pl.DataFrame) -> pl.DataFrame:
     """Means of a few days each, with gaps left open."""
-    every = f"{-(-len(areas) // _MOST_DAYS) or 1}d"
+    every = f"{-(-len(areas) // _MOST_POINTS) or 1}d"
     means = areas.group_by_dynamic("date", every=every).agg(pl.col("d1", "d3").mean())
     return means.upsample("date", every=every)
 
