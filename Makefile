@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 LAYERS := analysis cli dashboard flows lib tasks warehouse
 BENCHMARKS := information land_model attribution verdicts evaluate mixtures sensitivity ingest ingest_scale granules \
-	sparse_gp paper study dashboard
+	sparse_gp drought paper study dashboard
 
 .PHONY: install demo test test-long lint bench docs
 
