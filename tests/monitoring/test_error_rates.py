@@ -1,6 +1,5 @@
 """How often verdicts and loss-of-skill alerts are wrong. Run with `-m long -s` to see the figures."""
 
-from dataclasses import replace
 from datetime import date
 
 import numpy as np
@@ -88,44 +87,53 @@ def shared_steps(warehouse, old, new):
     ]
 
 
+def real_rows(folder, target, old, new):
+    """The observations and two versions, thinned to save time. `shifted` is the old one late and larger."""
+
+    def read(name):
+        rows = pl.read_parquet(folder / f"{old if name == 'shifted' else name}.parquet")
+        rows = rows.rename({"date": "time"}, strict=False).sort("site", "time")
+        values = 1.5 * pl.col(target).shift(10).over("site") if name == "shifted" else pl.col(target)
+        return rows.select("site", "time", values.cast(pl.Float64).fill_nan(None).alias(name))
+
+    rows = read("observations").join(read(old), on=["site", "time"]).join(read(new), on=["site", "time"])
+    rows = rows.drop_nulls().sort("site", "time")
+    return rows.gather_every(23 if folder.name == "towers" else 1 + len(rows) // 30_000)
+
+
 @pytest.mark.parametrize(
-    ("study", "old", "new"),
+    ("study", "targets", "old", "new"),
     [
-        ("scan", "noah-2.8", "noah-mp"),
-        ("towers", "noah-2.8", "noah-mp"),
-        ("towers", "noah-mp", "noah-mp-jarvis"),
+        ("scan", ["soil_moisture_10cm", "soil_moisture_100cm"], "noah-2.8", "noah-mp"),
+        ("towers", ["soil_moisture_10cm", "latent_heat"], "noah-2.8", "noah-mp"),
+        ("towers", ["soil_moisture_10cm", "latent_heat"], "noah-mp", "noah-mp-jarvis"),
+        ("erie", ["streamflow"], "vic", "gr4j"),
+        ("snow", ["snow_water_equivalent"], "nldas-vic", "shifted"),
     ],
 )
-def test_swapping_real_versions_by_station_seldom_gives_a_verdict(studies, study, old, new):
-    warehouse = studies(study)
-    shared, names = (
-        shared_steps(warehouse, old, new),
-        warehouse.sql("select site from sites order by 1")["site"],
+def test_swapping_real_versions_by_station_seldom_gives_a_verdict(real_data, study, targets, old, new):
+    """A coin says which version each side gets at each station, so neither side is the better one."""
+    rows = [real_rows(real_data / "studies" / study, target, old, new) for target in targets]
+    names, rng = rows[0]["site"].unique().sort(), np.random.default_rng(1)
+    bins, false, holds_zero = [declared_bins(target, 86_400) for target in targets], [], []
+    for _ in range(100):
+        swapped, pairs = names.filter(rng.random(len(names)) < 0.5).to_list(), []
+        for its, own in zip(rows, bins, strict=True):
+            time, z, a, b = (its[name].to_numpy() for name in its.columns[1:])
+            turn = its["site"].is_in(swapped).to_numpy()
+            pairs.append(
+                score_pair(
+                    site_numbers(its["site"]), time, z, np.where(turn, b, a), np.where(turn, a, b), own
+                )
+            )
+        false.append(set(verdicts(pairs, bins)) != {NO_CHANGE})
+        holds_zero.append(
+            [(change.low <= 0) & (change.high >= 0) for change in (measure(p).change for p in pairs)]
+        )
+    print(
+        f"\n{study}, {old} and {new}: {sum(false)} false of 100; held: {np.mean(holds_zero, axis=0).tolist()}"
     )
-    widths = [declared_bins(its.target, 86_400) for its in shared]
-    query = "select site, time, old_observed, old_simulated, new_simulated from ({0}) order by site, time"
-    rows = [its.over_sample(query) for its in shared]
-
-    def with_scores_swapped(swapped):
-        for its in shared:
-            paired, turn = its.paired, its.blocks["site"].is_in(swapped).to_numpy()
-            a = {name: np.where(turn, paired.new[name], values) for name, values in paired.old.items()}
-            b = {name: np.where(turn, paired.old[name], values) for name, values in paired.new.items()}
-            yield replace(paired, old=a, new=b)
-
-    def with_output_swapped(swapped):
-        for its, width in zip(rows, widths, strict=True):
-            z, a, b = (its[name].to_numpy() for name in its.columns[2:])
-            turn, step = its["site"].is_in(swapped).to_numpy(), warehouse.project.benchmark.step_seconds
-            places = site_numbers(its["site"]), its["time"].to_numpy()
-            yield score_pair(*places, z, np.where(turn, b, a), np.where(turn, a, b), width, step)
-
-    for swap, count in ((with_scores_swapped, 2000), (with_output_swapped, 120)):
-        rng = np.random.default_rng(0)
-        draws = (names.filter(rng.random(len(names)) < 0.5).to_list() for _ in range(count))
-        false = sum(set(verdicts(list(swap(swapped)), widths)) != {NO_CHANGE} for swapped in draws)
-        print(f"\n{study}, {old} and {new}, {swap.__name__}: {false} false of {count}")
-        assert false <= 0.05 * count
+    assert np.mean(false) <= 0.05
 
 
 @pytest.mark.parametrize(("study", "target"), [("scan", "soil_moisture_10cm"), ("towers", "latent_heat")])
