@@ -10,7 +10,16 @@ import numpy as np
 
 from ..lib.benchmark.bins import Bins
 from ..lib.benchmark.folds import FEWEST_SITES
-from ..lib.monitoring.verdict import METRICS, Changes, Tests, gross_error, judge, measure, verdict_of
+from ..lib.monitoring.verdict import (
+    GOOD_DIRECTION,
+    METRICS,
+    Changes,
+    Tests,
+    gross_error,
+    judge,
+    measure,
+    verdict_of,
+)
 from ..warehouse import Snapshot
 from ..warehouse.project import Project
 from ..warehouse.project.monitoring import Verdicts
@@ -118,6 +127,11 @@ class Judge:
             verdict, faulty = ("worse", shared.new) if "loss" in gap_outcomes else (verdict, shared.old)
             gaps = self.gaps_of(faulty, target).sentence(faulty, self.n_scored[faulty, target])
             reason = f"{gaps} The tests see only the other steps. {reason}"
+        doubts = [
+            its["metric"]
+            for its, good in zip(metrics, GOOD_DIRECTION, strict=False)
+            if max(good * its["change_low"], good * its["change_high"]) < -its["margin"]
+        ]
         row = {
             "n": shared.n,
             "n_sites": shared.n_sites,
@@ -128,7 +142,9 @@ class Judge:
             "verdict": verdict,
             "reason": reason,
             "coverage_note": self._coverage_note(shared, has_told=bool(gap_outcomes - {None})),
-            "advice": advice_on(verdict, shared.old, shared.new, "loss" in gap_outcomes, is_implausible),
+            "advice": advice_on(
+                verdict, shared.old, shared.new, "loss" in gap_outcomes, is_implausible, doubts
+            ),
         }
         for its in metrics[: len(_CHANGES)]:
             row |= estimate_columns(

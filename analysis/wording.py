@@ -40,14 +40,21 @@ _ADVICE = {
 }
 
 
-def advice_on(verdict: str, old: str, new: str, has_gaps: bool, is_implausible: bool) -> str:
-    """What to do next."""
+def advice_on(
+    verdict: str, old: str, new: str, has_gaps: bool, is_implausible: bool, doubts: Sequence[str]
+) -> str:
+    """What to do next. `doubts` are the metrics whose own intervals show a loss."""
     if has_gaps:
         return (
             f"Keep {old}. Find why {new} gives no usable value at those steps, and deliver its output again."
         )
     if is_implausible:
         return f"Keep {old}. Check the unit and the sign of the output of {new}."
+    if doubts and verdict == "no detectable change":
+        return (
+            f"Be careful with {new}: it looks worse in {listed([METRIC_LABELS[name] for name in doubts])}, "
+            "though among so many tests that may be chance. Test it at more stations or years."
+        )
     return _ADVICE[verdict].format(old=old, new=new)
 
 

@@ -117,14 +117,20 @@ def judge(targets: Sequence[Changes], margins: Sequence[np.ndarray], significanc
     change = np.array([target.change.value for target in targets])
     error = np.array([target.change.standard_error for target in targets])
     freedom = np.array([[target.n_units - 1] for target in targets])
-    p_value = holm(np.concatenate([p_values(target) for target in targets])).reshape(change.shape)
+    # The whole error follows from its two parts, so it takes no share of the significance. It is tested once
+    # another test of its target has passed.
+    raw = np.array([p_values(target) for target in targets])
+    family = np.delete(raw, _WHOLE_ERROR, axis=1)
+    family = holm(family.ravel()).reshape(family.shape)
+    whole = np.maximum(holm(raw[:, _WHOLE_ERROR].ravel()), family.min(1))
+    p_value = np.insert(family, _WHOLE_ERROR, whole[:, None], axis=1)
     counts = (p_value <= significance) & (np.abs(change) > margins)
     # A smaller part of the error is no gain if the whole grows: noise around a station's mean has no bias.
     # A larger part is excused only by a gain in the whole that counts.
     has_grown, has_shrunk = (change > margins)[:, _WHOLE_ERROR], (counts & (change < 0))[:, _WHOLE_ERROR]
     counts[:, _ERROR_PARTS] &= ~np.where(change[:, _ERROR_PARTS] < 0, has_grown, has_shrunk)
     # Holm's bar drops with each test that passes; this is the one that the next must clear.
-    remaining = max(int((p_value > significance).sum()), 1)
+    remaining = max(int((family > significance).sum()), 1)
     smallest = np.maximum(stdtrit(freedom, 1 - significance / 2 / remaining) * error, margins)
     smallest = np.where(counts, np.minimum(smallest, np.abs(change)), smallest)
     outcome = np.where(counts, np.sign(change) * GOOD_DIRECTION, 0).astype(int)

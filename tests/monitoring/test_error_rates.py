@@ -116,7 +116,7 @@ def test_swapping_real_versions_by_station_seldom_gives_a_verdict(real_data, stu
     rows = [real_rows(real_data / "studies" / study, target, old, new) for target in targets]
     names, rng = rows[0]["site"].unique().sort(), np.random.default_rng(1)
     bins, false, holds_zero = [declared_bins(target, 86_400) for target in targets], [], []
-    for _ in range(100):
+    for _ in range(200):
         swapped, pairs = names.filter(rng.random(len(names)) < 0.5).to_list(), []
         for its, own in zip(rows, bins, strict=True):
             time, z, a, b = (its[name].to_numpy() for name in its.columns[1:])
@@ -130,9 +130,8 @@ def test_swapping_real_versions_by_station_seldom_gives_a_verdict(real_data, stu
         holds_zero.append(
             [(change.low <= 0) & (change.high >= 0) for change in (measure(p).change for p in pairs)]
         )
-    print(
-        f"\n{study}, {old} and {new}: {sum(false)} false of 100; held: {np.mean(holds_zero, axis=0).tolist()}"
-    )
+    coverage = np.mean(holds_zero, axis=0).round(2).tolist()
+    print(f"\n{study}, {old} and {new}: {sum(false)} false of {len(false)}; held: {coverage}")
     assert np.mean(false) <= 0.05
 
 
@@ -162,6 +161,9 @@ def test_bondville_finds_the_faulty_version_and_wrong_scales(real_data, tmp_path
         for old, new, expected in (("noah-2.7.1", name, "worse"), (name, "noah-2.7.1", "better")):
             found = compare(warehouse.snapshot(), warehouse.project, old, new).verdicts
             assert found.filter(target="latent_heat")["verdict"].item() == expected, (old, new)
+    # Its soil moisture has twice the RMSE, which one station and year cannot prove.
+    soil = warehouse.compare("noah-2.7.1", "noah-gfs").verdicts.filter(target="soil_moisture_10cm")
+    assert soil["advice"].item().startswith("Be careful with noah-gfs")
 
 
 def replay(warehouse, model, baseline):
