@@ -25,6 +25,7 @@ from ..warehouse.reader import DUCKDB_SETTINGS, as_frame
 from ..warehouse.tables.benchmark import MONTHLY_SCORES
 from ..warehouse.tables.inputs import SITES
 from ..warehouse.tables.monitoring import COMPARISON_METRICS, COMPARISONS, OUTPUT_GAPS, RANKING
+from ..warehouse.tables.patterns import DIURNAL_CYCLES, FLOW_DURATION, SEASONAL_CYCLES, SNOW_SEASONS
 from .comparison import Comparison, as_table, comparison_of
 from .gaps import Gaps, gaps_at, own_spans
 from .judging import Judge, Row, estimate_columns
@@ -140,7 +141,7 @@ class Scores:
         return comparison_of(self._judge, old, new, where=where)
 
     def sql(self, text: str) -> pl.DataFrame:
-        """A query on the views `pairs`, `monthly_scores` and `sites`."""
+        """A query on `pairs`, `monthly_scores` and `sites`, or on the patterns, such as `snow_seasons`."""
         return as_frame(self._judge.connection.sql(text))
 
     @cached_property
@@ -210,6 +211,8 @@ class Scores:
         connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
         for name in ("pairs", "monthly_scores", "sites"):
             connection.register(name, getattr(self, name).to_arrow())
+        for view in (SEASONAL_CYCLES, DIURNAL_CYCLES, FLOW_DURATION, SNOW_SEASONS):
+            connection.execute(f"create temporary view {view.name} as {view.sql}")
         return Judge(connection, self.settings, self.step_seconds, self._gaps_of, self._bins)
 
     def _gaps_of(self, model: str, target: str) -> Gaps:

@@ -104,6 +104,8 @@ class Gaps:
                 found.append(
                     gaps_at(site, its, simulated.get(site), spans[site], middles.get(site, np.empty(0)))
                 )
+        if project.models[model].run:  # landaudit itself withholds this output, after a gap in the forcing
+            found = [its.filter("is_impossible") for its in found]
         return cls.of(found, spans)
 
     def within(self, other: "Gaps") -> pl.DataFrame:

@@ -12,8 +12,10 @@ from ..analysis.evaluation import MEDIANS, Scores
 from ..analysis.wording import NAT
 from ..warehouse.errors import UsageError, suggest
 from ..warehouse.pairing import as_times
+from ..warehouse.variables import VARIABLES
 from . import markup, words
 from .figures import lines, style
+from .figures.taylor import taylor
 from .ranking import ranking_figure, ranking_table
 
 if TYPE_CHECKING:
@@ -57,6 +59,28 @@ class Evaluation(Scores):
         curves += [lines.Curve(m, means.filter(model=m), "simulated", self._look(m)) for m in models]
         return lines.curves(curves, "month", "Month", _axis(target), xaxis={"dtick": 1})
 
+    def plot_taylor(self, target: str | None = None) -> "go.Figure":
+        """Each station's correlation and ratio of standard deviations, in a Taylor diagram."""
+        rows = self.skill.filter(target=self._target(target)).drop_nulls(["correlation", "std_ratio"])
+        if rows.is_empty():
+            raise UsageError("The versions or the observations are constant at every station.")
+        models = rows["model"].unique(maintain_order=True)
+        return taylor({model: (rows.filter(model=model), self._look(model)) for model in models})
+
+    def plot_flow_duration(self, target: str | None = None) -> "go.Figure":
+        """How often each flow is exceeded, as the median over the stations that all versions have."""
+        rows = self.sql("from flow_duration")
+        target = _one_of(
+            "flow", target or next(iter(rows["target"]), "streamflow"), rows["target"].unique().to_list()
+        )
+        models = self._versions(target)
+        rows = rows.filter(target=target).filter(pl.col("model").n_unique().over("site") == len(models))
+        x = "exceeded_percent"
+        middle = rows.group_by("model", x).agg(pl.median("observed", "simulated")).sort(x)
+        curves = [lines.Curve("Observed", middle.filter(model=models[0]), "observed", style.Look(style.GREY))]
+        curves += [lines.Curve(m, middle.filter(model=m), "simulated", self._look(m)) for m in models]
+        return lines.curves(curves, x, "Steps with a higher flow (%)", _axis(target), yaxis={"type": "log"})
+
     def plot_series(self, site: str | None = None, target: str | None = None) -> "go.Figure":
         """The observations and all versions at a station, by default the first."""
         target = self._target(target)
@@ -86,6 +110,11 @@ class Evaluation(Scores):
             "Skill by station": self.plot_skill(target=target),
             "Seasonal cycle": self.plot_seasonal_cycle(target),
         }
+        target = self._target(target)
+        if self.skill.filter(target=target)["correlation"].count():
+            found["Taylor diagram"] = self.plot_taylor(target)
+        if target in VARIABLES and VARIABLES[target].kind == "flow":
+            found["Flow-duration curve"] = self.plot_flow_duration(target)
         if "rmse" in self.ranking.filter(target=self._target(target))["metric"]:
             found["Ranking"] = self.plot_ranking(target=target)
         return found | {"The first station": self.plot_series(target=target)}

@@ -18,9 +18,9 @@ from ..figures.taylor import taylor
 from ..store import Store, named, target_options
 
 _ALL = "*"
-_STATION_MONTHS = """select site, month from monthly_scores
-    where target = $1 and list_contains($2::text[], model) and $3 in ('*', site)
-    group by site, month having count(distinct model) = len($2::text[])"""
+_STATION_MONTHS = """select site, month from (select model, site, month, sum(n) as n from monthly_scores
+        where target = $1 and list_contains($2::text[], model) and $3 in ('*', site) group by all)
+    group by site, month having count(distinct model) = len($2::text[]) and min(n) >= 0.8 * max(n)"""
 _NARROWED = """(from {0} semi join shared using (site, month)
     where target = $1 and list_contains($2::text[], model))"""
 _SNOW = """select model, count(*) as n, median(observed_peak) as observed,
@@ -109,7 +109,9 @@ def draw(canvas: Canvas, store: Store) -> None:
 def _seasons(canvas: Canvas, chosen: _Selection) -> None:
     ticks = {"tickvals": list(range(1, 13)), "ticktext": list(calendar.month_abbr)[1:]}
     with canvas.card("Seasonal cycle", "The mean in each month of the year. Every station counts equally."):
-        lines = chosen.lines(SEASONAL_CYCLES, "month_of_year", "avg")
+        year = pl.DataFrame({"x": range(1, 13)})  # so that no line bridges a month without values
+        found = chosen.lines(SEASONAL_CYCLES, "month_of_year", "avg")
+        lines = [its._replace(rows=year.join(its.rows, "x", "left", maintain_order="left")) for its in found]
         canvas.figure(curves(lines, "x", "Month", chosen.axis, height=420, xaxis=ticks))
 
 
@@ -125,7 +127,8 @@ def _hours(canvas: Canvas, chosen: _Selection) -> None:
 def _taylor(canvas: Canvas, store: Store, skill: pl.DataFrame) -> None:
     meaning = (
         "Nearer the star is better. The angle shows the correlation, and the distance from zero the spread. "
-        "A dot is a station over the version's whole record, and a diamond the median. Bias does not show."
+        "A dot is a station over the version's whole record, and a diamond the median. "
+        "One beyond the rim is drawn on it. Bias does not show."
     )
     with canvas.card("Taylor diagram", meaning):
         by_model = skill.drop_nulls().partition_by("model", as_dict=True)
@@ -141,14 +144,22 @@ def _flows(canvas: Canvas, chosen: _Selection) -> None:
     )
     with canvas.card("Flow-duration curve", meaning):
         lines = chosen.lines(FLOW_DURATION, "exceeded_percent", "median")
-        canvas.figure(curves(lines, "x", "Steps with a higher flow (%)", chosen.axis, yaxis={"type": "log"}))
+        canvas.figure(
+            curves(
+                lines,
+                "x",
+                "Steps with a higher flow (%)",
+                chosen.axis,
+                yaxis={"type": "log", "minorloglabels": "complete"},
+            )
+        )
 
 
 def _snow(canvas: Canvas, chosen: _Selection) -> None:
     meaning = "Medians over the stations' winters in which snow was observed. Negative days mean too early."
     with canvas.card("Snow peak and melt-out", meaning):
         if (seasons := chosen.rows(SNOW_SEASONS, _SNOW)).is_empty():
-            canvas.note("No winter with snow has values in each month from December to April.")
+            canvas.note("No winter with snow has values in all of its five middle months.")
             return
         unit = words.unit(chosen.target)
         headings = ["Version", "Winters", f"Observed peak ({unit})", f"Model's peak ({unit})"]

@@ -105,10 +105,10 @@ class _Reader:
         self.flagged: list[tuple[str, str]] = []
         self.assumed: dict[str, set[str]] = {}
         if sites:
-            from ..sources.tables.table import read_sites
+            from ..ingest.site_table import read_site_files
 
             try:
-                self.sites = read_sites(File.at(sites), Sites(path=str(sites)))
+                self.sites = read_site_files({str(sites): sites}, Sites(path=str(sites)))
             except InputError as error:
                 raise InputError(f"{sites}: {error}.") from None
 

@@ -42,7 +42,7 @@ def take_in_sites(project: Project, book: SiteBook, entries: dict[str, Entry], r
             and old.status != "archived"
         ):
             return
-        sites = _read(files, keys)
+        sites = read_site_files(files, keys)
         book.set_listed(sites)
         entry.n_values = len(sites)
     except (InputError, OSError) as error:
@@ -57,7 +57,7 @@ def _basin_files(project: Project, location: str) -> dict[str, Path]:
         raise InputError(f"`basins` names {location}: {error}") from None
 
 
-def _read(files: Mapping[str, Path], keys: Sites) -> pl.DataFrame:
+def read_site_files(files: Mapping[str, Path], keys: Sites) -> pl.DataFrame:
     tables, shapes = [SITES.conform()], [SITES.conform()]
     for name, path in files.items():
         try:

@@ -4,7 +4,8 @@ from datetime import date, timedelta
 from typing import Any
 
 from ...warehouse import Snapshot
-from ...warehouse.pairing import observation_sources
+from ...warehouse.errors import InputError
+from ...warehouse.pairing import DAY, observation_sources
 from ...warehouse.parameters import parameters_version
 from ...warehouse.results import METHODS, DataVersions, Provenance, StoredResult, fingerprint
 from ...warehouse.variables import WEATHER
@@ -23,6 +24,8 @@ _CHANGED_SHARE = """select sum(n_added + n_revised + coalesce(n_withdrawn, 0)) f
 
 def provenance_of(snapshot: Snapshot, setup: ExperimentSetup) -> dict[str, Any]:
     project, keys = setup.project, setup.keys
+    if setup.step_seconds > DAY:
+        raise InputError("an experiment is scored by the day or finer, but the [benchmark] step is a month")
     provenance: dict[str, Any] = {
         "method": METHODS["emulator" if setup.kind == "emulator" else "sensitivity"],
         "settings": keys.model_dump(exclude_unset=True),
