@@ -14,14 +14,12 @@ from ..warehouse.project import load_project
 from . import markup
 from .canvas import Page
 from .contents import PAGES
-from .live import LiveCanvas
+from .live import LiveCanvas, carried_filters
 from .notices import mark_out_of_date
 from .pages import sql
 from .store import Memory, Store
 
 MENU = [*PAGES[:-1], sql.PAGE, PAGES[-1]]
-_CARRIED = ("target", "version")
-"""Filters that follow the reader from page to page."""
 
 
 def show(folder: Path) -> None:
@@ -37,7 +35,9 @@ def show(folder: Path) -> None:
         ]
         current = st.navigation(links, position="hidden")
         st.set_page_config(page_title=f"{current.title} · landaudit")
-        carried = {key: st.query_params[key] for key in _CARRIED if key in st.query_params}
+        carried = carried_filters()
+        if (dataset := st.query_params.get("dataset")) in store.project.models:
+            carried["version"] = dataset  # Conditionals offers the versions among the satellite products
         with st.sidebar:
             st.html(markup.brand(folder.name))
             with st.container(gap="xxsmall"):

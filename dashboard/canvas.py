@@ -1,7 +1,7 @@
 """What a page draws on. The dashboard and the report each have one, so a page is written once for both."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 
@@ -10,6 +10,7 @@ import polars as pl
 from markupsafe import Markup
 
 from . import markup
+from .period import Period
 from .store import Store
 
 Options = Mapping[str, str]
@@ -58,13 +59,17 @@ class Canvas(ABC):
         """Some of `options`; all of them until the reader picks."""
         return list(options)
 
-    def slide(self, key: str, label: str, values: Sequence[float], default: float) -> float:
+    def number(self, key: str, label: str, default: float, step: float) -> float:
+        """A number that the reader may type."""
         return default
+
+    def dates(self, key: str, shown: Period) -> None:  # noqa: B027  (a report shows the whole record)
+        """Let the reader type the first and last day of the period `key`."""
 
     def download(self, rows: pl.DataFrame, name: str) -> None:  # noqa: B027  (a report offers none)
         """Offer `rows` as a CSV file."""
 
-    def link(self, text: str, page: str, **filters: str) -> Markup:
+    def link(self, text: str, page: str, **filters: str | list[str]) -> Markup:
         """`text`, leading to a page of the dashboard."""
         return Markup.escape(text)
 
@@ -76,9 +81,32 @@ class Canvas(ABC):
         """Advice on clicking, which a report leaves out."""
         return ""
 
+    def asked(self, key: str) -> str | None:
+        """What the address gives for this filter."""
+        return None
+
     def is_set(self, key: str) -> bool:
-        """Whether the address names this filter."""
-        return False
+        return self.asked(key) is not None
+
+    def substituted(self, label: str, asked: str, shown: str) -> None:
+        """Tell the reader that the page does not show what the address asks for."""
+        detail = f"This page has no “{asked[:80]}” to choose under “{label}”, so it shows {shown} instead."
+        self.notice(markup.banner("warning", "", detail))
+
+    def notice(self, content: Markup) -> None:
+        """Put something where the reader sees it first."""
+        self.html(content)
+
+    def carried(self, key: str, label: str, choices: Mapping[str, str], options: Options) -> str | None:
+        """The default of the filter `key` that fits the version chosen on another page.
+
+        `choices` gives the option for each version that has one.
+        """
+        if self.is_set(key) or (version := self.asked("version")) is None:
+            return None
+        if version not in choices:
+            self.substituted(label, version, next(iter(options.values())))
+        return choices.get(version)
 
     def working(self) -> AbstractContextManager[object]:
         """Tell the reader if the block takes long."""

@@ -138,8 +138,11 @@ def folded(summary: str, content: Markup) -> Markup:
     return Markup('<details class="folded"><summary>{}</summary>{}</details>').format(summary, content)
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
-    """A column's numbers get the same decimals. They, and cells made by `figures`, go to the right."""
+def table(headings: Sequence[str], rows: Iterable[Sequence[Any]], *, is_whole: bool = False) -> Markup:
+    """A column's numbers get the same decimals. They, and cells made by `figures`, go to the right.
+
+    A table that `is_whole` never scrolls: where it is too narrow, each row becomes a labelled list.
+    """
     values = [list(row) for row in rows]
     sizes = (
         max((abs(v) for v in column if isinstance(v, float)), default=0)
@@ -152,15 +155,17 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> Markup:
         for column in range(len(headings))
     ]
 
+    labels = [Markup(' data-label="{}"').format(heading) if is_whole else "" for heading in headings]
+
     def line(tag: str, values: Sequence[str]) -> Markup:
-        cell = Markup('<{0} class="{1}">{2}</{0}>')
+        cell = Markup('<{0} class="{1}"{2}>{3}</{0}>')
         return Markup("<tr>{}</tr>").format(
-            join(cell.format(tag, *pair) for pair in zip(sides, values, strict=True))
+            join(cell.format(tag, *parts) for parts in zip(sides, labels, values, strict=True))
         )
 
     return Markup(
-        '<div class="table" tabindex="0"><table><thead>{}</thead><tbody>{}</tbody></table></div>'
-    ).format(line("th", headings), join(line("td", row) for row in cells))
+        '<div class="table{}" tabindex="0"><table><thead>{}</thead><tbody>{}</tbody></table></div>'
+    ).format(" whole" * is_whole, line("th", headings), join(line("td", row) for row in cells))
 
 
 def _cell(value: Any, decimals: int) -> Markup:

@@ -21,7 +21,7 @@ from .canvas import Canvas, Options
 from .contents import PAGES
 from .figures.style import PLOTLY_CONFIG
 from .notices import mark_out_of_date
-from .pages import provenance
+from .pages import provenance, summary
 from .store import Memory, Store
 
 REPORTS_FOLDER = "reports"
@@ -83,20 +83,28 @@ class ReportCanvas(Canvas):
 
 
 def write_report(
-    project: Project, snapshot: Snapshot, path: Path | None = None, *, writing_run: int | None = None
+    project: Project,
+    snapshot: Snapshot,
+    path: Path | None = None,
+    *,
+    writing_run: int | None = None,
+    is_earlier: bool = False,
 ) -> Path:
     """Write the report of a snapshot, by default into the project's `reports/` folder, and say where.
 
     `writing_run` is the run that is under way, when `snapshot` is its own writer.
+    `is_earlier` says that later runs have replaced the snapshot.
     """
-    store = Store(project, Memory(snapshot), writing_run)
+    if path:
+        _require_html_name(path)
+    store = Store(project, Memory(snapshot), writing_run, is_earlier=is_earlier)
     if (run := store.last_run) is None:
         raise LandauditError("There is nothing to report yet. `landaudit run` makes the results.")
     path = (
         path or project.folder / REPORTS_FOLDER / f"report-{run['started']:%Y-%m-%d}-run-{run['run_id']}.html"
     )
     sections = {}
-    for page in [*PAGES, provenance.PAGE]:
+    for page in [summary.PAGE, *PAGES, provenance.PAGE]:
         canvas = ReportCanvas()
         mark_out_of_date(canvas, store, page)
         with project.variables_in_force():
@@ -108,10 +116,7 @@ def write_report(
 
 def write_document(path: Path, name: str, stamp: str, sections: Mapping[str, Markup]) -> Path:
     """Write `sections`, by their titles, as one HTML file."""
-    if path.is_dir():
-        raise UsageError(f"{path} is a folder; name a file, such as {path / 'report.html'}.")
-    if path.suffix.lower() not in (".html", ".htm") and path.exists():
-        raise UsageError(f"{path} exists and is not an HTML file, so it was left as it is.")
+    _require_html_name(path)
     text = Markup(markup.asset("report.html")).format(
         title=f"{name}: landaudit report",
         icon=quote(markup.asset("icon.svg")),
@@ -134,3 +139,17 @@ def write_document(path: Path, name: str, stamp: str, sections: Mapping[str, Mar
     with written_whole(path) as draft:
         draft.write_text(text, encoding="utf-8")
     return path
+
+
+def _require_html_name(path: Path) -> None:
+    if path.is_dir():
+        raise UsageError(f"{path} is a folder; name a file, such as {path / 'report.html'}.")
+    if path.suffix.lower() in (".html", ".htm"):
+        return
+    if path.suffix:
+        raise UsageError(
+            f"The report is an HTML file, so it cannot be named {path.name}. Name it "
+            f"{path.with_suffix('.html').name}. For a PDF, open that file in a browser and print it."
+        )
+    if path.exists():
+        raise UsageError(f"{path} exists and is not an HTML file, so it was left as it is.")

@@ -1,6 +1,7 @@
 """What a page reads: the project file, and one state of the warehouse."""
 
 from collections.abc import Callable, Hashable, Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar
 
@@ -15,6 +16,7 @@ from ..warehouse.project import Project
 from ..warehouse.variables import VARIABLES
 from . import words
 from .figures.style import Look, version_look
+from .stored_project import as_stored
 
 Answer = TypeVar("Answer")
 
@@ -33,9 +35,14 @@ class Memory:
 
 
 class Store:
-    def __init__(self, project: Project, memory: Memory, writing_run: int | None = None) -> None:
-        self.project, self.snapshot, self.writing_run = project, memory.snapshot, writing_run
+    def __init__(
+        self, project: Project, memory: Memory, writing_run: int | None = None, *, is_earlier: bool = False
+    ) -> None:
+        """`is_earlier` says that later runs have replaced this state."""
+        self.snapshot, self.writing_run, self.is_earlier = memory.snapshot, writing_run, is_earlier
         self._memory, self._settings = memory, project.model_dump_json()
+        self.project_file = project
+        self.project = self.recall("project", lambda: as_stored(project, self.snapshot))
 
     def recall(self, key: Hashable, work_out: Callable[[], Answer]) -> Answer:
         """What `work_out` gives, remembered until the warehouse or the project file changes."""
@@ -78,9 +85,20 @@ class Store:
         stored = [self.sql(f"from {table} where baseline = ? and model = ?", old, new) for table in tables]
         if len(stored[0]):
             return Comparison(*stored)
-        return self.recall(
-            ("compare", old, new, where), lambda: compare(self.snapshot, self.project, old, new, where=where)
+        return self.recall(("compare", old, new, where), lambda: self._compare(old, new, where))
+
+    def _compare(self, old: str, new: str, where: bool) -> Comparison:
+        """What a removed version was made of is no longer known, so it can explain no change."""
+        declared = self.project_file.models
+        models = {name: its for name, its in self.project.models.items() if name in (*declared, old, new)}
+        found = compare(
+            self.snapshot, self.project.model_copy(update={"models": models}), old, new, where=where
         )
+        if old in declared and new in declared:
+            return found
+        note = "The cause is not known, because the project file no longer describes both versions."
+        verdicts = found.verdicts.with_columns(cause=pl.lit(None, pl.String), cause_note=pl.lit(note))
+        return replace(found, verdicts=verdicts, steps=found.steps.clear())
 
     def bins(self, target: str) -> Bins:
         return self.recall(("bins", target), lambda: target_bins(self.snapshot, self.project, target))

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 from ..analysis.wording import count as count
+from ..lib.mixtures.classes import IGBP
 from ..warehouse.variables import VARIABLES
 
 MISSING = "–"
@@ -85,6 +86,11 @@ def title(variable: str) -> str:
 def in_prose(target: str) -> str:
     """A target's name within a sentence."""
     return title(target).lower().replace(", ", " at ")
+
+
+def land_cover(name: str) -> str:
+    """An IGBP code in words. Any other name stays as the user wrote it."""
+    return f"{capital(IGBP[name.upper()])} ({name})" if name.upper() in IGBP else name
 
 
 def typeset(sentence: str) -> str:

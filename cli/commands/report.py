@@ -11,7 +11,7 @@ from ..terminal import HERE, ProjectOption, say
 
 def report(
     output: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Where to write it. Default: the project's reports/.")
+        Path | None, typer.Option(metavar="FILE", help="An .html file. Default: in the project's reports/.")
     ] = None,
     run: Annotated[int | None, typer.Option(metavar="ID", help="Report what an earlier run left.")] = None,
     project: ProjectOption = HERE,
@@ -20,4 +20,6 @@ def report(
     from ...dashboard.report import write_report
 
     warehouse = Warehouse(project)
-    say(str(write_report(warehouse.project, warehouse.snapshot(run), output)))
+    snapshot = warehouse.snapshot(run)
+    is_earlier = run is not None and snapshot.number != warehouse.snapshot().number
+    say(str(write_report(warehouse.project, snapshot, output, is_earlier=is_earlier)))

@@ -13,6 +13,7 @@ Span = tuple[float, float]
 
 _MOST_POINTS = 600
 _MASSES = (0.95, 0.8, 0.5)
+_DRAWS = 20_000
 
 
 def histogram(cells: pl.DataFrame, bins: Bins, span: Span, colour: str, titles: tuple[str, str]) -> go.Figure:
@@ -69,16 +70,17 @@ def joint(
     return figure(traces, *titles, 400, shapes=[rule(x=given, dash="dash")], **axes)
 
 
-def outlines(
-    mixtures: dict[str, tuple[Mixture, Look]], spans: tuple[Span, Span], titles: tuple[str, str]
-) -> go.Figure:
+def outlines(mixtures: dict[str, tuple[Mixture, Look]], titles: tuple[str, str]) -> go.Figure:
     """The contours that hold 50, 80 and 95% of each density."""
     traces = []
     for name, (mixture, look) in mixtures.items():
-        x, y, density = _on_grid(mixture, spans)
-        heights = np.sort(density, axis=None)[::-1]
+        # Draws, since a grid would leave out the mass beyond its edges.
+        draws = mixture.sample(_DRAWS, np.random.default_rng(0))[0]
+        heights = np.exp(mixture.log_density(draws))
+        observed, given = ((its.min(), its.max()) for its in draws[heights >= np.quantile(heights, 0.01)].T)
+        x, y, density = _on_grid(mixture, (given, observed))
         for mass in _MASSES:
-            level = float(heights[np.searchsorted(heights.cumsum(), mass * heights.sum())])
+            level = float(np.quantile(heights, 1 - mass))
             traces.append(
                 {"type": "contour", "x": x, "y": y, "z": density, "name": name, "legendgroup": name}
                 | {"contours": {"type": "constraint", "operation": "=", "value": level}, "hoverinfo": "skip"}

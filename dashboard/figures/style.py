@@ -1,5 +1,6 @@
 """Colours and layout. Backgrounds are clear and greys translucent, so one figure suits both themes."""
 
+import colorsys
 import html
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -9,9 +10,10 @@ import polars as pl
 
 Trace = dict[str, Any]
 
-# Okabe and Ito's colours for colour-blind readers, less black and yellow, then a purple and an olive.
+# Okabe and Ito's colours for colour-blind readers, less black and yellow, then four of our own.
 BLUE, ORANGE, GREEN, PINK, SKY, VERMILION = "#1f7fc0", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"
-_VERSION_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, "#b04aa8", "#999933")
+_VERSION_COLOURS = (BLUE, ORANGE, GREEN, PINK, SKY, VERMILION, "#b04aa8", "#999933", "#96623c", "#e0314f")
+_GOLDEN_TURN = 0.382  # of the circle of hues: no later step comes back to an earlier hue
 _DASHES = ("solid", "7px,2px", "dot", "dashdot")
 
 GREY = "#7c8796"
@@ -34,7 +36,11 @@ class Look(NamedTuple):
 
 def version_look(place: int) -> Look:
     """Past six, colours are too alike for some readers, so the lines differ as well."""
-    return Look(_VERSION_COLOURS[place % len(_VERSION_COLOURS)], _DASHES[place // 6 % len(_DASHES)])
+    dash = _DASHES[place // 6 % len(_DASHES)]
+    if (beyond := place - len(_VERSION_COLOURS)) < 0:
+        return Look(_VERSION_COLOURS[place], dash)
+    shade = colorsys.hls_to_rgb((0.7 - _GOLDEN_TURN * beyond) % 1, (0.66, 0.38)[beyond % 2], 0.55)
+    return Look("#" + bytes(round(255 * part) for part in shade).hex(), dash)
 
 
 def faded(colour: str, opacity: float) -> str:

@@ -12,15 +12,24 @@ from ..figures.bars import Estimates
 from ..figures.densities import histogram
 from ..figures.style import GREY, faded
 from ..store import Store
+from .absences import why_no_attribution, why_no_regression
 
 _MOST_ROWS = 600_000
 _PREDICTORS = {
-    "model": ("simulated", "Simulated", "The model; a narrow cloud is informative."),
-    "forcing": ("site_prediction", "Per-station regression", "From the forcing, at a station that it knows."),
+    "model": (
+        "simulated",
+        "Simulated",
+        "The narrower the cloud, the more the model tells of the observations.",
+    ),
+    "forcing": (
+        "site_prediction",
+        "Per-station regression",
+        "This regression predicts from the forcing, at a station that it was trained on.",
+    ),
     "parameter": (
         "pooled_prediction",
         "Pooled regression",
-        "From forcing and parameters, over all stations.",
+        "This regression predicts from the forcing and the parameters, and is trained on many stations.",
     ),
 }
 _CELLS = """select {observed} as observed, {cells}, count(*) as n
@@ -66,9 +75,9 @@ def _held_out_cells(store: Store, model: str, target: str) -> tuple[pl.DataFrame
         if len(sites) == len(counts)
         else f"{len(sites)} of the {len(counts)} stations, evenly picked"
     )
-    note = (
-        f"The densities count the steps of {which}. Neither regression saw the values that it predicts here."
-    )
+    note = f"The densities count the steps of {which}."
+    if cells["predictor"].n_unique() > 1:
+        note += " No regression saw the values that it predicts here."
     return cells.with_columns(pl.col("predictor").str.strip_suffix("_cell")), note
 
 
@@ -91,18 +100,24 @@ def _densities(canvas: Canvas, store: Store, model: str, target: str, cells: pl.
         for name, (_, label, meaning) in _PREDICTORS.items():
             with canvas.card(model if name == "model" else label, meaning):
                 if (own := cells.filter(predictor=name)).is_empty():
-                    canvas.note("There is no such regression for this version.")
+                    canvas.note(
+                        markup.with_code(why_no_regression(store, model, target, name == "parameter"))
+                    )
                     continue
                 colour = store.look(model).colour if name == "model" else GREY
                 canvas.figure(histogram(own, bins, span, colour, (f"{label} ({unit})", f"Observed ({unit})")))
 
 
 def _ladder(canvas: Canvas, store: Store, model: str, target: str) -> None:
-    ladder = store.sql("from ladder where model = ? and target = ? order by rung", model, target)
-    meaning = "Simple held-out benchmarks, the weakest first. A model ought to beat each of them."
+    query = "from ladder where model = ? and target = ? order by benchmark_nats nulls last, rung"
+    ladder = store.sql(query, model, target)
+    meaning = (
+        "These are simple benchmarks, scored on values that they never saw. The one with the least "
+        "information is at the top. A model ought to beat each of them."
+    )
     if ladder.is_empty():
         with canvas.card("The benchmark ladder", meaning):
-            canvas.empty("The ladder has not been scored.")
+            canvas.note(markup.with_code(why_no_attribution(store, model, target)))
         return
     labels = [words.capital(name) for name in ladder["benchmark"]]
     with canvas.row():
@@ -114,7 +129,9 @@ def _ladder(canvas: Canvas, store: Store, model: str, target: str) -> None:
             ]
             canvas.figure(bars.bars(labels, groups, "Information (nats)"))
         with canvas.card(
-            f"{model} on each rung", "The model less the benchmark, paired, with 95% intervals."
+            f"{model} against each benchmark",
+            "Each number is the model's score minus the benchmark's, with its 95% interval. "
+            "The last column goes by information, not by RMSE.",
         ):
             rows = (
                 [

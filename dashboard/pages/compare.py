@@ -25,7 +25,10 @@ Row = dict[str, Any]
 _DIMENSIONS = {
     "land_cover": ("By land cover", "Stations are pooled by their class."),
     "season": ("By season", "Seasons follow each station's hemisphere."),
-    "conditions": ("By conditions", "Wet and dry steps, and the station's extremes."),
+    "conditions": (
+        "By conditions",
+        "Steps are pooled by wet or dry weather, and by each station's extreme values.",
+    ),
 }
 _QUICKLY_READ = 1_000_000
 _CHANGE = "Change in information (nats)"
@@ -88,7 +91,8 @@ def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: s
             if len(rows := parts.filter(pl.col("dimension").is_in(among))):
                 with canvas.card(title, meaning):
                     labels = [
-                        part if dimension == "land_cover" else words.capital(part) for part in rows["part"]
+                        (words.land_cover if dimension == "land_cover" else words.capital)(part)
+                        for part in rows["part"]
                     ]
                     canvas.figure(bars.dots(labels, [_changes(rows, score)], words.change_in(score, target)))
     canvas.note("The 95% intervals of the parts are not corrected for their number; grey ones include zero.")
@@ -97,7 +101,10 @@ def _draw_target(canvas: Canvas, store: Store, comparison: Comparison, target: s
 
 def _metrics(canvas: Canvas, verdict: Row, metrics: pl.DataFrame) -> None:
     shared = f"{words.count(verdict['n'], 'step')} at {words.count(verdict['n_sites'], 'station')}"
-    meaning = f"On the {shared} that both have. A change counts if it is significant and passes its margin."
+    meaning = (
+        f"The tests use the {shared} that both versions have. "
+        "A change counts if it is significant and passes its margin."
+    )
     rows = [
         [
             words.QUANTITIES[row["metric"]].heading(row["target"]),
@@ -144,7 +151,9 @@ def _stations(canvas: Canvas, store: Store, verdict: Row, parts: pl.DataFrame, s
     new, old, target = verdict["model"], verdict["baseline"], verdict["target"]
     is_better = verdict["verdict"] == "better"
     with canvas.row():
-        meaning = f"The stations that {'gain' if is_better else 'lose'} most, each with its month."
+        meaning = (
+            f"These stations {'gain' if is_better else 'lose'} most. The month is the one that weighs most."
+        )
         with canvas.card("Where it lies", meaning):
             draw_hotspots(canvas, store, new, old, target, score, of_gains=is_better)
         values = parts.select(site="part", value=PART_COLUMNS[score])

@@ -48,7 +48,11 @@ def draw_hotspots(
         canvas.note(f"No station {'gains' if of_gains else 'loses'} by this score.")
         return
     names = dict(store.sql("select site, nullif(name, site) from sites").iter_rows())
-    filters = {"target": target, "version": model, "against": old or model}
+    filters: dict[str, str | list[str]] = {
+        "target": target,
+        "version": model,
+        "versions": [old, model] if old else [model],
+    }
     digits = words.decimals_for(shown["peak"].abs().to_numpy().max())
 
     def cells(site: str, mean: float, month: date, peak: float) -> list[str]:

@@ -2,24 +2,30 @@
 
 import polars as pl
 
-from .. import words
+from .. import markup, words
 from ..canvas import Canvas
 from ..figures import bars
 from ..figures.bars import Estimates
 from ..figures.lines import Curve, curves
 from ..figures.style import GREY, rule
 from ..store import Store
+from .absences import why_no_attribution, why_no_forcing, why_no_lags, why_no_parameters
 
 _MOST_ROWS = 20
 _KINDS = {
     "parameter": (
         "By parameter",
-        "What each adds to the forcing, and what is lost when it alone is left out.",
+        "“Added” is what one parameter adds to the forcing. “Lost” is what is lost when it alone is "
+        "left out.",
     ),
-    "forcing": ("By forcing", "What each adds to the calendar, and what is lost when it alone is left out."),
+    "forcing": (
+        "By forcing",
+        "“Added” is what one variable adds to the date and hour. “Lost” is what is lost when it alone is "
+        "left out.",
+    ),
     "group": (
         "By group of parameters",
-        "Parameters that stand in for one another show their worth together.",
+        "Parameters that can stand in for one another show their worth only when taken together.",
     ),
 }
 _SPANS = {"step": ("single steps", "hours", 1), "day": ("daily sums", "days", 24)}
@@ -31,17 +37,28 @@ def draw_inputs(canvas: Canvas, store: Store, model: str, target: str) -> None:
         *(model, target),
     )
     if inputs.is_empty():
-        canvas.empty("The information of each input has not been worked out.")
+        with canvas.card("By parameter and by forcing"):
+            canvas.note(markup.with_code(why_no_attribution(store, model, target)))
     else:
         colour = store.look(model).colour
-        canvas.note("Held out, with 95% intervals. An input whose interval includes zero is not resolved.")
+        canvas.note(
+            "These scores are from values that the regressions never saw, and have 95% intervals. "
+            "If an interval includes zero, the data cannot tell whether that input matters."
+        )
         with canvas.row():
-            _draw_kind(canvas, inputs, "parameter", colour)
-            _draw_kind(canvas, inputs, "forcing", colour)
+            for kind, why in (("parameter", why_no_parameters), ("forcing", why_no_forcing)):
+                if kind in inputs["kind"]:
+                    _draw_kind(canvas, inputs, kind, colour)
+                else:
+                    with canvas.card(_KINDS[kind][0]):
+                        canvas.note(markup.with_code(why(store, model, target)))
         with canvas.row():
             _draw_kind(canvas, inputs, "group", colour)
             if len(rows := inputs.drop_nulls("efficiency")):
-                meaning = "The share of its information that the model uses, with the others drawn at random."
+                meaning = (
+                    "This is the share of a parameter's information that the model uses, when the other "
+                    "parameters are drawn at random."
+                )
                 with canvas.card("Use of each parameter", meaning):
                     used = Estimates("Efficiency", rows, "efficiency", colour)
                     canvas.figure(bars.dots(rows["name"].to_list(), [used], "Efficiency (fraction)"))
@@ -62,7 +79,7 @@ def _draw_kind(canvas: Canvas, inputs: pl.DataFrame, kind: str, colour: str) -> 
         ]
         canvas.figure(bars.dots(labels, groups, "Information (nats)"))
         if len(rows) > len(shown):
-            canvas.note(f"The {len(shown)} that add most, of {len(rows)}.")
+            canvas.note(f"The figure shows the {len(shown)} that add most, of {len(rows)}.")
 
 
 def _draw_lags(canvas: Canvas, store: Store, model: str, target: str) -> None:
@@ -73,10 +90,13 @@ def _draw_lags(canvas: Canvas, store: Store, model: str, target: str) -> None:
         from lag_relevance where target = ? and forcing = ? order by lag_hours""",
         *(target, forcing or ""),
     )
-    meaning = "How much earlier precipitation matters to the stations' regressions: median and quartiles."
+    meaning = (
+        "The curve shows how much precipitation of an earlier time (the lag) matters to the stations' "
+        "regressions. It is the median station's, with the quartiles."
+    )
     if lags.is_empty():
-        with canvas.card("By lag", meaning):
-            canvas.empty("Lags have not been screened.", condition='with "paper" in [benchmark] methods')
+        with canvas.card("By lag"):
+            canvas.note(markup.with_code(why_no_lags(store, model, target)))
         return
     if len(lags.filter(span="step")) == 1:  # at a daily step, the single step is one more day
         lags = lags.with_columns(span=pl.lit("day"))

@@ -14,6 +14,7 @@ from ..figures.style import GREY, LOSS, faded
 from ..store import Store
 
 _MOST_ROWS = 100
+_FEW_ROWS = 15
 _FILES = """select section, dataset, path, status, cause, notes, n_values, bytes, read_at
     from files order by read_at desc, dataset, path"""
 
@@ -58,7 +59,11 @@ def draw(canvas: Canvas, store: Store) -> None:
             ]
             for row in taken.head(_MOST_ROWS).to_dicts()
         )
-        canvas.html(markup.table(["File", "Dataset", "Status", "Values", "Read"], rows))
+        canvas.html(
+            markup.table(
+                ["File", "Dataset", "Status", "Values", "Read"], rows, is_whole=len(taken) <= _FEW_ROWS
+            )
+        )
         _rest(canvas, taken.drop("cause"), "files")
 
 
@@ -79,7 +84,11 @@ def _runs(canvas: Canvas, store: Store) -> None:
         "Runs", "Data, scores and verdicts appear together. The slower results follow, stage by stage."
     ):
         canvas.html(
-            markup.table(["Run", "Command", "Status", "Started", "Took", "Regressions trained"], rows)
+            markup.table(
+                ["Run", "Command", "Status", "Started", "Took", "Regressions trained"],
+                rows,
+                is_whole=len(rows) <= _FEW_ROWS,
+            )
         )
         _rest(canvas, store.runs, "runs")
 

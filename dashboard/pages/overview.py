@@ -12,6 +12,7 @@ from ...analysis.deciding import deciding_test
 from ...analysis.wording import METRIC_LABELS, NAT, listed
 from .. import markup, words
 from ..canvas import Canvas, Page
+from ..notices import out_of_date
 from ..store import Store, target_options
 
 Row = dict[str, Any]
@@ -21,14 +22,14 @@ NO_BENCHMARK = "once the project file names observations, forcing and a model ve
 _MOST_ALERTS = 30
 _ALERTS = """from alerts where cleared is null
     order by kind = 'refused file', kind = 'worse version', alert_id desc"""
-_STEPS = {"1h": "hourly", "3h": "3-hourly", "1d": "daily"}
+_STEPS = {"1h": "hourly", "3h": "3-hourly", "1d": "daily", "1mo": "monthly"}
 _GRACE = timedelta(hours=1)  # a team's own Prefect workers may start a run late
 _BAD_ENDINGS = {
     "failed": "The last run had problems.",
     "interrupted": "The last run was stopped before it finished.",
     operations.KILLED: "The last run died before it finished: it was killed, or its machine stopped.",
 }
-_SEVERITY = ("worse", "mixed", "better", "no detectable change", "too little data")
+SEVERITY = ("worse", "mixed", "better", "no detectable change", "too little data")
 _VERDICT_WORDS = {
     "worse": "is worse than",
     "mixed": "is partly better and partly worse than",
@@ -49,14 +50,37 @@ def draw(canvas: Canvas, store: Store) -> None:
     if store.last_run is None:
         canvas.empty("No run has finished yet.")
         return
-    verdicts = store.in_order(store.sql("from comparisons order by model, target desc"))
-    alerts = store.sql(_ALERTS)
-    canvas.html(_headline(canvas, store, verdicts, alerts))
-    canvas.html(_tiles(store, store.last_run))
-    in_force = operations.schedules_in_force(store.snapshot)
-    canvas.note(markup.with_code(operations.next_run_sentence(in_force, datetime.now(UTC))))
+    verdicts, alerts = latest_verdicts(store), store.sql(_ALERTS)
+    draw_standing(canvas, store, verdicts)
+    with canvas.row():
+        if len(verdicts):
+            with canvas.card("Latest verdicts"):
+                by_version = verdicts.partition_by("model")
+                canvas.html(markup.entries(verdict_entry(canvas, store, its) for its in by_version))
+                canvas.note(NAT)
+        _alerts(canvas, store, alerts)
+    meaning = "The table shows the newest value of each dataset, and how complete its record is."
+    with canvas.card("Data freshness", meaning):
+        canvas.html(_freshness(store, set(alerts.filter(kind="stale feed")["subject"])))
+        if n_clocks := store.sql("select count(distinct site) from findings where kind = 'clock'").item():
+            doubt = f"The clock looks wrong at {words.count(n_clocks, 'station')}."
+            canvas.note(markup.join([doubt, canvas.action("See which", "stations")], " "))
+
+
+def latest_verdicts(store: Store) -> pl.DataFrame:
+    return store.in_order(store.sql("from comparisons order by model, target desc"))
+
+
+def draw_standing(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> None:
+    """Whether anything needs attention, and every version's verdict."""
+    canvas.html(_headline(canvas, store, verdicts, store.sql(_ALERTS)))
+    canvas.html(_tiles(store, store.last_run or {}))
+    if not store.is_earlier:
+        in_force = operations.schedules_in_force(store.snapshot)
+        canvas.note(markup.with_code(operations.next_run_sentence(in_force, datetime.now(UTC))))
     meaning = (
-        "The share of the observations' information that each version supplies, and its verdict."
+        "The percentage is the share of the information in the observations that a version supplies. "
+        "Beside it is the verdict against the baseline."
         + canvas.hint(" Click a verdict to see where it arises.")
     )
     with canvas.card("Scorecard", meaning):
@@ -64,15 +88,6 @@ def draw(canvas: Canvas, store: Store) -> None:
             canvas.empty("No version has been scored.", condition=NO_BENCHMARK)
         else:
             canvas.html(_scorecard(canvas, store, verdicts))
-    with canvas.row():
-        if len(verdicts):
-            with canvas.card("Latest verdicts"):
-                by_version = verdicts.partition_by("model")
-                canvas.html(markup.entries(_verdict_entry(canvas, store, its) for its in by_version))
-                canvas.note(NAT)
-        _alerts(canvas, store, alerts)
-    with canvas.card("Data freshness", "The newest value of each dataset, and how complete its record is."):
-        canvas.html(_freshness(store, set(alerts.filter(kind="stale feed")["subject"])))
 
 
 def verdict_sentence(row: Row) -> str:
@@ -122,17 +137,17 @@ def _headline(canvas: Canvas, store: Store, verdicts: pl.DataFrame, alerts: pl.D
         return markup.banner("bad", "Needs attention", markup.join([*findings, link], " "))
     if store.held_out["model"].n_unique() > 1 and set(verdicts["verdict"]) <= {"too little data"}:
         return markup.banner("plain", "No verdict yet", "No alert is open, but no version has been judged.")
-    if operations.out_of_date_sentences(store.snapshot, store.project, ("benchmark", "monitor")):
-        return markup.banner(
-            "plain", "A run is due", "When these results were made, nothing needed attention."
-        )
+    if out_of_date(store, ("benchmark", "monitor")):
+        headline = "An earlier state" if store.is_earlier else "A run is due"
+        return markup.banner("plain", headline, "When these results were made, nothing needed attention.")
     fine = "No version is worse than the baseline, and no" if len(verdicts) else "No"
     return markup.banner("good", "Nothing needs attention", f"{fine} alert is open.")
 
 
 def _missed_schedules(store: Store) -> list[str]:
     """Those that have run before, and are overdue while `serve` is not there to catch up."""
-    if operations.schedules_in_force(store.snapshot) is not None or "running" in store.runs["status"]:
+    is_serving = operations.schedules_in_force(store.snapshot) is not None
+    if store.is_earlier or is_serving or "running" in store.runs["status"]:
         return []
     late = operations.overdue(store.snapshot, store.project, datetime.now(UTC) - _GRACE)
     return [name for name in late if name in store.runs["command"]]
@@ -188,12 +203,12 @@ def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
         [markup.chip(model, store.look(model)), *(cell(model, target) for target in targets)]
         for model in store.held_out["model"].unique(maintain_order=True)
     )
-    return markup.table(["Version", *targets.values()], rows)
+    return markup.table(["Version", *targets.values()], rows, is_whole=True)
 
 
-def _verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tuple[str, str, str]:
+def verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tuple[str, str, str]:
     """One version's verdicts, the gravest first."""
-    rows = sorted(verdicts.to_dicts(), key=lambda row: _SEVERITY.index(row["verdict"]))
+    rows = sorted(verdicts.to_dicts(), key=lambda row: SEVERITY.index(row["verdict"]))
     targets: dict[str, list[str]] = {}
     for row in rows:
         targets.setdefault(row["verdict"], []).append(words.in_prose(row["target"]))
@@ -261,7 +276,9 @@ def _freshness(store: Store, stale: set[str]) -> Markup:
                 ]
             )
     return markup.table(
-        ["Dataset", "Kind", "Newest value", "Record (UTC)", "Stations", "Gaps", "Flagged"], rows
+        ["Dataset", "Kind", "Newest value", "Record (UTC)", "Stations", "Gaps", "Flagged"],
+        rows,
+        is_whole=True,
     )
 
 

@@ -14,7 +14,8 @@ def draw(canvas: Canvas, store: Store) -> None:
     with canvas.row():
         with canvas.card(
             "Data versions",
-            "A series' version is the last run that changed it, and a parameter set's is a hash.",
+            "The version of a series is the last run that changed it. That of a parameter table is a short "
+            "code made from its values.",
         ):
             versions = store.sql(
                 """select dataset, max(run_id)::text, sum(n_added)::bigint, sum(n_revised)::bigint
@@ -28,7 +29,11 @@ def draw(canvas: Canvas, store: Store) -> None:
                 (name, version and version[:8], *counts) for name, version, *counts in versions.rows() + sets
             ]
             canvas.html(markup.table(["Dataset", "Version", "Values added", "Values revised"], listed))
-        with canvas.card("Settings", "From the project file, as it stood when this report was written."):
+        with canvas.card(
+            "Settings",
+            "The step, the baseline and the margins are those of the results. The other settings are from "
+            "the project file, as it stood when this report was written.",
+        ):
             rows = (
                 [
                     markup.code(f"{section}.{key}"),
@@ -39,7 +44,9 @@ def draw(canvas: Canvas, store: Store) -> None:
             )
             canvas.html(markup.table(["Key", "Value"], rows))
     if project.models:
-        with canvas.card("Versions", "What drove each."):
+        with canvas.card(
+            "Versions", "The project file gives these inputs and this structure for each version."
+        ):
             made = (
                 [
                     markup.chip(name, store.look(name)),
@@ -53,8 +60,8 @@ def draw(canvas: Canvas, store: Store) -> None:
     meaning = (
         f"This report shows run {run['run_id']} ({run['command']}), begun {words.moment(run['started'])} "
         f"under landaudit {run['code_version']}. "
-        "A result is kept from an earlier run while the fingerprint of its data, "
-        "settings and method holds; the view current_results spells each one out."
+        "A result is kept from an earlier run as long as its data, settings and method stay the same. "
+        "Its fingerprint is a short code made from those. The view current_results lists them in full."
     )
     with canvas.card("Run and results", meaning):
         results = store.sql(

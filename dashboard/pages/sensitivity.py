@@ -55,7 +55,11 @@ def draw(canvas: Canvas, store: Store) -> None:
         pl.col("status") != "complete", pl.col("kind") == "emulator", maintain_order=True
     )
     own = experiments.filter(pl.col("kind") != "emulator")["experiment"].to_list()
-    for name in canvas.each("experiment", "Experiment", named(experiments["experiment"]), also_reported=own):
+    names = named(experiments["experiment"])
+    default = canvas.carried(
+        "experiment", "Experiment", dict(experiments["model", "experiment"].rows()[::-1]), names
+    )
+    for name in canvas.each("experiment", "Experiment", names, default, also_reported=own):
         _draw_targets(canvas, store, name, experiments.filter(experiment=name))
     if len(experiments) > 1:
         calibration.draw_overview(canvas, store, experiments)

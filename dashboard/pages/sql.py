@@ -1,11 +1,16 @@
 """The SQL page, which only the dashboard has."""
 
+from typing import Any
+from urllib.parse import quote
+
 import polars as pl
 import polars.selectors as cs
 import streamlit as st
+from markupsafe import Markup
 
 from ...warehouse.export import to_json_rows
 from ...warehouse.guarded import LONGEST_QUERY, Answer, Limits, QueryRefused, guarded_sql
+from ...warehouse.query_errors import naming_a_real_view
 from ...warehouse.schema import Table, relations
 from .. import markup, words
 from ..canvas import Canvas, Page
@@ -46,29 +51,40 @@ def draw(canvas: Canvas, store: Store) -> None:
         canvas.empty("The warehouse is empty.")
     limits = Limits()
     meaning = (
-        f"DuckDB SQL, read-only, for at most {limits.seconds:g} seconds, {limits.memory_mb:,} MB and "
-        f"{limits.rows:,} rows. Times are UTC."
+        f"Write a query in DuckDB's SQL. It can only read, and may use {limits.seconds:g} seconds and "
+        f"{limits.memory_mb:,} MB, and return {limits.rows:,} rows. Times are in UTC."
     )
     with canvas.card("Query", meaning):
-        query = _editor()
+        query, actions = _editor()
         try:
             with canvas.working():
                 answer = _answer(store, query)
         except QueryRefused as error:
-            st.code(str(error), language=None, wrap_lines=True)
+            st.code(naming_a_real_view(str(error)), language=None, wrap_lines=True)
         else:
             _show(canvas, answer)
+            with actions:
+                _downloads(canvas, answer)
+        # By this, assets/links.js knows that the downloads are those of the text in the editor.
+        canvas.html(Markup('<span data-answered="{}"></span>').format(quote(query)))
     with canvas.card(
         "Schema", "A result view holds the latest results; add _history to its name for all of them."
     ):
         _schema(canvas)
 
 
-def _editor() -> str:
+def _editor() -> tuple[str, Any]:
+    """The query, and the strip of buttons under it."""
+
     def take(widget: str) -> None:
         if (text := st.session_state[widget]) is not None:
             st.query_params["query"] = EXAMPLES[text] if widget == "example" else text
 
+    # A widget's state goes when the reader leaves the page, so the query is kept under another key too.
+    if "query" not in st.query_params and "last query" in st.session_state:
+        st.query_params["query"] = st.session_state["last query"]
+    if "query" in st.query_params:
+        st.session_state["last query"] = st.query_params["query"]
     query = st.session_state["query"] = st.query_params.get("query", next(iter(EXAMPLES.values())))
     st.session_state["example"] = next((name for name, text in EXAMPLES.items() if text == query), None)
     st.text_area(
@@ -80,7 +96,7 @@ def _editor() -> str:
         on_change=take,
         args=("query",),
     )
-    with st.container(horizontal=True):
+    with (actions := st.container(horizontal=True, key="query-actions", vertical_alignment="center")):
         # Leaving the editor is what sends its text, so the button needs no action of its own.
         st.button("Run", type="primary", icon=":material/play_arrow:")
         st.selectbox(
@@ -94,7 +110,7 @@ def _editor() -> str:
             on_change=take,
             args=("example",),
         )
-    return query
+    return query, actions
 
 
 def _answer(store: Store, query: str) -> Answer:
@@ -112,22 +128,29 @@ def _show(canvas: Canvas, answer: Answer) -> None:
         cs.string().str.head(_SHOWN_CHARACTERS), cs.decimal().cast(pl.Float64)
     )
     st.dataframe(shown.to_arrow(), hide_index=True, placeholder=words.MISSING)
-    count = f"Cut at the limit of {len(rows):,} rows" if answer.is_cut else words.count(len(rows), "row")
-    more = f"; the first {_SHOWN_ROWS:,} are shown, and the downloads hold the rest" * (
-        len(rows) > _SHOWN_ROWS
-    )
-    with st.container(horizontal=True, vertical_alignment="center"):
-        canvas.note(f"{count}{more}.")
-        canvas.download(rows, "query")
-        st.download_button(
-            "Download JSON",
-            lambda: to_json_rows(rows),
-            "query.json",
-            "application/json",
-            on_click="ignore",
-            type="tertiary",
-            icon=":material/download:",
+    if answer.is_cut:
+        detail = (
+            f"The query has more than {len(rows):,} rows. The page shows the first {len(shown):,}, and the "
+            f"downloads are cut too, after {len(rows):,}. `landaudit sql --format csv` gives every row."
         )
+        canvas.html(markup.banner("warning", "The result is cut", markup.with_code(detail)))
+    else:
+        more = f" The page shows the first {len(shown):,}, and the downloads hold them all."
+        canvas.note(f"The result has {words.count(len(rows), 'row')}." + more * (len(shown) < len(rows)))
+
+
+def _downloads(canvas: Canvas, answer: Answer) -> None:
+    name = f"query-first-{len(answer.rows)}-rows" if answer.is_cut else "query"
+    canvas.download(answer.rows, name)
+    st.download_button(
+        "Download JSON",
+        lambda: to_json_rows(answer.rows),
+        f"{name}.json",
+        "application/json",
+        on_click="ignore",
+        type="tertiary",
+        icon=":material/download:",
+    )
 
 
 def _schema(canvas: Canvas) -> None:

@@ -1,6 +1,6 @@
 """One station: its series, its flagged values and its coverage."""
 
-from datetime import datetime, timedelta
+from datetime import datetime, time, timedelta
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from .. import markup, words
 from ..canvas import Canvas
 from ..figures.lines import Curve, lone_points, thin, trace
 from ..figures.style import GREY, INK, LOSS, Look, Trace, faded, figure, shading, text
+from ..period import Period
 from ..store import Store, named
 
 _WHOLE = "all"
@@ -36,7 +37,7 @@ def draw_record(canvas: Canvas, store: Store, target: str, site: str) -> None:
     about = store.sql("select land_cover, elevation_m from sites where site = ?", site)
     cover, elevation = about.row(0) if len(about) else (None, None)
     facts = [
-        f"Land cover {cover}" if cover else "",
+        words.land_cover(cover) if cover else "",
         "" if elevation is None else f"{elevation:,.0f} m above sea level",
     ]
     with canvas.card(store.site_names().get(site, site), " · ".join(filter(None, facts))):
@@ -65,8 +66,9 @@ def _coverage_sentence(row: dict[str, Any]) -> str:
 def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str | None) -> None:
     name = store.site_names().get(site, site)
     meaning = (
-        "The regressions never saw the values that they predict: one knows the station, the other only its "
-        "parameters. Long series are thinned with every peak kept, and a shorter period shows each step."
+        "The two regressions are benchmarks that never saw the values that they predict. "
+        "A long series is thinned, and every peak is kept."
+        + canvas.hint(" Drag across the figure to zoom in and see every step.")
     )
     with canvas.card(f"{words.title(target)} at {name}", meaning if model else ""):
         try:
@@ -79,15 +81,23 @@ def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str
         if times.is_empty():
             canvas.note("This station has no usable value.")
             return
-        period = canvas.choose("period", "Period", _periods(times))
+        record = Period(times.sort()[0].date(), times.sort()[-1].date())
+        asked = canvas.choose("period", "Period", _periods(times, canvas.asked("period") or ""))
+        period = Period.parse(asked)
+        canvas.dates("period", period or record)
         lines = [Curve("Observed", steps, "observed", Look(INK), 1.1)]
         if model:
-            others = {model: "Nothing"} | named(
-                m for m in store.held_out.filter(target=target)["model"] if m != model
+            scored = named(store.held_out.filter(target=target)["model"])
+            shown = canvas.choose_many("versions", "Versions", scored)
+            lines = _with_models(store, lines[0], target, site, sorted(shown, key=model.__eq__))
+        if period and not times.dt.date().is_between(*period).any():
+            canvas.note(
+                f"This station has no values from {period.label}. Its record runs from {record.label}."
             )
-            against = canvas.choose("against", "Compare with", others, store.project.baseline)
-            lines = _with_models(store, lines[0], target, site, list(dict.fromkeys([against, model])))
-        canvas.figure(_series(lines, flagged, period, target, store.project.benchmark.step_seconds))
+        else:
+            is_month = asked.count("-") == 1 and len(asked) <= len("2005-07")
+            step = store.project.benchmark.step_seconds
+            canvas.figure(_series(lines, flagged, period, is_month, target, step))
         if len(steps):
             canvas.figure(_coverage(steps), click="period")
             canvas.note(
@@ -147,23 +157,28 @@ def _as_time(seconds: pl.Expr) -> pl.Expr:
     return (seconds.cast(pl.Int64) * 1000).cast(pl.Datetime("ms"))
 
 
-def _periods(times: pl.Series) -> dict[str, str]:
+def _periods(times: pl.Series, asked: str) -> dict[str, str]:
+    """The record's years and months, and any other period that the address asks for."""
     months = times.dt.truncate("1mo").unique().sort(descending=True)
-    years = named(f"{month:%Y}" for month in months)
-    return {_WHOLE: "Whole record"} | years | {f"{month:%Y-%m}": f"{month:%B %Y}" for month in months}
+    usual = named(f"{month:%Y}" for month in months) | {
+        f"{month:%Y-%m}": f"{month:%B %Y}" for month in months
+    }
+    own = {asked: period.label} if (period := Period.parse(asked)) else {}
+    return {_WHOLE: "Whole record"} | own | usual
 
 
-def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str, step: int) -> go.Figure:
+def _series(
+    lines: list[Curve], flagged: pl.DataFrame, period: Period | None, is_month: bool, target: str, step: int
+) -> go.Figure:
+    """A month is shaded, and shown with the days around it."""
     shown, shapes = pl.lit(True), []
-    if period != _WHOLE:
-        is_month = "-" in period
-        start = datetime.strptime(period, "%Y-%m" if is_month else "%Y")
-        end = (start + timedelta(days=31 if is_month else 366)).replace(day=1)
+    if period:
+        start, end = (datetime.combine(day, time.min) for day in (period.first, period.last + timedelta(1)))
         if is_month:
             shapes.append(shading(start, end))
             context = _CONTEXT if step >= DAY else _CONTEXT / 10
             start, end = start - context, end + context
-        shown = pl.col("time").is_between(start, end)
+        shown = pl.col("time").is_between(start, end, closed="left")
     traces: list[Trace] = []
     for rank, line in enumerate(lines):
         rows = line.rows.filter(shown)
@@ -186,9 +201,14 @@ def _series(lines: list[Curve], flagged: pl.DataFrame, period: str, target: str,
         first, last = times.sort()[0], times.sort()[-1]
         margin = max((last - first) / 200, timedelta(seconds=step))
         axis["range"] = [first - margin, last + margin]
-    return figure(
-        traces, "Station's standard time", title, 360, hovermode="x unified", xaxis=axis, shapes=shapes
-    )
+    layout: dict[str, Any] = {
+        "hovermode": "x unified",
+        "xaxis": axis,
+        "yaxis": {"fixedrange": True},
+        "shapes": shapes,
+    }
+    # assets/links.js puts the dates of a zoom in the filter that `meta` names.
+    return figure(traces, "Station's standard time", title, 360, meta={"period": "period"}, **layout)
 
 
 def _flags(flagged: pl.DataFrame, lowest: float | None, highest: float | None) -> Trace:

@@ -20,6 +20,9 @@ _SCORES = (
 _FAULTS = ("gap_fraction", "flagged_fraction")
 _LOWER_IS_BETTER = ("rmse", "ubrmse", "bias", *_FAULTS)
 
+_FINDINGS = "from findings order by kind <> 'clock', site, dataset, variable, message"
+_MOST_NAMED, _MOST_FINDINGS = 8, 200
+
 
 def draw(canvas: Canvas, store: Store) -> None:
     records = store.sql(
@@ -60,6 +63,7 @@ def draw(canvas: Canvas, store: Store) -> None:
         if not is_summoned:
             draw_series(canvas, store, target, site, model)
         _list(canvas, stations, names, score, filters)
+    _findings(canvas, store)
 
 
 def _network(
@@ -67,15 +71,22 @@ def _network(
 ) -> None:
     quantity = words.QUANTITIES[score]
     placed = store.placed().join(stations.select("site", value=score), on="site")
+    doubted = store.sql(_FINDINGS).filter(kind="clock")["site"].unique().sort().to_list()
     meaning = canvas.hint("Click a station to open it. ") + "A hollow station has no score."
     with canvas.card(f"{quantity.label} by station", meaning, is_wide=True):
         if len(placed):
             title = quantity.axis(filters["target"])
             canvas.figure(
-                station_map(placed, title, "gains" if score == "bias" else "amounts", site), click="site"
+                station_map(placed, title, "gains" if score == "bias" else "amounts", site, doubted=doubted),
+                click="site",
             )
+        if doubted:
+            links = [canvas.link(its, "stations", site=its, **filters) for its in doubted[:_MOST_NAMED]]
+            more = f" and {len(doubted) - len(links):,} more" * (len(doubted) > len(links))
+            opening = "A yellow diamond marks a station whose clock looks wrong: "
+            canvas.note(markup.join([opening, markup.join(links, ", "), more, ". The last card says why."]))
         if unplaced := len(stations) - len(placed):
-            canvas.note(f"Not on the map, for want of a position: {words.count(unplaced, 'station')}.")
+            canvas.note(f"The map leaves out {words.count(unplaced, 'station')} with no position.")
 
 
 def _list(
@@ -88,9 +99,35 @@ def _list(
         for site, *values in stations.select("site", *columns).rows()
     )
     headings = ["Station", *(words.QUANTITIES[name].heading(filters["target"]) for name in columns)]
-    with canvas.card("All stations", "The weakest come first."):
+    with canvas.card("All stations", _order(score)):
         canvas.html(markup.table(headings, rows))
         canvas.download(stations, f"stations-{filters['target']}")
+
+
+def _order(score: str) -> str:
+    end = "furthest from zero" if score in _LOWER_IS_BETTER else "lowest"
+    return f"The stations are sorted by the first column of numbers, with the {end} at the top."
+
+
+def _findings(canvas: Canvas, store: Store) -> None:
+    findings = store.sql(_FINDINGS)
+    meaning = (
+        "Each doubt concerns a whole series. If a clock looks wrong, check the station's offset from UTC."
+    )
+    with canvas.card("Doubtful clocks and other findings", meaning if len(findings) else ""):
+        if findings.is_empty():
+            canvas.note("No check has raised a doubt about a clock, a sign or a sensor.")
+            return
+        rows = (
+            [site and canvas.link(site, "stations", site=site), dataset, message]
+            for site, dataset, message in findings.head(_MOST_FINDINGS)["site", "dataset", "message"].rows()
+        )
+        canvas.html(markup.table(["Station", "Dataset", "Finding"], rows))
+        if len(findings) > _MOST_FINDINGS:
+            canvas.note(
+                f"The table shows the first {_MOST_FINDINGS} of {len(findings):,}, with clocks first."
+            )
+        canvas.download(findings, "findings")
 
 
 PAGE = Page("Stations", "location_on", "Scores on the map, and the series behind them.", draw)

@@ -8,7 +8,7 @@ import plotly.graph_objects as go
 import polars as pl
 from scipy.special import stdtrit
 
-from .. import words
+from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures.lines import Curve, curves, value_range
 from ..figures.style import GREY, INK, Trace, faded, rule, shading
@@ -37,7 +37,9 @@ def draw(canvas: Canvas, store: Store) -> None:
         models = canvas.choose_many(
             "versions", "Versions", named(store.held_out.filter(target=target)["model"])
         )
-        for by in canvas.each("by", "Over", {"month": "Months", "run": "Runs"}, as_tabs=True):
+        n_runs = store.sql("select count(distinct run_id) from run_trends where target = ?", target).item()
+        views = {"month": "Months", "run": "Runs"}
+        for by in canvas.each("by", "Over", views, as_tabs=True, also_reported=["run"] * (n_runs > 1)):
             (_by_month if by == "month" else _by_run)(canvas, store, target, models)
 
 
@@ -57,7 +59,7 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
 
     def chart(key: str, quantities: Iterable[str], height: int) -> None:
         if not (known := with_values(trends, quantities)):
-            canvas.note("The record is too short or too sparse for this.")
+            canvas.note(_why_empty(store, key, target, "The record is too short or too sparse for this."))
             return
         quantity = canvas.choose(key, "Quantity", words.quantity_options(*known))
         lines = [
@@ -74,7 +76,7 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
         canvas.figure(_with_events(figure, store, trends, losses))
 
     meaning = (
-        "What each version tells of the observations, with 95% intervals. "
+        "The curves show how much each version tells of the observations, with 95% intervals. "
         "Adjusted series have the effects of station and season taken out."
     )
     with canvas.row():
@@ -83,14 +85,20 @@ def _by_month(canvas: Canvas, store: Store, target: str, models: list[str]) -> N
         for loss in losses.to_dicts():
             _loss(canvas, store, loss)
     with canvas.row():
-        meaning = "The share of information that each stage passes on, over 12 months."
+        meaning = "An efficiency is the share of information that one stage passes on, here over 12 months."
         with canvas.card("Efficiencies by month", meaning):
             chart("efficiency", _EFFICIENCIES, 360)
-        with canvas.card(
-            "Skill by month", "Familiar scores, as means over the stations, with 95% intervals."
-        ):
+        with canvas.card("Skill by month", "Each score is a mean over the stations, with its 95% interval."):
             chart("skill", ("adjusted_rmse", *_SKILL), 360)
     canvas.download(trends, f"trends-{target}")
+
+
+def _why_empty(store: Store, key: str, target: str, otherwise: str) -> str:
+    """Efficiencies come from the split, whose note says why there is none."""
+    rows = store.held_out.filter(target=target)
+    if key == "efficiency" and rows["forcing_nats"].is_null().all():
+        return markup.with_code(next(iter(rows["note"].drop_nulls()), otherwise))
+    return otherwise
 
 
 def _loss(canvas: Canvas, store: Store, loss: dict[str, Any]) -> None:
@@ -111,7 +119,7 @@ def _by_run(canvas: Canvas, store: Store, target: str, models: list[str]) -> Non
     def chart(key: str, quantities: Iterable[str]) -> None:
         stored = trends.drop_nulls("value")["quantity"]
         if not (known := [name for name in quantities if key == "skill" or name in stored]):
-            canvas.note("No run has a value for this.")
+            canvas.note(_why_empty(store, key, target, "No run has a value for this."))
             return
         quantity = canvas.choose(key, "Quantity", words.quantity_options(*known))
         rows = _skill_by_run(store, target, quantity) if key == "skill" else trends.filter(quantity=quantity)
@@ -119,13 +127,15 @@ def _by_run(canvas: Canvas, store: Store, target: str, models: list[str]) -> Non
         title = words.QUANTITIES[quantity].axis(target)
         canvas.figure(_chart(lines, trends, "run_id", "Run", title, 360, _run_axis(trends["run_id"])))
 
-    meaning = "Scores over the whole record, as each run that changed them left them, with 95% intervals."
+    meaning = "Each point is the score over the whole record after one run, with its 95% interval."
     with canvas.card("Information by run", meaning):
         chart("information", ("model_nats", "anomaly_nats", *_INPUTS))
     with canvas.row():
-        with canvas.card("Efficiencies by run", "The share of the information that each stage passes on."):
+        with canvas.card(
+            "Efficiencies by run", "An efficiency is the share of information that one stage passes on."
+        ):
             chart("efficiency", _EFFICIENCIES)
-        with canvas.card("Skill by run", "Means over the stations, with 95% intervals."):
+        with canvas.card("Skill by run", "Each score is a mean over the stations, with its 95% interval."):
             chart("skill", (*_SKILL, "kge"))
     canvas.download(trends, f"run-trends-{target}")
 

@@ -8,6 +8,27 @@ import numpy as np
 ALL = "all"
 VEGETATION_EDGES = (0.3, 0.6)
 
+# In the order of their MODIS codes, from 1.
+IGBP = {
+    "ENF": "evergreen needleleaf forest",
+    "EBF": "evergreen broadleaf forest",
+    "DNF": "deciduous needleleaf forest",
+    "DBF": "deciduous broadleaf forest",
+    "MF": "mixed forest",
+    "CSH": "closed shrubland",
+    "OSH": "open shrubland",
+    "WSA": "woody savanna",
+    "SAV": "savanna",
+    "GRA": "grassland",
+    "WET": "permanent wetland",
+    "CRO": "cropland",
+    "URB": "urban and built-up land",
+    "CVM": "cropland/natural vegetation mosaic",
+    "SNO": "permanent snow and ice",
+    "BSV": "barren",
+    "WAT": "water bodies",
+}
+
 
 def band_names(edges: Sequence[float]) -> list[str]:
     return [f"{low:g}-{high:g}" for low, high in pairwise([0, *edges, 1])]

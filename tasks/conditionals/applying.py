@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...lib.mixtures.classes import ALL, band_names, groups, lineage, vegetation_bands
+from ...lib.mixtures.classes import ALL, IGBP, band_names, groups, lineage, vegetation_bands
 from ...lib.mixtures.pixels import summarise
 from ...warehouse.errors import InputError, LandauditError, UsageError
 from ...warehouse.project import Project
@@ -16,27 +16,6 @@ from ...warehouse.tables.conditionals import SURROGATE_SUFFIX
 from ...warehouse.variables import VARIABLES
 from ..sources.tables.headers import plain_name
 from .stored import as_mixture
-
-# In the order of their MODIS codes, from 1.
-IGBP = {
-    "ENF": "evergreen needleleaf forest",
-    "EBF": "evergreen broadleaf forest",
-    "DNF": "deciduous needleleaf forest",
-    "DBF": "deciduous broadleaf forest",
-    "MF": "mixed forest",
-    "CSH": "closed shrubland",
-    "OSH": "open shrubland",
-    "WSA": "woody savanna",
-    "SAV": "savanna",
-    "GRA": "grassland",
-    "WET": "permanent wetland",
-    "CRO": "cropland",
-    "URB": "urban and built-up land",
-    "CVM": "cropland/natural vegetation mosaic",
-    "SNO": "permanent snow and ice",
-    "BSV": "barren",
-    "WAT": "water bodies",
-}
 
 Place = tuple[str | None, str | None]
 """A site and a land cover, either of which may be unknown."""

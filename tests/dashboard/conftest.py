@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from projects import run_stages
@@ -24,11 +25,19 @@ def awkward_project(tmp_path_factory):
     return folder
 
 
+def require(path, reason):
+    if path is None:
+        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)
+
+
+@pytest.fixture(scope="session")
+def pdftotext():
+    require(shutil.which("pdftotext"), "needs pdftotext on the PATH: apt-get install poppler-utils")
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Closed after its module, since Playwright keeps an event loop running in this thread."""
-    if chromium_path() is None:
-        reason = "needs Chromium on the PATH: apt-get install chromium"
-        (pytest.fail if os.environ.get("CI", "").lower() == "true" else pytest.skip)(reason)
+    require(chromium_path(), "needs Chromium on the PATH: apt-get install chromium")
     with chromium() as started:
         yield started

@@ -17,7 +17,7 @@ PAGES = [
 ]
 PATIENCE_MS = 120_000
 
-_DRAWN = """([title, text]) =>
+DRAWN = """([title, text]) =>
     document.querySelector('.page-heading h1')?.textContent === title
     && document.querySelector('[data-testid=stMain]').textContent.includes(text)
     && document.querySelector('[data-test-script-state=notRunning]')
@@ -69,7 +69,7 @@ def _is_up(address):
 
 def await_page(page, title, text=""):
     """Wait until the page has run to its end, holds `text`, and has drawn every figure."""
-    page.wait_for_function(_DRAWN, arg=[title, text], timeout=PATIENCE_MS, polling=20)
+    page.wait_for_function(DRAWN, arg=[title, text], timeout=PATIENCE_MS, polling=20)
 
 
 def open_page(page, title):

@@ -120,7 +120,7 @@ def test_clicks_and_filters_change_the_address(browser, demo):
         open_page(page, "Conditionals")
         assert filters(page) == {"target": "latent_heat"}
         sentence = page.get_by_text("nine times in ten").inner_text()
-        page.get_by_role("slider").press("ArrowRight")
+        page.get_by_test_id("stNumberInputStepUp").click()
         page.wait_for_url("**given=*")
         await_page(page, "Conditionals")
         page.get_by_text(sentence).wait_for(state="detached")
@@ -136,15 +136,16 @@ def test_behind_a_login_hostile_names_stay_text(browser, awkward_project):
         assert httpx.get(address, trust_env=False).status_code == 401
         page.goto(address)
         await_page(page, "Overview", SCRIPT)
-        page.goto(f"{address}/stations?{urlencode({'site': SITE, 'version': MARKDOWN, 'against': SCRIPT})}")
+        pair = {"site": SITE, "version": MARKDOWN, "versions": [SCRIPT, MARKDOWN]}
+        page.goto(f"{address}/stations?{urlencode(pair, doseq=True)}")
         await_page(page, "Stations", SITE_NAME)
         assert page.locator(".legendtext").all_text_contents()[:2] == [MARKDOWN, SCRIPT]
         page.get_by_role("combobox", name="Station").click()
         assert f"{SITE} · {SITE_NAME}" in page.get_by_role("option").all_text_contents()
         page.keyboard.press("Escape")
         with page.expect_download() as download:
-            page.get_by_role("button", name="Download CSV").click()
-        with download.value.path().open() as file:
+            page.get_by_role("button", name="Download CSV").first.click()
+        with download.value.path().open(encoding="utf-8-sig") as file:
             assert f"'{SITE}" in [row["site"] for row in csv.DictReader(file)]
 
         open_page(page, "SQL")

@@ -6,7 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import parse_qs, urlencode
 
 import polars as pl
 import pytest
@@ -14,6 +14,7 @@ from markupsafe import Markup
 from projects import landaudit, run_stages
 
 from landaudit.dashboard.contents import PAGES
+from landaudit.dashboard.notices import mark_out_of_date
 from landaudit.dashboard.pages.hotspots import draw_hotspots
 from landaudit.dashboard.pages.sql import EXAMPLES
 from landaudit.dashboard.report import ReportCanvas, write_report
@@ -35,33 +36,39 @@ class View(ReportCanvas):
 
     def __init__(self, store, title, **filters):
         super().__init__()
-        self.filters, self.offered, self.figures = filters, {}, []
+        self.filters, self.offered, self.labels, self.figures = filters, {}, {}, []
+        mark_out_of_date(self, store, BY_TITLE[title])
         BY_TITLE[title].draw(self, store)
         self.source = "".join(self.pieces)
         self.text = html.unescape(re.sub("<[^>]*>", " ", self.source))
 
     def choose(self, key, label, options, default=None):
-        self.offered[key] = list(options)
+        self.offered[key], self.labels[key] = list(options), list(options.values())
         return next(value for value in (self.filters.get(key), default, *options) if value in options)
 
     def each(self, key, label, options, default=None, **_):
         yield self.choose(key, label, options, default)
 
+    def choose_many(self, key, label, options):
+        return [value for value in options if value in self.filters.get(key, options)]
+
+    def number(self, key, label, default, step):
+        return float(self.filters.get(key, default))
+
     def figure(self, figure, click=None):
         self.figures.append(figure)
 
     def link(self, text, page, **filters):
-        return Markup('<a href="{}?{}">{}</a>').format(page, urlencode(filters), text)
+        return Markup('<a href="{}?{}">{}</a>').format(page, urlencode(filters, doseq=True), text)
 
     action = link
 
-    def is_set(self, key):
-        return key in self.filters
+    def asked(self, key):
+        return self.filters.get(key)
 
     def links(self, page):
-        return [
-            dict(parse_qsl(html.unescape(query))) for query in re.findall(rf'"{page}\?(.*?)"', self.source)
-        ]
+        queries = (parse_qs(html.unescape(its)) for its in re.findall(rf'"{page}\?(.*?)"', self.source))
+        return [{key: its if key == "versions" else its[0] for key, its in q.items()} for q in queries]
 
     def traces(self, name):
         return [trace for figure in self.figures for trace in figure.data if trace.name == name]
@@ -221,7 +228,7 @@ def test_the_monthly_report_holds_its_own_run(awkward_project):
     (path,) = (awkward_project / "reports").iterdir()
     body = path.read_text().partition("<main>")[2].partition("</main>")[0]
     assert path.name.endswith("-run-1.html") and "This report shows run 1" in body
-    assert body.count("Synthetic data") == body.count("<section") == len(PAGES) + 1
+    assert body.count("Synthetic data") == body.count("<section") == len(PAGES) + 2
     assert html.escape(SCRIPT) in body and SCRIPT not in body and MARKDOWN[:10] in body
     assert "benchmark.seed" in body and "Data versions" in body
     figures = [json.loads(text) for text in re.findall('application/json">(.*?)</script>', body)]
