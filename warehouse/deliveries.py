@@ -154,10 +154,8 @@ class Precedence:
             is_repeat = is_shared & is_alone[index] & (met.source < new.source) & (met.value == new.value)
             is_repeat &= (met.interval == new.interval) & (met.flag == new.flag)
             is_repeat &= self.is_of_file(met.source, new.source) & ~np.isin(met.source, self._unsure)
-            overlap.n_spared += np.count_nonzero(is_repeat)
-            overlap.n_shared += np.count_nonzero(
-                is_repeat & (met.source < first_new) & (new.source >= first_new)
-            )
+            overlap.n_spared += int(is_repeat.sum())
+            overlap.n_shared += int((is_repeat & (met.source < first_new) & (new.source >= first_new)).sum())
             is_alone[index[is_shared & ~is_repeat]] = False
             contested = new.take(is_shared & ~is_repeat)
         else:

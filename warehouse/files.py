@@ -78,7 +78,7 @@ class Draft(Snapshot):
         return self.root.source(table, files) if (files := self.files(table)) else None
 
     @property
-    def _database(self) -> duckdb.DuckDBPyConnection:  # type: ignore[override]
+    def _database(self) -> duckdb.DuckDBPyConnection:
         return self._base._database
 
     @contextmanager

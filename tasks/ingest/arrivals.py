@@ -69,7 +69,7 @@ def list_dataset(project: Project, section: Dataset, entries: Mapping[str, Entry
     patterns = (*reader.PATTERNS, *getattr(reader, "SITE_PATTERNS", ()))
     try:
         place = project.folder, section.path or "", patterns, project.warehouse_folder
-        paths = find_files(*place, section.excludes, others := [])
+        paths = find_files(*place, section.excludes, others := list[str]())
     except InputError as error:
         return Listing(error=error)
     own = project.sites and project.folder / project.sites.path
@@ -112,7 +112,9 @@ def unread_files(project: Project, snapshot: Snapshot, dataset: str) -> list[str
         return []
     sets = (its for (role, name), its in ledger.datasets.items() if name == dataset and role != "parameters")
     entries = {path: entry for its in sets for path, entry in its.items()}
-    known = {each.checksum for each in (*entries.values(), *ledger.deliveries(dataset))}
+    known = {each.checksum for each in entries.values()} | {
+        each.checksum for each in ledger.deliveries(dataset)
+    }
 
     def is_known(file: FoundFile) -> bool:
         if file.checksum in known:

@@ -75,7 +75,7 @@ class FileReader:
                     batch, n_rows = [], 0
                     self._store_large(read, frames)
                     continue
-                read.rows = (list(frames) or [None])[0]
+                read.rows = next(iter(list(frames)), None)
             except InputError as error:
                 _refuse(entry, error)
                 continue

@@ -49,6 +49,10 @@ class Selection:
         """Whether whole deliveries go."""
         return not (self.site or self.first or self.last)
 
+    def meets(self, delivery: StoredDelivery) -> bool:
+        """Whether the delivery may have values at the site."""
+        return not self.site or delivery.sites is None or self.site in delivery.sites
+
 
 class Forgetting:
     def __init__(self, project: Project, snapshot: Snapshot, run_id: int, selection: Selection) -> None:
@@ -88,8 +92,9 @@ class Forgetting:
 
     def stage(self) -> None:
         intake, selection, numbers = self.intake, self.selection, {each.delivery for each in self.chosen}
-        part = [selection.site, *(day and day.isoformat() for day in (selection.first, selection.last))]
-        is_going = pl.col("source").is_in(numbers) & intake.selection(*part)
+        first, last = (day.isoformat() if day else None for day in (selection.first, selection.last))
+        part = [selection.site, first, last]
+        is_going = pl.col("source").is_in(numbers) & intake.selection(selection.site, first, last)
         spans = intake.spans(self.chosen)
         for each in self.chosen:
             if selection.is_whole:
@@ -105,7 +110,9 @@ class Forgetting:
             intake.update.apply(spans=spans, edit=lambda rows: rows.remove(is_going))
         # A file's later contents were stored only where they differ from its earlier ones.
         firsts = {each.path: each.delivery for each in reversed(self.chosen)}
-        later = [d for d in intake.deliveries if d.delivery > firsts.get(d.path, d.delivery)]
+        later = [
+            d for d in intake.deliveries if d.delivery > firsts.get(d.path, d.delivery) and selection.meets(d)
+        ]
         files = FileIntake(intake, self.listing)
         files.read_again(
             [d for d in later if d.delivery not in numbers and d.status != FORGOTTEN], must_succeed=True
@@ -140,10 +147,7 @@ class Forgetting:
             latest = {each.path: each for each in chosen}
             chosen = [each for each in chosen if each is not latest[each.path]]
         return [
-            each
-            for each in chosen
-            if each.run_id >= (selection.since_run or 0)
-            and (not selection.site or each.sites is None or selection.site in each.sites)
+            each for each in chosen if each.run_id >= (selection.since_run or 0) and selection.meets(each)
         ]
 
     def _file_named(self, typed: str, names: set[str]) -> str:

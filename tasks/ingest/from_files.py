@@ -32,6 +32,12 @@ class FileIntake:
         intake, files = self.intake, self.listing.files
         intake.files = tuple(files[name].path for name in sorted(files))
         recognise_migrated(self.deliveries, files.values())
+        read = (name for name, entry in self.entries.items() if entry.status == "ingested")
+        if excluded := [name for name in read if name not in files and intake.section.excludes(name)]:
+            intake.notes.append(
+                f"{listed(excluded)} is now excluded, but the values that it gave are kept. To remove them, "
+                f"run `{forget_command(intake.name, excluded[0])}`"
+            )
         intake.notes += note_listing(self.listing, self.entries, intake.section.path or "", intake.new_entry)
         if not self.deliveries and files and self.update.inventory.sites:
             self.update.apply(spans=self.update.everywhere(), dropping=[COMPUTED])
@@ -133,8 +139,8 @@ class FileIntake:
             return entry.fingerprint in ("", intake.fingerprint(None)) or bool(entry.delivery)
         own = [d for d in alike if Path(d.path).name == file.path.name]
         linked = [d for d in alike if entry and is_as_before and d.delivery == entry.delivery]
-        same = (own or linked or self._with_same_sites(file, alike) or [None])[-1]
-        if same is None or self._is_pointed_back(file, same):
+        found = own or linked or self._with_same_sites(file, alike)
+        if not found or self._is_pointed_back(file, same := found[-1]):
             return False
         if not (entry and is_as_before):
             other = self.entries.get(same.path)

@@ -165,8 +165,8 @@ class Intake:
         interval = pl.col("interval_seconds")
         seconds = (offset * 3600).cast(pl.Int64) - interval // 2
         day = (pl.col("time") + pl.duration(seconds=seconds)).dt.date()
-        bounds = (pl.lit(text).str.to_date() for text in (first or "0001-01-01", last or "9999-12-31"))
-        return day.is_between(*bounds) & (pl.col("site") == site if site else pl.lit(True))
+        start, end = (pl.lit(text).str.to_date() for text in (first or "0001-01-01", last or "9999-12-31"))
+        return day.is_between(start, end) & (pl.col("site") == site if site else pl.lit(True))
 
     @contextmanager
     def copies(self, deliveries: Sequence[StoredDelivery]) -> Iterator[dict[int, Path]]:
@@ -214,7 +214,7 @@ class Intake:
                 each.first, each.last = min(each.first or 0, *times), max(each.last or 0, *times)
             if change.keys is not None:
                 each.keys = to_json(change.keys)
-                each.utc_offsets = each.sites and [offsets.get(site, 0.0) for site in each.sites]
+                each.utc_offsets = [offsets.get(site, 0.0) for site in each.sites] if each.sites else None
         self.mark_current(deliveries)
         if doubted := [each.path for each, change in changes.values() if change.doubtful]:
             variables = sorted({variable for _, change in changes.values() for variable in change.doubtful})

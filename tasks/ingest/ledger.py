@@ -81,7 +81,7 @@ class Ledger:
         rows = [vars(each) for _, its in sorted(self._deliveries.items()) for each in its]
         # The table's being there, even if empty, says that the warehouse needs no migration.
         if rows != self._saved or DATA_DELIVERIES.name not in writer.versions:
-            types = {**DATA_DELIVERIES.conform().schema, **dict.fromkeys(_ENDS, pl.Int64)}
+            types = DATA_DELIVERIES.conform().with_columns(pl.col(_ENDS).to_physical()).schema
             writer.replace(DATA_DELIVERIES, pl.DataFrame(rows, types))
             self._saved = [dict(row) for row in rows]
         wanted = self._with_copies()
