@@ -18,17 +18,19 @@ def draw(canvas: Canvas, store: Store) -> None:
             "code made from its values.",
         ):
             versions = store.sql(
-                """select dataset, max(run_id)::text, sum(n_added)::bigint, sum(n_revised)::bigint
+                """select dataset, max(run_id)::text, sum(n_added)::bigint, sum(n_revised)::bigint,
+                    coalesce(sum(n_withdrawn), 0)::bigint
                 from changes where list_contains(?::text[], dataset) group by 1 order by 1""",
                 tuple(project.series),
             )
             sets = [
-                (name, parameters_version(store.snapshot, name), None, None) for name in project.parameters
+                (name, parameters_version(store.snapshot, name), None, None, None)
+                for name in project.parameters
             ]
             listed = [
                 (name, version and version[:8], *counts) for name, version, *counts in versions.rows() + sets
             ]
-            canvas.html(markup.table(["Dataset", "Version", "Values added", "Values revised"], listed))
+            canvas.html(markup.table(["Dataset", "Version", "Values added", "Revised", "Withdrawn"], listed))
         with canvas.card(
             "Settings",
             "The step, the baseline and the margins are those of the results. The other settings are from "
