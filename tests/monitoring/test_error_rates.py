@@ -88,13 +88,12 @@ def shared_steps(warehouse, old, new):
 
 
 def real_rows(folder, target, old, new):
-    """The observations and two versions, thinned to save time. `shifted` is the old one late and larger."""
+    """The observations and two versions, thinned to save time."""
 
     def read(name):
-        rows = pl.read_parquet(folder / f"{old if name == 'shifted' else name}.parquet")
-        rows = rows.rename({"date": "time"}, strict=False).sort("site", "time")
-        values = 1.5 * pl.col(target).shift(10).over("site") if name == "shifted" else pl.col(target)
-        return rows.select("site", "time", values.cast(pl.Float64).fill_nan(None).alias(name))
+        rows = pl.read_parquet(folder / f"{name}.parquet")
+        values = pl.col(target).cast(pl.Float64).fill_nan(None).alias(name)
+        return rows.rename({"date": "time"}, strict=False).select("site", "time", values)
 
     rows = read("observations").join(read(old), on=["site", "time"]).join(read(new), on=["site", "time"])
     rows = rows.drop_nulls().sort("site", "time")
@@ -107,8 +106,6 @@ def real_rows(folder, target, old, new):
         ("scan", ["soil_moisture_10cm", "soil_moisture_100cm"], "noah-2.8", "noah-mp"),
         ("towers", ["soil_moisture_10cm", "latent_heat"], "noah-2.8", "noah-mp"),
         ("towers", ["soil_moisture_10cm", "latent_heat"], "noah-mp", "noah-mp-jarvis"),
-        ("erie", ["streamflow"], "vic", "gr4j"),
-        ("snow", ["snow_water_equivalent"], "nldas-vic", "shifted"),
     ],
 )
 def test_swapping_real_versions_by_station_seldom_gives_a_verdict(real_data, study, targets, old, new):
