@@ -68,7 +68,8 @@ def work_out_comparison(
     snapshot: Snapshot, project: Project, old: str, new: str
 ) -> tuple[pl.DataFrame, pl.DataFrame]:
     """The rows of `drought_changes`, and of `drought_comparisons`."""
-    holdings, changes, tests = Holdings(snapshot, project), [], []
+    holdings, changes = Holdings(snapshot, project), []
+    tests: list[Row] = []
     southern = set(snapshot.sql("select site from sites where latitude < 0")["site"])
     for target in holdings.targets(old, new):
         keys = {"baseline": old, "model": new, "target": target}

@@ -34,15 +34,15 @@ def differences(
     """
     is_missing = np.isnan(old) | np.isnan(new)
     is_land = ~is_missing.all(1)
-    pair = [np.where(is_missing, np.nan, values)[is_land] for values in (old, new)]
-    categories = [
+    old, new = (np.where(is_missing, np.nan, values)[is_land] for values in (old, new))
+    old_category, new_category = [
         rank(values, days, ranking).category if ranking else np.full(values.shape, UNKNOWN, np.int8)
-        for values in pair
+        for values in (old, new)
     ]
     month = days.astype("datetime64[M]").astype(np.int64) % 12
-    sums, areas = np.zeros((len(old), 12, _N_SUMS)), np.zeros((2, len(days), N_LEVELS))
+    sums, areas = np.zeros((len(is_land), 12, _N_SUMS)), np.zeros((2, len(days), N_LEVELS))
     on_land = sums[is_land]
-    _add_up(*pair, *categories, month, area[is_land], on_land, areas)
+    _add_up(old, new, old_category, new_category, month, area[is_land], on_land, areas)
     sums[is_land] = on_land
     with np.errstate(divide="ignore", invalid="ignore"):
         return Differences(_measures(sums), _traits(sums), areas)

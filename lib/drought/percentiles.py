@@ -62,7 +62,7 @@ def rank(values: np.ndarray, days: np.ndarray, ranking: Ranking) -> Ranked:
     percentile, category = np.full(values.shape, np.nan, np.float32), np.full(values.shape, UNKNOWN, np.int8)
     ranked = Ranked(percentile, category, np.zeros(len(values), np.int64))
     if counts.any():
-        values = np.require(values, requirements="CW")  # numba would compile again for another layout
+        values = np.require(values, requirements=["C", "W"])  # numba would compile again for another layout
         _rank(values, day_of_year, year, year.max() + 1, ranking.window_days or 0, ranking.min_years, *ranked)
     return ranked
 
@@ -135,4 +135,4 @@ def _percentile(value: float, sample: np.ndarray, n: int) -> float:
             tied += sample[place] == value
         if tied > _FLOOR_SHARE * n:
             return min(100 * tied / (n + 1), 50.0)
-    return 100 * min(n, 1 + below) / (n + 1)
+    return 100 * min(n, 1 + int(below)) / (n + 1)

@@ -20,7 +20,7 @@ VALUES_AT_ONCE = 4_000_000
 class Schedule(NamedTuple):
     """A variable's times."""
 
-    index: np.ndarray
+    place: np.ndarray
     """Their places on the grid's time axis."""
     day: np.ndarray
     """The UTC day that holds the middle of each, as at the stations."""
@@ -58,10 +58,10 @@ def write_stretch(
     wanted = np.flatnonzero(np.isin(times.day, days))
 
     def read(part: np.ndarray) -> np.ndarray:
-        first, last = times.index[part].min(), times.index[part].max()
+        first, last = times.place[part].min(), times.place[part].max()
         block = grid.data[target].isel(time=slice(first, last + 1)).load().transpose("time", *grid.dims)
         values = block.to_numpy().reshape(-1, n_cells).astype(np.float32, copy=False)
-        return values if len(values) == len(part) else values[times.index[part] - first]
+        return values if len(values) == len(part) else values[times.place[part] - first]
 
     # A long run of times that only this version has is not read.
     runs = np.split(wanted, np.flatnonzero(np.diff(wanted) > 2) + 1)

@@ -60,7 +60,7 @@ def map_versions(snapshot: Snapshot, project: Project, old: str, new: str, setti
         order = matching_cells(*grids)
         notes = [f"{grid.name}: {note}" for grid in grids if (note := grid.data.attrs.get("notes"))]
         maps = []
-        for target in _targets(*grids, settings.targets, notes):
+        for target in _targets(grids[0], grids[1], settings.targets, notes):
             stations = stations_of(snapshot, project, target)
             with _scratch(project) as folder:
                 days, found = _compare(compute, project, grids, order, target, folder, notes)
@@ -167,7 +167,7 @@ def _shared_days(
     if schedules[0].is_coarse != schedules[1].is_coarse:
         name = grids[schedules[1].is_coarse].name
         raise InputError(f"Only {name} has {target} for periods longer than a day. Give both the same step.")
-    if not len(days := np.intersect1d(*own)):
+    if not len(days := np.intersect1d(own[0], own[1])):
         spans = (f"{grid.name} has {its[0]} to {its[-1]}" for grid, its in zip(grids, own, strict=True))
         raise InputError(f"The versions have no day of {target} in common: {', and '.join(spans)}.")
     if schedules[0].is_coarse:

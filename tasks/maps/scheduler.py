@@ -18,7 +18,7 @@ from ...warehouse.errors import LandauditError, UsageError
 Compute = Callable[..., tuple[Any, ...]]
 """As `dask.compute`."""
 
-_MOST_PROCESSES = 8
+_MOST_PROCESSES = 3  # each takes about 0.5 GB on NLDAS's grid
 _MANY_FILES, _MANY_BYTES = 500, 300 * 1024**2
 _CONNECT_SECONDS, _PATIENCE_SECONDS = 10, 600
 _DIED = "A worker died while it made the map. It may have run out of memory."
