@@ -65,7 +65,7 @@ def benchmark(run: Run) -> None:
 
 def _report(run: Run, faults: Faults, stored: Collection[Subject], scored: Collection[str]) -> None:
     """A target that nobody named, and that never had scores, is no failure of a version that has others."""
-    remarks = {}
+    remarks: dict[str, None] = {}
     for (model, target), fault in faults.items():
         if run.project.benchmark.targets or (model, target) in stored or model not in scored:
             run.fail(fault)
@@ -135,7 +135,7 @@ def _assess(run: Run, subjects: Subjects, study: "Study", models: list[str], fau
             "training": own,
             "split": None,
         }
-    fits, new = load_fits(run, keys.values()), {}
+    fits, new = load_fits(run, keys.values()), dict[str, Any]()
     for some in few_at_a_time(model for model, key in keys.items() if key not in fits):
         fractions = {model: survey.fraction(model, HISTOGRAM_ROWS) for model in some}
         calls = [(study, sites, fractions) for sites in study.batches(survey.sites_of(some), run.slots)]

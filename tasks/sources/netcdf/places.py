@@ -368,8 +368,8 @@ def _on_mesh(north: _Coordinate, east: _Coordinate, stations: Stations) -> Place
         *stations.outlines.items(),
     )
     if not memo:
-        covers = stations.outlines and basins.on_mesh(stations.outlines, north.values(), east.values())
-        memo.append((*_search_mesh(north, east, stations), covers))
+        found = basins.on_mesh(stations.outlines, north.values(), east.values()) if stations.outlines else {}
+        memo.append((*_search_mesh(north, east, stations), found))
     nearest, is_inside, covers = memo[0]
     return stations.found(
         dict(zip((down, across), np.divmod(nearest, shape[1]), strict=True)), is_inside, covers
