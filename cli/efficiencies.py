@@ -23,10 +23,8 @@ _TITLES = {
 Row = Mapping[str, Any]
 
 
-def show_efficiencies(snapshot: Snapshot, only: str | None = None) -> None:
-    results = snapshot.sql(
-        "from efficiencies where model = coalesce(?, model) order by target, model", [only]
-    )
+def show_efficiencies(snapshot: Snapshot) -> None:
+    results = snapshot.sql("from efficiencies order by target, model")
     for method, title in _TITLES.items():
         if not (rows := results.filter(method=method).to_dicts()):
             continue

@@ -6,10 +6,13 @@ nearly that weather, with nearly those parameters.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from scipy.signal import lfilter
 
+from .benchmark.bins import Bins
+from .benchmark.scoring import information, plug_in_entropy
 from .physics.evaporation import LATENT_HEAT, makkink, saturation_pressure, top_of_atmosphere
 from .twin_drought import rain_factor
 
@@ -57,6 +60,8 @@ class Twin:
     forcing: dict[str, Arrays]
     parameters: dict[str, Arrays]
     simulated: dict[str, Arrays]
+    mended: dict[str, list[Arrays]]
+    """By version, the true model's output: on true inputs, on its forcing, and with its parameters too."""
     onset: np.datetime64
     """The month in which the version `degrades` begins to."""
 
@@ -95,6 +100,10 @@ def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5, *, with_drought
             _model(weather, parameters, month, np.broadcast_to(delays[structure], len(days))), shown
         )
 
+    @cache
+    def true_model(its_forcing: str, its_parameters: str | None) -> Arrays:
+        return run(forcing[its_forcing], parameters[its_parameters] if its_parameters else truth, "no-delay")
+
     actual = run(weather, truth, "no-delay")
     flux = actual["latent_heat"]
     observed = {
@@ -118,8 +127,23 @@ def generate(seed: int = 0, n_sites: int = 30, n_years: int = 5, *, with_drought
             name: run(forcing[v.forcing], parameters[v.parameters], v.structure)
             for name, v in VERSIONS.items()
         },
+        {
+            name: [actual, true_model(v.forcing, None), true_model(v.forcing, v.parameters)]
+            for name, v in VERSIONS.items()
+        },
         onset,
     )
+
+
+def true_shares(twin: Twin, version: str, target: str, bin_width: float) -> dict[str, float]:
+    """Of the information that a version misses, what is noise and what each of its faults loses."""
+    z = twin.observed[target]
+    station = np.broadcast_to(np.arange(len(z))[:, None], z.shape).ravel()
+    ladder = [outputs[target].ravel() for outputs in (*twin.mended[version], twin.simulated[version])]
+    nats = [information(z.ravel(), y, bin_width=bin_width, groups=station) for y in ladder]
+    entropy = plug_in_entropy(Bins(bin_width).numbers(z[np.isfinite(z)]))
+    shares = -np.diff([entropy, *nats]) / (entropy - nats[-1])
+    return dict(zip(("noise", "forcing", "parameters", "structure"), shares.tolist(), strict=True))
 
 
 def _shown(series: Arrays, shown: np.ndarray) -> Arrays:

@@ -8,15 +8,17 @@ from typing import Annotated
 
 import typer
 
-from ...warehouse import Warehouse
+from ...analysis.shares import SHARES
+from ...warehouse import Snapshot, Warehouse
 from ...warehouse.errors import UsageError
 from ...warehouse.project import PROJECT_FILE
+from ...warehouse.variables import VARIABLES
 from ..demo_drought import show_planted_drought
-from ..efficiencies import show_efficiencies
+from ..efficiencies import share_cells
 from ..launch import launch
 from ..terminal import say, show_table
 
-_SHARES = ("forcing", "parameter", "structure")
+_SPLIT_VERSIONS = ("baseline", "noisy-forcing", "worse-parameters", "worse-structure")
 
 
 def demo(
@@ -39,25 +41,18 @@ def _show_findings(folder: Path) -> None:
 
     snapshot = Warehouse(folder).snapshot()
     say("A twin experiment: every station and value is synthetic.\n", "bold")
-    show_efficiencies(snapshot, only="baseline")
-    rises = ", ".join(f"new.{share}_share - old.{share}_share" for share in _SHARES)
+    _show_splits(snapshot)
     found = snapshot.sql(
-        f"""with held_out as (from efficiencies where method = 'held-out')
-        select c.model, c.target, verdict, cause, change_nats, [{rises}] from comparisons c
-        join held_out new using (model, target)
-        join held_out old on old.model = c.baseline and old.target = c.target order by c.target desc"""
-    ).rows()
+        "select model, target, verdict, cause, change_nats from comparisons order by target desc"
+    )
     cells = [
         [model, version.planted, ", ".join(version.expected), target, f"{verdict}, {cause}", f"{change:+.2f}"]
-        + [f"{rise:+z.2f}" for rise in rise_by_share]
         for name, version in VERSIONS.items()
-        for model, target, verdict, cause, change, rise_by_share in found
-        if model == name and version.expected and None not in (change, *rise_by_share)
+        for model, target, verdict, cause, change in found.iter_rows()
+        if model == name and version.expected and change is not None
     ]
-    headings = ["version", "planted", "so expect", "target", "found", "nats", *_SHARES]
-    show_table(
-        headings, cells, "Each version against the baseline: the verdict, and the change in each share"
-    )
+    headings = ["version", "planted", "so expect", "target", "found", "change in nats"]
+    show_table(headings, cells, "Each version against the baseline")
 
     query = "select min(onset) from alerts where cleared is null and subject like 'degrades%'"
     onset = snapshot.sql(query).item()
@@ -71,6 +66,28 @@ def _show_findings(folder: Path) -> None:
         top = snapshot.sql(query, [target, len(planted)])["name"]
         say(f"Made to matter for {target}: {', '.join(planted)}. Found on top: {', '.join(top)}.")
     show_planted_drought(snapshot)
+
+
+def _show_splits(snapshot: Snapshot) -> None:
+    from ...lib.twin import generate, true_shares
+
+    twin, cells = generate(with_drought=True), []
+    rows = snapshot.sql(
+        """from efficiencies where method = 'held-out' and model in $models
+        order by target desc, list_position($models, model)""",
+        {"models": list(_SPLIT_VERSIONS)},
+    ).to_dicts()
+    for row in rows:
+        truth = true_shares(twin, row["model"], row["target"], VARIABLES[row["target"]].bin_width or 1)
+        cells.append(
+            [row["model"], row["target"], "true", *(f"{share:z.0%}" for share in truth.values()), "-"]
+        )
+        cells.append(["", "", "found", *share_cells(row)])
+    title = "Where the missing information lies. The truth comes from running the true model"
+    show_table(["version", "target", "", *SHARES], cells, title)
+    for row in (row for row in rows if row["model"] == "baseline"):
+        say(f"baseline, {row['target']}: {row['summary']}")
+    say()
 
 
 def _own_name() -> str:

@@ -6,7 +6,9 @@ import plotly.graph_objects as go
 import polars as pl
 from markupsafe import Markup
 
+from ...analysis.shares import SHARES, share_with_bound
 from ...analysis.wording import listed
+from ...lib.benchmark.folds import FEWEST_SITES
 from .. import markup, words
 from ..canvas import Canvas, Page
 from ..figures import bars
@@ -20,17 +22,24 @@ from .overview import NO_BENCHMARK
 Row = dict[str, Any]
 
 _VIEWS = {"split": "The split", "benchmarks": "Benchmarks", "inputs": "Inputs"}
-_LEVELS = {
-    "forcing": ("Forcing", "What even the best use of the weather misses, sensor error included."),
-    "parameter": ("Parameters", "What is lost by knowing a place only through its parameters."),
-    "structure": ("Structure", "What the forcing and parameters hold, and the model does not use."),
+_SOURCES = {
+    "forcing": ("Forcing", "What is lost because the weather that drove the model is wrong."),
+    "parameter": ("Parameters", "What is lost because a place is known only through its parameters."),
+    "structure": (
+        "Structure",
+        "What the inputs hold and the model does not use. A steady bias in an input also shows here.",
+    ),
 }
-_RATIOS = {
-    "share": ("Shares of the missing information", "The three sum to 1; larger means more to gain there."),
-    "efficiency": ("Efficiencies", "The part of its input's information that each stage passes on."),
+_BUDGET = {
+    "Structure": ("structure_share", GREY, False),
+    "Parameters": ("parameter_share", faded(GREY, 0.65), False),
+    "Forcing": ("forcing_share", faded(GREY, 0.35), False),
+    "Unresolved": ("unresolved_share", faded(GREY, 0.5), True),
+    "Noise": ("noise_share", faded(GREY, 0.12), False),
 }
 _QUANTITIES = {
     "entropy_nats": "Observations, H(z)",
+    "signal_nats": "Without noise and drift",
     "forcing_nats": "Forcing, I(z;u)",
     "parameter_nats": "With parameters, I(z;u,θ)",
     "model_nats": "Model, I(z;y)",
@@ -55,15 +64,14 @@ def draw(canvas: Canvas, store: Store) -> None:
 def _draw_split(canvas: Canvas, store: Store, results: pl.DataFrame, model: str) -> None:
     rows = results.unique("model", keep="first", maintain_order=True)  # held out, where there is both
     own = rows.filter(model=model).row(0, named=True)
-    in_sample = " These numbers are in-sample." if own["method"] == "paper" else ""
-    canvas.html(markup.banner("plain", model, f"{own['summary']} {own['note'] or ''}{in_sample}"))
+    canvas.html(markup.banner("plain", model, f"{own['summary']} {own['note'] or ''}"))
     for name, warning in rows.drop_nulls("warning")["model", "warning"].rows():
         canvas.html(markup.banner("warning", f"The result for {name} is in doubt", warning))
     _shares(canvas, store, rows)
     with canvas.row():
         meaning = (
             "Each bar is all there is to know of the observations. The coloured part is what the version "
-            "supplies, and the grey parts show where the rest is lost."
+            "supplies. The grey parts are the best estimate of where the rest is lost."
         )
         with canvas.card("The information budget", meaning):
             canvas.figure(bars.stacked(rows["model"].to_list(), _budget(store, rows), "Information (nats)"))
@@ -73,72 +81,70 @@ def _draw_split(canvas: Canvas, store: Store, results: pl.DataFrame, model: str)
         )
         with canvas.card(f"From observations to {model}", meaning):
             canvas.figure(_stages(store, own))
-    with canvas.row():
-        for ratio, (title, meaning) in _RATIOS.items():
-            with canvas.card(title, meaning):
-                canvas.html(_ratio_table(store, results, ratio))
+    meaning = (
+        "The best estimate of each share, and the bound that has been shown for it. The shares sum to 100%. "
+        "Noise is sensor noise and drift, which no model can supply. Unresolved is what the regressions "
+        "would lose even with exact inputs."
+    )
+    with canvas.card("Shares of the missing information", meaning):
+        canvas.html(_share_table(store, results))
+    with canvas.card("Efficiencies", "The part of its input's information that each stage passes on."):
+        canvas.html(_efficiency_table(store, results))
     _in_sample(canvas, store, results.filter(model=model))
     canvas.download(results, f"efficiencies-{own['target']}")
 
 
 def _shares(canvas: Canvas, store: Store, rows: pl.DataFrame) -> None:
-    models = rows["model"].to_list()
+    is_held_out, models = pl.col("method") == "held-out", rows["model"].to_list()
     colours = [store.look(model).colour for model in models]
-    unresolved = (
-        rows["structure_share"].is_not_null() & ~rows["is_structure_resolved"].fill_null(True)
-    ).to_list()
-    ends = rows.select(pl.col("^.*_share(_low|_high)?$")).unpivot()["value"].drop_nulls().to_numpy()
-    axis = {"range": [ends.min(initial=0) - 0.02, ends.max(initial=1) + 0.02], "tickformat": ".0%"}
+    # A held-out share has a measured bound on one side only.
+    rows = rows.with_columns(
+        pl.when(is_held_out)
+        .then(f"{source}_share")
+        .otherwise(f"{source}_share_high")
+        .alias(f"{source}_share_high")
+        for source in _SOURCES
+    )
+    ends = rows.select(pl.col(f"^({'|'.join(_SOURCES)})_share.*$")).unpivot()["value"].drop_nulls().to_numpy()
+    axis = {"range": [ends.min(initial=0) - 0.02, ends.max(initial=0.5) + 0.02], "tickformat": ".0%"}
     with canvas.row():
-        for level, (title, meaning) in _LEVELS.items():
+        for source, (title, meaning) in _SOURCES.items():
             with canvas.card(title, meaning):
-                if rows[f"{level}_share"].is_null().all():
-                    canvas.note(" ".join(["No bound.", *rows["note"].drop_nulls().head(1)]))
+                if rows[f"{source}_share"].is_null().all():
+                    canvas.note(" ".join(["There is no share to show.", *rows["note"].drop_nulls().head(1)]))
                     continue
-                hatched = unresolved if level == "structure" else False
-                shares = Estimates(f"{title} share", rows, f"{level}_share", colours, hatched)
-                notes = [
-                    {
-                        "x": max(high or 0, 0),
-                        "y": place,
-                        "text": "not resolved",
-                        "xanchor": "left",
-                        "xshift": 4,
-                        "showarrow": False,
-                    }
-                    for place, high in enumerate(rows["structure_share_high"])
-                    if level == "structure" and unresolved[place]
-                ]
-                canvas.figure(
-                    bars.bars(models, [shares], "Share of what is missing", xaxis=axis, annotations=notes)
-                )
-    if names := [model for model, is_unresolved in zip(models, unresolved, strict=True) if is_unresolved]:
+                is_unshown = (rows[f"{source}_share_low"] <= 0).fill_null(False).to_list()
+                shares = Estimates(f"{title} share", rows, f"{source}_share", colours, is_unshown)
+                canvas.figure(bars.bars(models, [shares], "Share of what is missing", xaxis=axis))
+    split = rows.drop_nulls("forcing_share")
+    if "held-out" in split["method"]:
         canvas.note(
-            f"Structure is not resolved for {listed(names)}: no regression beats the model by more "
-            "than its interval. The bound is too loose to tell, which does not make the structure perfect."
+            "A bar is the best estimate. Its line reaches down to the least that the source has been shown "
+            "to lose. A hatched bar may be nothing at all."
         )
-    unbounded = rows.filter(pl.col("parameter_share").is_null()).drop_nulls("structure_share")
-    if names := unbounded["model"].to_list():
-        canvas.note(f"The parameters have no bound for {listed(names)}, so their share counts as structure.")
+    if names := split.filter(~is_held_out)["model"].to_list():
+        canvas.note(
+            f"For {listed(names)} the shares are in-sample, and the forcing's also holds observation error."
+        )
+    if names := split.filter(pl.col("parameter_share").is_null())["model"].to_list():
+        canvas.note(
+            f"The parameters have no bound for {listed(names)}, so their share counts as structure. A bound "
+            f"needs the version's `parameters`, at {FEWEST_SITES} or more stations that lie apart."
+        )
 
 
 def _budget(store: Store, rows: pl.DataFrame) -> list[Estimates]:
-    entropy, forcing, parameter, model = (pl.col(name).clip(0) for name in _QUANTITIES)
+    supplied = pl.col("model_nats").clip(0)
+    missing = pl.col("entropy_nats") - supplied
     parts = rows.select(
-        supplied=model,
-        structure=parameter - model,
-        joint=pl.when(parameter.is_null()).then(forcing - model),
-        parameters=forcing - parameter,
-        forcing=entropy - forcing,
-        unsplit=pl.when(forcing.is_null()).then(entropy - model),
+        *(pl.col(column) * missing for column, *_ in _BUDGET.values()),
+        supplied=supplied,
+        unsplit=pl.when(pl.col("forcing_share").is_null()).then(missing),
     )
     groups = [
         Estimates("Supplied", parts, "supplied", [store.look(name).colour for name in rows["model"]]),
-        Estimates("Structure", parts, "structure", GREY),
-        Estimates("Parameters and structure", parts, "joint", GREY, True),
-        Estimates("Parameters", parts, "parameters", faded(GREY, 0.55)),
-        Estimates("Forcing", parts, "forcing", faded(GREY, 0.22)),
-        Estimates("Not split", parts, "unsplit", faded(GREY, 0.3), True),
+        *(Estimates(title, parts, *look) for title, look in _BUDGET.items()),
+        Estimates("Not split", parts, "unsplit", faded(GREY, 0.2), True),
     ]
     return [group for group in groups if parts[group.column].is_not_null().any()]
 
@@ -163,22 +169,34 @@ def _stages(store: Store, own: Row) -> go.Figure:
     return bars.bars([_QUANTITIES[name] for name in known], groups, "Information (nats)", barmode="overlay")
 
 
-def _ratio_table(store: Store, results: pl.DataFrame, ratio: str) -> Markup:
-    def cell(row: Row, level: str) -> str:
-        name = f"{level}_{ratio}"
-        if level == "structure" and row[name] is not None and row["is_structure_resolved"] is False:
-            return markup.figures(words.number(row[name], 2), "not resolved")
-        return markup.estimate(row, name, 2)
+def _share_table(store: Store, results: pl.DataFrame) -> Markup:
+    def cell(row: Row, column: str) -> str:
+        if row["method"] == "paper":
+            return markup.estimate(row, column, 2)
+        return markup.figures(*share_with_bound(row, column))
 
     rows = (
         [
-            markup.chip(row["model"], store.look(row["model"]))
-            + (markup.lesser("in-sample") if row["method"] == "paper" else ""),
-            *(cell(row, level) for level in _LEVELS),
+            _version(store, row),
+            *(cell(row, column) for column in SHARES.values()),
+            row["leading_source"] or "cannot tell",
         ]
         for row in results.to_dicts()
     )
-    return markup.table(["Version", *(title for title, _ in _LEVELS.values())], rows)
+    return markup.table(["Version", *(name.capitalize() for name in SHARES), "Largest source"], rows)
+
+
+def _efficiency_table(store: Store, results: pl.DataFrame) -> Markup:
+    rows = (
+        [_version(store, row), *(markup.estimate(row, f"{source}_efficiency", 2) for source in _SOURCES)]
+        for row in results.to_dicts()
+    )
+    return markup.table(["Version", *(title for title, _ in _SOURCES.values())], rows)
+
+
+def _version(store: Store, row: Row) -> Markup:
+    chip = markup.chip(row["model"], store.look(row["model"]))
+    return chip + markup.lesser("in-sample") if row["method"] == "paper" else chip
 
 
 def _in_sample(canvas: Canvas, store: Store, results: pl.DataFrame) -> None:

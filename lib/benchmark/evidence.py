@@ -8,10 +8,12 @@ from scipy.optimize import nnls
 
 from .assessment import Columns, stacked
 from .bins import Bins
+from .damping import damped
 from .folds import Grouping
 from .intervals import independent_units
 from .levels import AT_STATION
 from .neighbours import FAR, LAGGED, NEAR, from_neighbours
+from .per_site import CALIBRATED
 from .scoring import Histograms
 from .shares import MEASURES
 from .stacking import Stack, least_error_weights
@@ -44,15 +46,16 @@ class Evidence:
         seed: int = 0,
     ) -> "Evidence":
         """From each station's rows, with every predictor and the networks' guesses at the version."""
-        # The errors of a skewed variable are of one size only on the scale on which its bins are.
-        tables = {site: _evened(its, bins) for site, its in tables.items()}
-        bins = Bins(bins.width)
         best = {
             site: _with_neighbours(its, its["observed"], _best_prediction(its), step_seconds)
             for site, its in tables.items()
         }
         table = stacked(best, grouping)
         rows = _left_by_neighbours(table, bins) | _squares(table, bins)
+        whole = stacked(tables, grouping)
+        outputs = {"model": whole["simulated"], "damped model": damped(tables, step_seconds)}
+        outputs |= {name: whole[name] for name in CALIBRATED}
+        rows |= {name: _left_by(y, whole["observed"], whole["group"], bins) for name, y in outputs.items()}
         rows |= _control(tables, table, grouping, bins, step_seconds, seed)
         site = np.repeat(np.arange(len(tables)), [len(its["observed"]) for its in tables.values()])
         blocks, block = np.unique(months(table["local_seconds"]) * len(tables) + site, return_inverse=True)
@@ -71,10 +74,6 @@ class Evidence:
         totals = np.zeros((unit.max() + 1, 2 * len(MEASURES)))
         np.add.at(totals, unit[len(site) :], np.hstack([self.counts, self.sums]))
         return totals, unit[: len(site)]
-
-
-def _evened(table: Columns, bins: Bins) -> Columns:
-    return {name: its if name == "local_seconds" else bins.evened(its) for name, its in table.items()}
 
 
 def _best_prediction(table: Columns) -> np.ndarray:
@@ -134,13 +133,10 @@ def _control(
     step_seconds: int,
     seed: int,
 ) -> Columns:
-    """The version is first brought to the size of the observations' changes, whatever its own unit."""
-    z_spread, y_spread = (
-        np.mean([its[name].std() for its in tables.values()]) for name in ("observed", "simulated")
-    )
-    scale, whole = z_spread / (y_spread or np.inf), stacked(tables, grouping)
-    z = whole["simulated"] * scale + _noise_like(real, whole["simulated"], np.random.default_rng(seed))
+    whole = stacked(tables, grouping)
     ends = np.cumsum([len(its["observed"]) for its in tables.values()])
+    scale = _scale(*(np.split(values, ends[:-1]) for values in (real["prediction"], whole["simulated"])))
+    z = whole["simulated"] * scale + _noise_like(real, whole["simulated"], np.random.default_rng(seed))
     emulated = {
         site: _with_neighbours(its, its_z, its[EMULATED_AT_STATION] * scale, step_seconds)
         for (site, its), its_z in zip(tables.items(), np.split(z, ends[:-1]), strict=True)
@@ -155,6 +151,21 @@ def _control(
     if EMULATED_POOLED in whole:
         rows["control pooled"] = _left_by(whole[EMULATED_POOLED], z, whole["group"], bins)
     return rows
+
+
+def _scale(predicted: list[np.ndarray], simulated: list[np.ndarray]) -> float:
+    """What brings a version's changes to the size of the observations', whatever its own unit.
+
+    A sluggish version is easier to learn than the truth, so its changes from step to step count too.
+    """
+
+    def ratio(order: int) -> float:
+        ours, theirs = (
+            sum(np.diff(x, order).std() for x in its if len(x) > 1) for its in (predicted, simulated)
+        )
+        return ours / (theirs or np.inf)
+
+    return float(np.clip(ratio(1), ratio(0), 2 * ratio(0)))
 
 
 def _noise_like(real: Columns, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -12,13 +12,14 @@ import numpy as np
 
 from .assessment import Columns
 from .bins import Bins
+from .per_site import CALIBRATED
 from .scaling import Ranks
 from .scoring import Histograms
-from .stacking import Blend, Stack
+from .stacking import Blend, LocalBlend, Stack
 
 POOLED = ("ridge and process", "two-level ridge", "pooled process", "pooled network")
 """These see neither the station nor the version."""
-AT_STATION = ("station regression", "station network", "climatology", "calibrated model")
+AT_STATION = ("station regression", "station network", "climatology", *CALIBRATED)
 _MODEL = "model"
 _MATCHED = "model on the observed scale"
 
@@ -27,7 +28,7 @@ _MATCHED = "model on the observed scale"
 class Levels:
     scales: list[Ranks]
     """Of the observations, and of the version's output."""
-    blends: dict[str, Blend]
+    blends: dict[str, Blend | LocalBlend]
     histograms: dict[str, Histograms]
     stacks: dict[str, Stack]
     """How the predictors are combined, by the name of the score that they give."""
@@ -38,10 +39,11 @@ class Levels:
         z, group, has_parameters = table["observed"], table["group"], POOLED[0] in table
         fit = cls([Ranks.of(z), Ranks.of(table["simulated"])], {}, {}, {})
         columns = fit._predictors(table)
-        blended = {"station blend": (*AT_STATION, _MATCHED)}
-        if has_parameters:
-            blended |= {"pooled blend": POOLED, "blend with model": (*POOLED, "corrected model", _MATCHED)}
-        for name, parts in blended.items():
+        fit.blends["station blend"] = LocalBlend.fit(
+            {name: columns[name] for name in (*AT_STATION, _MATCHED)}, table
+        )
+        blended = {"pooled blend": POOLED, "blend with model": (*POOLED, "corrected model", _MATCHED)}
+        for name, parts in blended.items() if has_parameters else ():
             fit.blends[name] = Blend.fit({part: columns[part] for part in parts}, z, group)
         columns = fit._predictors(table)
         pooled = [*POOLED, "pooled blend"] if has_parameters else []
@@ -64,7 +66,7 @@ class Levels:
             stacks["parameter_nats"] = floor = best(
                 [_MODEL, *anywhere], floor, stacks["pooled_regression_nats"]
             )
-        stacks["forcing_nats"] = best([name for name in nats if name != "site_prediction"], floor)
+        stacks["forcing_nats"] = best(list(nats), floor)
         fit.histograms.update({name: histograms[name] for stack in stacks.values() for name in stack.names})
         return fit
 

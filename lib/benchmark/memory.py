@@ -23,9 +23,11 @@ if TYPE_CHECKING:
 _N_TIME_FOLDS = 4
 _N_SITE_FOLDS = 5
 _FEWEST_TRAINING_ROWS = 30
-_READOUT_PENALTY = 2000.0  # in rows
+_READOUT_PENALTY = 1000.0  # in rows
+_READOUT_ROUNDS = 4
+_POOLED_WARM_UP_DAYS = 32  # less than at a known station, for speed
 _SPARSITY = 0.05
-_STATION_STEPS, _POOLED_STEPS = (0.25, 40, 400), (0.17, 40, 220)
+_STATION_STEPS, _POOLED_STEPS = (0.33, 40, 400), (0.22, 40, 200)
 """Training steps: for each window of the sample, at least, and at most."""
 
 
@@ -174,7 +176,8 @@ class PooledMemory:
     def _inputs(self, sequences: Sequences, parameters: Mapping[str, Parameters], device: str) -> "Inputs":
         from ..regression.recurrent import Inputs
 
-        days = _with_seasons(sequences, sequences.days, sequences.day_seconds, parameters)
+        kept = slice(-_POOLED_WARM_UP_DAYS - sequences.steps.shape[1], None)
+        days = _with_seasons(sequences, sequences.days[:, kept], sequences.day_seconds[:, kept], parameters)
         steps = _with_seasons(sequences, sequences.steps, sequences.step_seconds, parameters)
         constants = self.constant_scaling(_constants(sequences.sites, parameters))[sequences.site]
         return Inputs.on(device, self.scaling(days), self.scaling(steps), constants)
@@ -210,18 +213,27 @@ def _by_station(target: np.ndarray, site: np.ndarray) -> tuple[np.ndarray, np.nd
 
 
 def _readout(features: np.ndarray, target: np.ndarray) -> np.ndarray:
-    """A ridge regression that leans towards the network's own output, which is the first feature."""
+    """A ridge regression that leans towards the network's own output, which is the first feature.
+
+    Rows with large errors are given less weight in turn, since one bad season of a sensor would tilt it.
+    """
     known = np.isfinite(target)
     if not known.any():
         return np.full(features.shape[-1] + 1, np.nan)
     x = features[known].astype(np.float64)
-    errors, centre = target[known] - x[:, 0], x.mean(0)
-    x -= centre
-    normal = x.T @ x
-    weights = np.linalg.solve(
-        normal + np.diag(_READOUT_PENALTY * normal.diagonal() / len(x) + 1e-3), x.T @ errors
+    errors, trust, penalty = (
+        target[known] - x[:, 0],
+        np.ones(len(x)),
+        np.diag(_READOUT_PENALTY * x.var(0) + 1e-3),
     )
-    intercept = errors.mean() - centre @ weights
+    for _ in range(_READOUT_ROUNDS):
+        centre = trust @ x / len(x)
+        centred = x - centre
+        weights = np.linalg.solve((centred.T * trust) @ centred + penalty, (trust * errors) @ centred)
+        intercept = trust @ errors / len(x) - centre @ weights
+        left = np.abs(errors - x @ weights - intercept)
+        trust = 1 / (1 + (left / (2 * np.median(left) + 1e-9)) ** 2)
+        trust /= trust.mean()
     weights[0] += 1
     return np.append(weights, intercept)
 

@@ -9,7 +9,9 @@ from .climatology import fit_cycle, harmonics
 from .folds import TimeFolds
 from .inputs import forcing_inputs
 from .scaling import Bounds, Ranks
-from .station import DAY, Station, spread
+from .station import DAY, Station, months, spread
+
+CALIBRATED = ("calibrated model", "model scaled by month")
 
 _MOST_ROWS = 10_000
 _FEWEST_DAYS = 30
@@ -68,11 +70,13 @@ class SiteRegression:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """A version's output at one station, with the observed seasonal cycle and the best size of anomaly."""
+    """A version's output at one station, mended in two simple ways by what was observed there."""
 
     folds: TimeFolds
     weights: np.ndarray
     """By fold: of the seasonal waves, and then of the output. NaN where too little is left to train on."""
+    gains: np.ndarray
+    """By fold and month of the year. Models take their vegetation from monthly tables."""
 
     @classmethod
     def fit(cls, station: Station, simulated: np.ndarray, seed: int = 0) -> "Calibration":
@@ -81,19 +85,32 @@ class Calibration:
             station.local_seconds[rows],
             np.column_stack([station.observed[rows], simulated[rows]]),
         )
-        folds, basis = TimeFolds.covering(seconds), harmonics(seconds, station.step_seconds)
-        weights = np.full((len(folds), basis.shape[1] + 1), np.nan)
+        folds, basis, month = (
+            TimeFolds.covering(seconds),
+            harmonics(seconds, station.step_seconds),
+            months(seconds) % 12,
+        )
+        weights, gains = (np.full((len(folds), width), np.nan) for width in (basis.shape[1] + 1, 12))
         for k, mask in _training_masks(folds, seconds, station.step_seconds).items():
             cycles = fit_cycle(basis[mask], both[mask])
             z, y = (both[mask] - basis[mask] @ cycles).T
             slope = z @ y / (y @ y + 1e-6 * z @ z + 1e-30)
             weights[k] = np.append(cycles @ [1, -slope], slope)
-        return cls(folds, weights)
+            # Each month leans a little towards the whole year, which also serves one that was not seen.
+            products, squares = (np.bincount(month[mask], its * both[mask, 1], 12) for its in both[mask].T)
+            gains[k] = (products + 0.02 * products.mean()) / (squares + 0.02 * squares.mean() + 1e-30)
+        return cls(folds, weights, gains)
 
-    def predict(self, local_seconds: np.ndarray, step_seconds: int, simulated: np.ndarray) -> np.ndarray:
+    def predict(
+        self, local_seconds: np.ndarray, step_seconds: int, simulated: np.ndarray
+    ) -> dict[str, np.ndarray]:
         fold, rows = self.folds.of(local_seconds), np.arange(len(simulated))
         seasonal = harmonics(local_seconds, step_seconds) @ self.weights[:, :-1].T.astype(np.float32)
-        return (seasonal[rows, fold] + self.weights[fold, -1] * simulated).astype(np.float32)
+        mended = (
+            seasonal[rows, fold] + self.weights[fold, -1] * simulated,
+            self.gains[fold, months(local_seconds) % 12] * simulated,
+        )
+        return {name: values.astype(np.float32) for name, values in zip(CALIBRATED, mended, strict=True)}
 
 
 def _training_masks(folds: TimeFolds, local_seconds: np.ndarray, step_seconds: int) -> dict[int, np.ndarray]:

@@ -71,10 +71,7 @@ class StationPredictions:
         station, rows = self._station, self._station.paired_with(simulated)
         is_paired = self._is_paired(simulated)
         shared, y = self._from_forcing, simulated[rows]
-        calibrated = own.calibrations[station.name].predict(
-            station.local_seconds[rows], station.step_seconds, y
-        )
-        columns = {"calibrated model": calibrated}
+        columns = own.calibrations[station.name].predict(station.local_seconds[rows], station.step_seconds, y)
         if pooled and own.correction:
             predictions, x = self._from_parameters(pooled)
             shared = shared | predictions

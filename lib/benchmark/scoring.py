@@ -90,6 +90,10 @@ class Histograms:
         scores = self._log_ratios[slots, _edges_below(self.edges, predicted), self._bin_of(observed)]
         return np.where(np.isfinite(predicted), scores, np.float32(0))
 
+    def on_even_scale(self) -> "Histograms":
+        """The same histograms, for values that have gone through `bins.evened`."""
+        return replace(self, bins=Bins(self.bins.width), edges=self.bins.evened(self.edges))
+
     def surprise(self, observed: np.ndarray) -> np.ndarray:
         """−ln p(z) of each row. Its mean over the rows that were counted is their entropy."""
         counts = self.counts.sum((0, 1))

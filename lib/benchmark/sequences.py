@@ -13,10 +13,10 @@ from .station import DAY, Station, months, spread
 OBSERVED = ""
 """The name of the observations among a sample's targets. No version can have it."""
 
-_WARM_UP_DAYS = 32  # the inputs' own averages and stores reach further back
-_WINDOW_DAYS = 96
-_SAMPLE_WINDOWS = 2000
-_FEWEST_WINDOWS_A_SITE = 8
+_WARM_UP_DAYS = 80  # the stores among the inputs reach further back
+_WINDOW_DAYS = 128
+_SAMPLE_WINDOWS = 1600
+_FEWEST_WINDOWS_A_SITE = 6
 _SAMPLED_STEPS_A_DAY = 2
 
 

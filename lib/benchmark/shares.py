@@ -20,6 +20,11 @@ MEASURES = (
     "control alone",
     "control with near errors",
     "control pooled",
+    # The same for the version's output: as it is, with its jitter damped, and mended at each station.
+    "model",
+    "damped model",
+    "calibrated model",
+    "model scaled by month",
     # In squared bins: the errors, what their neighbours leave of them, and half of their change.
     "error squared",
     "near error squared",
@@ -31,6 +36,8 @@ MEASURES = (
 _DRIFT_OFFSET = 3
 """A sensor that drifts steadily from the truth is off, on average, by three times its drift's variance."""
 _LEAST_VISIBLE = 0.5
+_MOST_UNSEEN = 0.75
+"""Of what the neighbours leave, at most this part is put down to the forcing."""
 _BIN_VARIANCE = 1 / 12
 
 Arrays = dict[str, np.ndarray]
@@ -45,8 +52,17 @@ class _Caution(NamedTuple):
     """What regressions gain on a right model by distrusting wrong inputs, as a part of the most possible."""
 
 
-_LIKELY = _Caution(own_loss=1, near_drift=0.15, distrust=0.5)
+_LIKELY = _Caution(own_loss=1, near_drift=0.15, distrust=0.35)
 _CAUTIOUS = _Caution(own_loss=1.5, near_drift=0.5, distrust=0.75)
+
+
+class _Ladder(NamedTuple):
+    """In nats, from H(z) down to I(z;u,θ)."""
+
+    noise: np.ndarray
+    forcing: np.ndarray
+    parameter: np.ndarray
+    unresolved: np.ndarray
 
 
 def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.ndarray]) -> Arrays:
@@ -54,76 +70,80 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
 
     Where `parameter_nats` is NaN, so are the parameters' parts, and the structure's include them.
     """
-    likely = _parts(nats, evidence, _LIKELY, _visible_fraction(evidence))
-    cautious = _parts(nats, evidence, _CAUTIOUS, 1)
-    # A regression that knows the station also knows the usual errors of its forcing.
+    entropy, unknown = nats["entropy_nats"], nats["parameter_nats"] * 0
+    model = np.minimum(nats["model_nats"], entropy)
+    at_station = np.clip(nats["forcing_nats"], model, entropy)
+    pooled = np.clip(np.where(np.isnan(unknown), at_station, nats["parameter_nats"]), model, at_station)
+    powers = np.exp(2 * (entropy - at_station)), np.exp(2 * (entropy - pooled))
+    likely = _ladder(*powers, evidence, _LIKELY, _visible_fraction(evidence))
+    cautious = _ladder(*powers, evidence, _CAUTIOUS, 1)
+
+    # Given wrong inputs, a regression beats even the true model, by trusting them less. That gain is theirs.
+    beyond_model, of_inputs = pooled - model, likely.forcing + likely.parameter
+    most = _most_gained_by_distrust(of_inputs)
+    # Neighbours miss an input's error that lasts one step. It shows as a gain from damping the model.
+    damping = np.clip(np.nan_to_num(evidence["model"] - evidence["damped model"]), 0, np.log(2) / 2)
+    # If mending at each station makes the model as good as any regression, its dynamics show no fault.
+    mended = entropy - np.fmin(evidence["calibrated model"], evidence["model scaled by month"])
+    of_stations = np.minimum(beyond_model - (at_station - mended), _most_gained_by_distrust(likely.parameter))
+    gains = [_LIKELY.distrust * most, np.minimum(damping, 2 * likely.forcing), np.nan_to_num(of_stations)]
+    credit = np.minimum(beyond_model, np.max(gains, axis=0))
+    to_forcing = credit * likely.forcing / np.maximum(of_inputs, 1e-12)
+    parts = {
+        "signal": entropy - likely.noise,
+        "noise": likely.noise,
+        "forcing": likely.forcing + to_forcing,
+        "parameter": likely.parameter + credit - to_forcing + unknown,
+        "structure": beyond_model - credit,
+        "unresolved": likely.unresolved,
+    }
     least = {
-        "least_signal": cautious["signal"],
-        "least_forcing": cautious["forcing alone"],
-        "least_parameter": cautious["parameter alone"] - cautious["forcing's credit"] / 2,
-        "least_structure": cautious["structure"],
+        "signal": entropy - cautious.noise,
+        "forcing": cautious.forcing,
+        # A regression that knows the station also knows the usual errors of its forcing.
+        "parameter": cautious.parameter - (1 - _CAUTIOUS.distrust) * _most_gained_by_distrust(likely.forcing),
+        "structure": beyond_model
+        - np.maximum(
+            _CAUTIOUS.distrust * _most_gained_by_distrust(of_inputs + likely.unresolved),
+            damping / _CAUTIOUS.distrust,
+        ),
     }
-    parts = {name: likely[name] for name in ("signal", "noise", *SOURCES, "unresolved")}
-    return parts | {
-        name: np.minimum(value, parts[name.removeprefix("least_")]) for name, value in least.items()
-    }
+    return parts | {f"least_{name}": np.minimum(value, parts[name]) for name, value in least.items()}
 
 
-def _parts(
-    nats: Mapping[str, np.ndarray],
+def _most_gained_by_distrust(lost_nats: np.ndarray) -> np.ndarray:
+    """While inputs' errors are no larger than their own spread, they at most double in the model's output."""
+    return np.log(2 - np.exp(-2 * lost_nats)) / 2
+
+
+def _ladder(
+    station_power: np.ndarray,
+    pooled_power: np.ndarray,
     evidence: Mapping[str, np.ndarray],
     caution: _Caution,
     visible: np.ndarray | float,
-) -> Arrays:
-    entropy, has_parameters = nats["entropy_nats"], np.isfinite(nats["parameter_nats"])
-    model = np.minimum(nats["model_nats"], entropy)
-    at_station = np.clip(nats["forcing_nats"], model, entropy)
-    pooled = np.where(has_parameters, np.clip(nats["parameter_nats"], model, at_station), at_station)
-    station_power, pooled_power = np.exp(2 * (entropy - at_station)), np.exp(2 * (entropy - pooled))
+) -> _Ladder:
+    """The steps that regressions without a loss of their own would find, and then that loss."""
 
     def gap(upper: str, lower: str) -> np.ndarray:
         return np.nan_to_num(np.maximum(np.exp(2 * evidence[upper]) - np.exp(2 * evidence[lower]), 0))
 
     # Of what the station's level leaves, the part that lasts for days and not for months.
     drift = gap("alone", "with far errors")
-    lasting = (gap("with far errors", "with near errors") - caution.near_drift * drift) / np.exp(
-        2 * evidence["alone"]
+    lasting = np.maximum(gap("with far errors", "with near errors") - caution.near_drift * drift, 0)
+    lasting *= station_power / np.exp(2 * evidence["alone"])
+    own = np.minimum(caution.own_loss * gap("control alone", "control with near errors"), lasting)
+    unseen = np.minimum((lasting - own) * (1 / visible - 1), _MOST_UNSEEN * (station_power - lasting))
+    noise = np.maximum(station_power - lasting - unseen, 1)
+    forcing = np.maximum(station_power - noise - own, 0)
+    # Where the control loses more at a known station than was found, half of the excess counts here.
+    at_station = (own + caution.own_loss * gap("control alone", "control with near errors")) / 2
+    own_pooled = np.maximum(
+        caution.own_loss * gap("control pooled", "control with near errors") - at_station, 0
     )
-    lasting = np.maximum(lasting, 0) * station_power
-    own = caution.own_loss * gap("control alone", "control with near errors")
-    seen = np.maximum(lasting - own, 0)
-    signal_power = np.maximum(
-        station_power - lasting - seen * (1 / visible - 1), (station_power - lasting) / 4
-    )
-    signal_power = np.maximum(signal_power, 1)
-    forcing = np.maximum(station_power - signal_power - (lasting - seen), 0)
-    own_pooled = caution.own_loss * gap("control pooled", "control with near errors") - (lasting - seen)
-    parameter = np.maximum(
-        pooled_power - station_power - np.maximum(own_pooled, 0) - _DRIFT_OFFSET * drift, 0
-    )
-
-    # The ladder that regressions without a loss of their own would give, and then what they do give.
-    ladder = (
-        np.log([signal_power, signal_power + forcing, signal_power + forcing + parameter, pooled_power]) / 2
-    )
-    forcing_nats, parameter_nats, unresolved = np.diff(ladder, axis=0)
-    # Given wrong inputs, a regression beats even the true model, by trusting them less. While the errors
-    # are no larger than the inputs' own spread, the model's error is at most twice the regression's.
-    wrong = forcing + parameter
-    credit = np.minimum(pooled - model, caution.distrust * np.log1p(wrong / pooled_power) / 2)
-    forcing_credit = credit * forcing / np.maximum(wrong, 1e-12)
-    unknown = np.where(has_parameters, 0, np.nan)
-    return {
-        "signal": entropy - ladder[0],
-        "noise": ladder[0],
-        "forcing": forcing_nats + forcing_credit,
-        "parameter": parameter_nats + credit - forcing_credit + unknown,
-        "structure": pooled - model - credit,
-        "unresolved": unresolved,
-        "forcing alone": forcing_nats,
-        "parameter alone": parameter_nats + unknown,
-        "forcing's credit": forcing_credit,
-    }
+    parameter = np.maximum(pooled_power - station_power - own_pooled - _DRIFT_OFFSET * drift, 0)
+    levels = np.log([noise, noise + forcing, noise + forcing + parameter, pooled_power]) / 2
+    return _Ladder(*np.diff(levels, axis=0, prepend=0))
 
 
 def _visible_fraction(evidence: Mapping[str, np.ndarray]) -> np.ndarray:

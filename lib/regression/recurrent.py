@@ -16,9 +16,9 @@ from torch.nn.functional import linear, silu
 from .problem import choose_device
 from .soap import Soap
 
-_N_CELLS, _N_HIDDEN, _N_CODES = 20, 32, 10
-_BATCH_WINDOWS = 12
-_LEARNING_RATE = 0.03
+_N_CELLS, _N_HIDDEN, _N_CODES = 20, 32, 16
+_BATCH_WINDOWS = 10
+_LEARNING_RATE = 0.025
 _WINDOWS_AT_ONCE = 128
 
 Weights = Mapping[str, np.ndarray]

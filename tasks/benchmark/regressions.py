@@ -66,7 +66,7 @@ def train_at_sites(
     models: Mapping[str, Draw | None],
 ) -> StationTraining:
     """Train at the `untrained` sites, and draw the samples. A version without parameters gets no sample."""
-    some, settings, done = study.read(sites), study.project.benchmark, StationTraining()
+    some, settings, done = study.read(sites).evened(), study.project.benchmark, StationTraining()
     seed, outputs = settings.seed, {model: some.simulated(model) for model in models}
     for station in some.stations:
         site = station.name
@@ -142,7 +142,7 @@ def tabulate_predictions(
     study: Study, shared: SharedFits, candidates: Mapping[str, Candidate]
 ) -> dict[str, dict[str, Columns]]:
     """By version and site, an even fraction of the paired steps with every held-out prediction."""
-    some, seed = study.read(shared.at_site), study.project.benchmark.seed
+    some, seed = study.read(shared.at_site).evened(), study.project.benchmark.seed
     outputs = {model: some.simulated(model) for model in candidates}
     tables: dict[str, dict[str, Columns]] = {model: {} for model in candidates}
     for station in some.stations:
@@ -179,7 +179,7 @@ def tabulate_predictions(
 def fit_split(
     study: Study, assessment: Assessment, own: VersionRegressions, tables: Mapping[str, Columns]
 ) -> VersionSplit:
-    grouping, histograms = assessment.grouping, assessment.histograms["model_nats"]
+    grouping, histograms = assessment.grouping, assessment.histograms["model_nats"].on_even_scale()
     evidence = Evidence.measure(
         tables, grouping, histograms.bins, study.step_seconds, study.project.benchmark.seed
     )

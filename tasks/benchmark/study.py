@@ -1,7 +1,7 @@
 """One target and one forcing dataset in the warehouse, read a few stations at a time."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -105,6 +105,7 @@ class Slice:
     study: Study
     stations: list[Station]
     grids: dict[str, Steps]
+    is_evened: bool = False
 
     def simulated(self, model: str) -> dict[str, np.ndarray]:
         """A version's output on each station's steps, where any of it meets an observation."""
@@ -113,9 +114,18 @@ class Slice:
             study.snapshot, model, [target], study.step_seconds, sites=self.grids, since=study.since
         )
         laid = ((s, output[s.name].on(self.grids[s.name], target)) for s in self.stations if s.name in output)
-        return {station.name: y for station, y in laid if len(station.paired_with(y))}
+        scale = study.bins.evened if self.is_evened else np.asarray
+        return {station.name: scale(y) for station, y in laid if len(station.paired_with(y))}
 
     def paired(self, model: str) -> list[tuple[Station, np.ndarray]]:
         """The stations that a version has, each with its output."""
         simulated = self.simulated(model)
         return [(station, simulated[station.name]) for station in self.stations if station.name in simulated]
+
+    def evened(self) -> "Slice":
+        """With the target on the scale on which its bins have one width, where the regressions work.
+
+        On that scale a skewed variable's errors are of one size, so that floods do not decide every fit.
+        """
+        stations = [replace(s, observed=self.study.bins.evened(s.observed)) for s in self.stations]
+        return replace(self, stations=stations, is_evened=True)

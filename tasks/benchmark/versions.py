@@ -49,22 +49,23 @@ def score_versions(
 
     Months from `recent_month` on get files of their own, which are all that a daily run then rewrites.
     """
-    some = study.read(sites, MEMORY_DAYS if shared else 0)
+    some, bins = study.read(sites, MEMORY_DAYS if shared else 0), study.bins
     outputs = {model: some.simulated(model) for model in scorers}
     scored: dict[str, dict[str, Columns]] = {}
     for station in some.stations:
-        site, grid, predictions = (
-            station.name,
-            some.grids[station.name],
-            shared and shared.predictions(station),
-        )
+        site, grid = station.name, some.grids[station.name]
+        predictions = shared and shared.predictions(station)
         for model in (model for model, its in outputs.items() if site in its):
             (assessment, last_seconds, split), y = scorers[model], outputs[model][site]
             rows, last = paired_columns(station, y, assessment.cycles[site]), last_seconds[site]
             rows |= assessment.score(site, rows)
             if split and shared and predictions:
-                table = rows | predictions.beside(y, split.regressions, shared.pooled[model])
-                rows |= split.levels.score(table, assessment.grouping.of(site, rows["local_seconds"]))
+                even = {name: bins.evened(rows[name]) for name in ("observed", "simulated")}
+                even |= predictions.beside(bins.evened(y), split.regressions, shared.pooled[model])
+                found = split.levels.score(rows | even, assessment.grouping.of(site, rows["local_seconds"]))
+                rows |= {
+                    name: its if name.endswith("_nats") else bins.restored(its) for name, its in found.items()
+                }
                 last = min(last, shared.at_site[site].last_seconds)
             if study.project.models[model].assimilates:
                 rows = {name: values for name, values in rows.items() if name not in _OF_INPUTS_ALONE}

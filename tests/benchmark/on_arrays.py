@@ -1,8 +1,11 @@
 """The whole held-out method on arrays, without a warehouse."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from landaudit.lib.benchmark.assessment import Assessment, fit_cycles, paired_columns, stacked
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.evidence import Evidence
 from landaudit.lib.benchmark.folds import site_folds
 from landaudit.lib.benchmark.levels import Levels
@@ -16,10 +19,13 @@ from landaudit.lib.benchmark.predictors import (
     VersionRegressions,
 )
 from landaudit.lib.benchmark.sequences import Sequences
+from landaudit.lib.benchmark.split import estimate_shares, estimate_split
 
 
 def scores_and_evidence(stations, parameters, simulated, bins, device="cpu"):
     """Each station's mean scores and number of steps, and the evidence for the split."""
+    stations = [replace(s, observed=bins.evened(s.observed)) for s in stations]
+    simulated, bins = {site: bins.evened(y) for site, y in simulated.items()}, Bins(bins.width)
     groups, count = {s.name: s.name for s in stations}, len(stations)
     folds, outputs = site_folds(groups), [(s, simulated[s.name]) for s in stations]
     cycles = {s.name: fit_cycles(s, y) for s, y in outputs}
@@ -53,4 +59,11 @@ def scores_and_evidence(stations, parameters, simulated, bins, device="cpu"):
         for site, table in tables.items()
     ]
     means = {name: np.array([its[name].mean() for its in scores]) for name in scores[0] if "nats" in name}
-    return means, np.array([len(table["observed"]) for table in tables.values()]), evidence, tables, None
+    return means, np.array([len(table["observed"]) for table in tables.values()]), evidence
+
+
+def split_from(means, n, evidence):
+    """The row of `efficiencies` as far as the split fills it, with the `named` sources and the `leader`."""
+    totals, unit = evidence.by_unit(np.array(evidence.sites), np.zeros(len(n), int))
+    shares, named, leader = estimate_shares(means, n, unit, totals)
+    return estimate_split(means, n, unit) | shares | {"named": named, "leader": leader}

@@ -111,6 +111,7 @@ def test_skill_from_moments_equals_skill_from_rows():
     r = stats.pearsonr(z, y).statistic
     kge = 1 - np.linalg.norm([r - 1, y.std() / z.std() - 1, y.mean() / z.mean() - 1])
     expected = [np.mean(y - z), np.sqrt(np.mean((y - z) ** 2)), np.std(y - z), r, r, kge]
+    expected += [1 - np.mean((y - z) ** 2) / z.var(), y.std() / z.std()]
     assert np.ravel(list(skill_scores(moments(z, y)).values())) == pytest.approx(expected)
 
 

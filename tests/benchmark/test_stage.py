@@ -3,6 +3,8 @@
 import shutil
 from datetime import date
 
+import duckdb
+import numpy as np
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
@@ -272,3 +274,42 @@ def test_results_do_not_depend_on_how_stations_and_versions_are_batched(tmp_path
         monkeypatch.setattr("landaudit.flows.scoring._VERSIONS_AT_ONCE", 1)
     for model in ("baseline", "gappy"):
         assert_frame_equal(numbers(folder, model), numbers(tmp_path / "together", model), check_exact=True)
+
+
+def test_a_verdicts_scores_are_stored_before_any_regression_is_trained(trained, tmp_path):
+    folder = write_project(tmp_path)
+    assert run_stages(folder, "ingest", "benchmark").regressions_trained == 0
+    early, own = numbers(folder), ["entropy_nats", "model_nats", "model_nats_low", "anomaly_nats"]
+    assert_frame_equal(early[own], numbers(trained)[own], check_exact=True)
+    assert early["forcing_share"].item() is None and "not ready yet" in early["note"].item()
+    assert run(folder) == N_FITS
+    assert_frame_equal(numbers(folder), numbers(trained), check_exact=True)
+
+
+@pytest.mark.parametrize("placeholder", ["constant", "noise"])
+def test_a_forcing_that_adds_nothing_gets_no_split_and_the_reason(tmp_path, placeholder):
+    def as_placeholder(rows):
+        kelvin = np.random.default_rng(0).normal(288, 5 * (placeholder == "noise"), len(rows))
+        return rows.select("site", "date", air_temperature=kelvin)
+
+    edit(write_project(tmp_path), "weather", as_placeholder)
+    run(tmp_path)
+    row = numbers(tmp_path).row(0, named=True)
+    assert row["model_nats"] > 0.5 and "'weather' adds nothing" in row["note"]
+    assert [row[name] for name in ("noise_share", "forcing_share", "leading_source")] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    "error", [duckdb.OutOfMemoryException("no memory"), OSError(24, "Too many open files")]
+)
+def test_an_error_while_loading_fits_loses_none_of_them(folder, monkeypatch, error):
+    def fail(*_):
+        raise error
+
+    keys = Warehouse(folder).sql("select key from regressions order by key")
+    deliver(folder, date(2024, 11, 21))
+    with monkeypatch.context() as patch:
+        patch.setattr("landaudit.tasks.benchmark.stored.load", fail)
+        assert run_stages(folder, "ingest", "benchmark", "split").problems
+    assert_frame_equal(Warehouse(folder).sql("select key from regressions order by key"), keys)
+    assert run(folder) == 0

@@ -1,87 +1,49 @@
-"""The split finds what was planted in the synthetic twin experiment, and its intervals cover."""
+"""The demo's split against the truth of its own generator."""
 
-import numpy as np
 import pytest
 
-from landaudit.analysis.targets import declared_bins
-from landaudit.lib.benchmark.assessment import Assessment, Case, Predictors, fit_cycles
-from landaudit.lib.benchmark.folds import site_folds
-from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
-from landaudit.lib.benchmark.per_site import SiteRegression
-from landaudit.lib.benchmark.pooled import PooledRegression, Sample
-from landaudit.lib.benchmark.split import estimate_split
-from landaudit.lib.benchmark.station import DAY, Station
-from landaudit.lib.twin import VERSIONS, generate
+from landaudit.analysis.shares import SHARES
+from landaudit.lib.twin import generate, true_shares
 from landaudit.warehouse import Warehouse
 
-PLANTED = {
-    "noisy-forcing": "forcing_share",
-    "worse-parameters": "parameter_share",
-    "worse-structure": "structure_share",
-}
-LEVELS = ("entropy_nats", "forcing_nats", "parameter_nats", "model_nats")
-SHARES = tuple(PLANTED.values())
+PLANTED = {"noisy-forcing": "forcing", "worse-parameters": "parameters", "worse-structure": "structure"}
+BIN_WIDTHS = {"soil_moisture_10cm": 0.01, "latent_heat": 5}
 
 
-def held_out(twin, name, target):
-    """The whole method on arrays."""
-    version, seconds = VERSIONS[name], twin.days.astype("datetime64[s]").astype(int) + DAY // 2
-    stations = [
-        Station(str(i), DAY, seconds, {k: v[i] for k, v in twin.forcing[version.forcing].items()}, observed)
-        for i, observed in enumerate(twin.observed[target])
+@pytest.fixture(scope="module")
+def found(demo_project):
+    rows = Warehouse(demo_project).sql("from efficiencies where method = 'held-out'").to_dicts()
+    return {(row["model"], row["target"]): row for row in rows}
+
+
+@pytest.mark.parametrize(("version", "source"), PLANTED.items())
+def test_each_fault_raises_its_own_share_and_no_other_source_leads(found, version, source):
+    row, baseline = (found[name, "soil_moisture_10cm"] for name in (version, "baseline"))
+    assert row[SHARES[source]] > baseline[SHARES[source]]
+    assert row["leading_source"] in (source, None)
+
+
+def test_the_shares_sum_to_one_and_follow_the_levels(found):
+    for row in found.values():
+        assert sum(row[column] for column in SHARES.values()) == pytest.approx(1)
+        assert row["entropy_nats"] >= row["signal_nats"] >= row["forcing_nats"] - 1e-9
+        missing = row["entropy_nats"] - row["model_nats"]
+        assert row["noise_share"] * missing == pytest.approx(row["entropy_nats"] - row["signal_nats"])
+
+
+def test_the_bounds_hold_for_the_truth(found):
+    twin = generate(n_sites=14, n_years=4)
+    held = [
+        # The truth is itself measured, to about a hundredth.
+        row[f"{SHARES[name]}_low"] - 0.01 <= share <= row[f"{SHARES[name]}_high"] + 0.01
+        for (version, target), row in found.items()
+        for name, share in true_shares(twin, version, target, BIN_WIDTHS[target]).items()
     ]
-    table = twin.parameters[version.parameters]
-    parameters = {s.name: {k: np.atleast_1d(v[i]) for k, v in table.items()} for i, s in enumerate(stations)}
-    groups = {s.name: s.name for s in stations}
-    outputs = list(zip(stations, twin.simulated[name][target], strict=True))
-    blind = Sample.join([Sample.of(s, parameters[s.name], len(stations)) for s in stations])
-    pooled = PooledRegression.fit(blind, site_folds(groups))
-    sample = Sample.join([Sample.of(s, parameters[s.name], len(stations), simulated=y) for s, y in outputs])
-    predictors = Predictors.fit(groups, seconds, {s.name: fit_cycles(s, y) for s, y in outputs}, sample)
-    tables = []
-    for s, simulated in outputs:
-        x, _ = transferable_inputs(s, parameters[s.name], s.usable)
-        predictions = SiteRegression.fit(s).predict(s, forcing_inputs(s, s.usable)) | pooled.predict(
-            s.name, x
-        )
-        tables.append(predictors.columns(Case(s, simulated, predictions, x)))
-    scores = list(map(Assessment.fit(predictors, tables, declared_bins(target, 86_400)).score, tables))
-    means = {level: np.array([each[level].mean() for each in scores]) for level in LEVELS}
-    return estimate_split(means, np.array([len(each["model"]) for each in tables]), np.arange(len(tables)))
+    assert sum(held) >= 0.9 * len(held)
 
 
-@pytest.mark.parametrize(("version", "share"), PLANTED.items())
-def test_each_fault_raises_its_own_share_in_the_demo(demo_project, version, share):
-    query = f"select model, {share} from efficiencies where target = 'soil_moisture_10cm'"
-    shares = dict(Warehouse(demo_project).sql(query).iter_rows())
-    assert shares[version] > shares["baseline"]
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("target", ["soil_moisture_10cm", "latent_heat"])
-@pytest.mark.parametrize("seed", range(1, 6))
-def test_each_fault_raises_its_own_share_whatever_the_seed(seed, target):
-    twin = generate(seed)
-    baseline = held_out(twin, "baseline", target)
-    rises = {
-        version: held_out(twin, version, target)[share] - baseline[share]
-        for version, share in PLANTED.items()
-    }
-    print(seed, target, rises)
-    assert min(rises.values()) > 0
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("target", ["soil_moisture_10cm", "latent_heat"])
-def test_intervals_cover_the_long_run_value(target):
-    """The long-run value is the mean over independent worlds of the demo's size.
-
-    The widening of the intervals was measured on other seeds, 100 to 139.
-    """
-    results = [held_out(generate(seed), "baseline", target) for seed in range(200, 240)]
-    coverage = {}
-    for name in (*LEVELS, *SHARES):
-        value, low, high = np.array([[r[name], r[f"{name}_low"], r[f"{name}_high"]] for r in results]).T
-        coverage[name] = np.mean((low <= value.mean()) & (value.mean() <= high))
-        print(target, name, coverage[name], value.mean(), value.std(ddof=1), np.mean(high - low) / 4.09)
-    assert min(coverage.values()) >= 0.85
+def test_the_baselines_latent_heat_is_mostly_noise_and_the_forcing_is_not_blamed(found):
+    row = found["baseline", "latent_heat"]
+    truth = true_shares(generate(n_sites=14, n_years=4), "baseline", "latent_heat", 5)
+    assert row["noise_share"] == pytest.approx(truth["noise"], abs=0.1)
+    assert row["forcing_share"] < 0.05 and "forcing" not in row["summary"]

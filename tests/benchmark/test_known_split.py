@@ -1,0 +1,124 @@
+"""The split where the truth is known, because the true model can be run."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from benchmark.on_arrays import scores_and_evidence, split_from
+from benchmark.worlds import TARGETS, Faults, make_world
+from projects import copy_study, run_stages
+
+from landaudit.analysis.targets import declared_bins
+from landaudit.tasks.benchmark.study import Study
+from landaudit.warehouse import Warehouse
+
+SOIL, LATENT_HEAT, STREAMFLOW, SNOW = TARGETS
+SOURCES = ("forcing", "parameter", "structure")
+ONE_FAULT = {
+    "forcing": Faults(forcing=0.4),
+    "parameter": Faults(parameters=0.8),
+    "structure": Faults(structure=0.6),
+}
+TWO_FAULTS = {
+    ("structure", "forcing"): Faults(forcing=0.05, structure=0.8),
+    ("forcing", "structure"): Faults(forcing=0.2, structure=0.4),
+    ("structure", "parameter"): Faults(parameters=0.17, structure=0.8),
+    ("parameter", "structure"): Faults(parameters=0.5, structure=0.4),
+    ("parameter", "forcing"): Faults(forcing=0.05, parameters=0.7),
+    ("forcing", "parameter"): Faults(forcing=0.25, parameters=0.6),
+}
+WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1), (LATENT_HEAT, 1)]
+
+
+def cases(worlds, faults, quick):
+    """Each world and fault at two seeds. Those in `quick` run by default, on the first world and seed."""
+    return [
+        pytest.param(
+            *world,
+            fault,
+            seed,
+            marks=() if fault in quick and (world, seed) == (worlds[0], 11) else pytest.mark.long,
+            id=f"{world[0]}-{world[1]}h-{fault if isinstance(fault, str) else '+'.join(fault)}-{seed}",
+        )
+        for seed in (11, 12)
+        for world in worlds
+        for fault in faults
+    ]
+
+
+def parts_of_what_is_not_noise(row):
+    return {source: row[f"{source}_share"] / (1 - row["noise_share"]) for source in SOURCES}
+
+
+def split_of(target, hours, faults, seed):
+    """The split that is found, whose bounds must hold for the truth; and the true losses in nats."""
+    size = {"n_sites": 40, "n_years": 4} if hours == 24 else {"n_sites": 30, "n_years": 3}
+    world, bins = make_world(seed, target, faults, hours, **size), declared_bins(target, 3600 * hours)
+    row = split_from(*scores_and_evidence(world.stations, world.parameters, world.simulated, bins))
+    losses, missing = world.true_losses(bins), row["entropy_nats"] - row["model_nats"]
+    truth = {source: nats / missing for source, nats in losses.items()}
+    truth["noise"] = 1 - sum(truth.values())
+    print(f"\n{target} {hours} h {faults} seed {seed}: named {row['named']}, leader {row['leader']}")
+    for name, share in truth.items():
+        print(f"  {name}: true {share:.2f}, found {row[f'{name}_share']:.2f} ≥{row[f'{name}_share_low']:.2f}")
+    for name, share in truth.items():  # the truth is itself measured, to about a hundredth
+        assert row[f"{name}_share_low"] - 0.01 <= share <= row[f"{name}_share_high"] + 0.01, name
+    assert sum(row[f"{name}_share"] for name in (*truth, "unresolved")) == pytest.approx(1)
+    return row, losses
+
+
+@pytest.mark.parametrize(("target", "hours", "source", "seed"), cases(WORLDS, ONE_FAULT, quick=ONE_FAULT))
+def test_one_wrong_source_gets_the_blame(target, hours, source, seed):
+    row, _ = split_of(target, hours, ONE_FAULT[source], seed)
+    parts = parts_of_what_is_not_noise(row)
+    print("  of what is not noise:", {name: round(part, 2) for name, part in parts.items()})
+    assert row["named"] == [source] and row["leader"] == source
+    assert parts.pop(source) >= 0.7
+    assert max(parts.values()) <= 0.15
+
+
+@pytest.mark.parametrize(("target", "hours", "sources", "seed"), cases(WORLDS[:1], TWO_FAULTS, quick=()))
+def test_two_wrong_sources_are_both_named_in_order(target, hours, sources, seed):
+    row, losses = split_of(target, hours, TWO_FAULTS[sources], seed)
+    assert set(row["named"]) == set(sources)
+    if losses[sources[0]] >= 2 * losses[sources[1]]:
+        assert row["named"] == list(sources)
+    assert row["leader"] in (max(losses, key=losses.get), None)
+
+
+@pytest.mark.parametrize(
+    ("target", "hours", "sensor", "seed"),
+    cases(WORLDS[:5], ("noisy", "drifting", "replaced"), quick=("drifting",)),
+)
+def test_a_bad_sensor_alone_names_no_source(target, hours, sensor, seed):
+    row, _ = split_of(target, hours, Faults(sensor=sensor), seed)
+    assert row["named"] == [] and row["leader"] is None
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(
+    ("truth", "model", "target"),
+    [
+        ("noah-2.8", "noah-mp", SOIL),
+        ("noah-mp", "noah-2.8", SOIL),
+        ("noah-2.8", "noah-mp", "soil_moisture_100cm"),
+    ],
+)
+def test_one_noah_as_the_truth_leaves_forcing_and_parameters_unblamed(
+    real_data, tmp_path, truth, model, target
+):
+    """On real weather. The model is given the truth's own parameters, so only its structure is wrong."""
+    assert not run_stages(copy_study(real_data, "scan", tmp_path), "ingest").problems
+    warehouse, rng = Warehouse(tmp_path), np.random.default_rng(0)
+    study = Study.open(warehouse.snapshot(), warehouse.project, target, "station-weather")
+    whole = study.read(study.sites)
+    stations = [
+        replace(station, observed=station.observed * 0 + y + rng.normal(0, 0.008, len(y)))
+        for station, y in whole.paired(truth)
+    ]
+    parameters = study.parameters(warehouse.project.models[truth].parameters)
+    row = split_from(*scores_and_evidence(stations, parameters, whole.simulated(model), study.bins))
+    parts = parts_of_what_is_not_noise(row)
+    print(truth, target, row["named"], row["noise_share"], parts)
+    assert parts["forcing"] <= 0.2 and parts["parameter"] <= 0.2
+    assert set(row["named"]) <= {"structure"}
