@@ -90,7 +90,10 @@ class Canvas(ABC):
 
     def substituted(self, label: str, asked: str, shown: str) -> None:
         """Tell the reader that the page does not show what the address asks for."""
-        detail = f"This page has no “{asked[:80]}” to choose under “{label}”, so it shows {shown} instead."
+        detail = (
+            f"The address asks for “{asked[:80]}”, which this page does not offer under “{label}”. "
+            f"It shows {shown} instead."
+        )
         self.notice(markup.banner("warning", "", detail))
 
     def notice(self, content: Markup) -> None:

@@ -20,7 +20,8 @@ SCALES: dict[str, dict[str, Any]] = {
 }
 _LEAST_MARGIN_DEGREES = 3
 _UNCROWDED = 200
-_USUAL_WIDTH, _AXES_HEIGHT, _LEAST_GAP = 520, 60, 8  # pixels
+_FEW = 30
+_USUAL_WIDTH, _AXES_HEIGHT = 520, 60  # pixels
 
 
 def station_map(
@@ -85,16 +86,15 @@ def _moved_apart(stations: pl.DataFrame, height: int) -> pl.DataFrame:
     stretch = _stretch(stations)
     wide, tall = (np.ptp(_span(stations[name])) for name in ("longitude", "latitude"))
     pixels = min(_USUAL_WIDTH / wide, (height - _AXES_HEIGHT) / (tall * stretch)) * (1 + 1j * stretch)
+    gap = 20 if len(stations) <= _FEW else 8  # pixels: clear of the marks, or else just enough to be seen
     turns = np.arange(8 * len(stations))
-    spiral = 0.5 * _LEAST_GAP * np.sqrt(turns) * np.exp(2.4j * turns)
+    spiral = 0.5 * gap * np.sqrt(turns) * np.exp(2.4j * turns)
     x, y = (stations[name].to_numpy().astype(float) for name in ("longitude", "latitude"))
     taken: list[complex] = []
     for index in stations["site"].arg_sort():  # so that a station keeps its place whatever colours it
         here = complex(x[index] * pixels.real, y[index] * pixels.imag)
         free = (
-            shift
-            for shift in spiral
-            if np.abs(np.array(taken) - here - shift).min(initial=np.inf) >= _LEAST_GAP
+            shift for shift in spiral if np.abs(np.array(taken) - here - shift).min(initial=np.inf) >= gap
         )
         shift = next(free, 0j)
         taken.append(here + shift)

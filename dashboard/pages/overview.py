@@ -20,6 +20,7 @@ Row = dict[str, Any]
 NO_BENCHMARK = "once the project file names observations, forcing and a model version"
 
 _MOST_ALERTS = 30
+_TARGETS_A_TABLE = 3
 _ALERTS = """from alerts where cleared is null
     order by kind = 'refused file', kind = 'worse version', alert_id desc"""
 _STEPS = {"1h": "hourly", "3h": "3-hourly", "1d": "daily", "1mo": "monthly"}
@@ -88,6 +89,8 @@ def draw_standing(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> None:
             canvas.empty("No version has been scored.", condition=NO_BENCHMARK)
         else:
             canvas.html(_scorecard(canvas, store, verdicts))
+            if unscored := [name for name in store.project.models if name not in store.held_out["model"]]:
+                canvas.note(f"These results hold no scores for {listed(unscored)}.")
 
 
 def verdict_sentence(row: Row) -> str:
@@ -199,11 +202,17 @@ def _scorecard(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> Markup:
             pieces.append(canvas.link(warning, "uncertainty", version=model, target=target))
         return markup.score(*pieces, may_wrap=True)
 
-    rows = (
-        [markup.chip(model, store.look(model)), *(cell(model, target) for target in targets)]
-        for model in store.held_out["model"].unique(maintain_order=True)
+    def table(some: list[str]) -> Markup:
+        rows = (
+            [markup.chip(model, store.look(model)), *(cell(model, target) for target in some)]
+            for model in store.held_out["model"].unique(maintain_order=True)
+        )
+        return markup.table(["Version", *(targets[target] for target in some)], rows, is_whole=True)
+
+    names = list(targets)
+    return markup.join(
+        table(names[at : at + _TARGETS_A_TABLE]) for at in range(0, len(names), _TARGETS_A_TABLE)
     )
-    return markup.table(["Version", *targets.values()], rows, is_whole=True)
 
 
 def verdict_entry(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> tuple[str, str, str]:

@@ -65,12 +65,10 @@ def _coverage_sentence(row: dict[str, Any]) -> str:
 
 def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str | None) -> None:
     name = store.site_names().get(site, site)
-    meaning = (
-        "The two regressions are benchmarks that never saw the values that they predict. "
-        "A long series is thinned, and every peak is kept."
-        + canvas.hint(" Drag across the figure to zoom in and see every step.")
+    meaning = "A long series is thinned, and every peak is kept." + canvas.hint(
+        " Drag across the figure to zoom in and see every step."
     )
-    with canvas.card(f"{words.title(target)} at {name}", meaning if model else ""):
+    with canvas.card(f"{words.title(target)} at {name}", meaning):
         try:
             dataset, offset, steps = _observed(store, target, site)
         except InputError as error:
@@ -100,8 +98,10 @@ def draw_series(canvas: Canvas, store: Store, target: str, site: str, model: str
             canvas.figure(_series(lines, flagged, period, is_month, target, step))
         if len(steps):
             canvas.figure(_coverage(steps), click="period")
+            has_benchmarks = any(line.column in _BENCHMARKS for line in lines)
             canvas.note(
-                "Flagged values that lie off the scale are drawn at its edge. " * (len(flagged) > 0)
+                "A regression is a benchmark that never saw the values that it predicts. " * has_benchmarks
+                + "Flagged values that lie off the scale are drawn at its edge. " * (len(flagged) > 0)
                 + "The bars show how much of each month was observed."
                 + canvas.hint(" Click a month to open it.")
             )

@@ -94,6 +94,14 @@ def test_a_report_is_not_written_under_another_formats_name(judged, tmp_path, na
     assert list(tmp_path.iterdir()) == []
 
 
+def test_the_scorecard_holds_every_target_and_names_a_version_without_scores(judged, tmp_path, monkeypatch):
+    monkeypatch.setattr("landaudit.dashboard.pages.overview._TARGETS_A_TABLE", 1)
+    store = store_of(edited(judged, tmp_path / "copy", r"\Z", '[models.new]\npath = "new.csv"\n'))
+    view = View(store, "Overview")
+    assert view.source.count(">Version</th>") == view.text.count("Baseline") == 2
+    assert "no scores for new." in view.text
+
+
 def test_no_two_versions_share_a_colour():
     assert len({version_look(place).colour for place in range(60)}) == 60
     first = [np.array(list(bytes.fromhex(version_look(place).colour[1:]))) for place in range(12)]
@@ -172,7 +180,7 @@ def test_no_station_hides_another_and_a_lone_one_stays_in_place():
     (dots,) = (trace for trace in figure.data if trace.customdata == tuple("abcd"))
     pixels = (np.array(dots.x) + 1j * figure.layout.yaxis.scaleratio * np.array(dots.y)) * 520
     gaps = [abs(one - other) / np.ptp(figure.layout.xaxis.range) for one, other in combinations(pixels, 2)]
-    assert 7 < min(gaps) < 15 and (dots.x[3], dots.y[3]) == (-120, 60)
+    assert 19 < min(gaps) < 30 and (dots.x[3], dots.y[3]) == (-120, 60)
     assert "moved apart" in figure.layout.annotations[0].text
     assert not station_map(stations[2:], "", "amounts").layout.annotations
 
@@ -217,7 +225,7 @@ def test_pages_that_choose_by_another_name_follow_the_version_or_say_so(demo_pro
     assert "When improved gives" in View(store, "Conditionals", version="improved").text
     assert "imitates improved" in View(store, "Sensitivity", version="improved").text
     for title in ("Conditionals", "Sensitivity"):
-        assert "no “imporved” to choose" in View(store, title, version="imporved").text
+        assert "asks for “imporved”" in View(store, title, version="imporved").text
 
 
 def test_a_mistyped_view_in_a_join_gets_a_real_one_suggested(judged):

@@ -54,7 +54,7 @@ def test_the_overview_hides_nothing_at_any_width(browser, demo):
 def test_a_version_follows_the_reader_and_a_mistyped_one_is_named(browser, demo):
     with watched(browser, demo, **TALL) as page:
         page.goto(f"{demo}/compare?version=imporved")
-        await_page(page, "Compare", "no “imporved” to choose under “Version”")
+        await_page(page, "Compare", "“imporved”, which this page does not offer under “Version”")
         choose(page, "Version", "improved")
         await_page(page, "Compare", "improved is better than baseline")
         assert "imporved" not in page.get_by_test_id("stMain").inner_text()
@@ -89,6 +89,12 @@ def test_a_zoom_goes_into_the_address_and_can_be_undone(browser, demo):
         page.locator(f"{series} .nsewdrag").dblclick(force=True)
         page.wait_for_function(f"({days})().length === {len(whole)}")
         assert "period" not in filters(page)
+        await_page(page, "Stations")
+        page.get_by_test_id("stDateInput").first.get_by_role("spinbutton").first.click()
+        page.keyboard.type(first.replace("-", ""))
+        page.get_by_role("heading", name="Stations", exact=True).click()
+        page.wait_for_url(f"**period={first}..{whole[-1][:10]}*")
+        page.wait_for_function(f"({days})()[0].startsWith('{first}')")
         check(page)
 
 
