@@ -54,13 +54,17 @@ addEventListener("afterprint", () => {
   document.documentElement.classList.remove("printing");
   folded.forEach((details) => (details.open = false));
   document.querySelectorAll("table, #summary").forEach((element) => (element.style.zoom = ""));
-  for (const element of figures) {
+  setTimeout(restoreFigures); // Plotly may still be finishing the printed ones
+});
+
+function restoreFigures() {
+  for (const element of isPrinting ? [] : figures) {
     Plotly.purge(element);
     element.style.height = `${JSON.parse(sources.get(element)).layout.height}px`;
     watcher.unobserve(element);
     watcher.observe(element);
   }
-});
+}
 
 function shrink(element, factor) {
   if (factor < 1) element.style.zoom = 0.98 * factor;

@@ -18,9 +18,10 @@ _DRAWS = 20_000
 
 def histogram(cells: pl.DataFrame, bins: Bins, span: Span, colour: str, titles: tuple[str, str]) -> go.Figure:
     """Counts `n` in square cells whose middles are `predicted` and `observed`. `span` is evened."""
-    width, places = bins.width, (bins.evened(cells[name].to_numpy()) for name in ("observed", "predicted"))
+    width = bins.width
+    observed, predicted = (bins.evened(cells[name].to_numpy()) for name in ("observed", "predicted"))
     edges = np.arange(np.floor(span[0] / width), np.ceil(span[1] / width) + 1) * width
-    counts = np.histogram2d(*places, bins=[edges, edges], weights=cells["n"])[0]
+    counts = np.histogram2d(observed, predicted, [edges, edges], weights=cells["n"])[0]
     powers = list(range(int(np.log10(max(counts.max(), 1))) + 1))
     heat = {
         "type": "heatmap",

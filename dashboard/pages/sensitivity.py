@@ -73,10 +73,16 @@ def _draw_targets(canvas: Canvas, store: Store, name: str, its: pl.DataFrame) ->
     for target in canvas.each("target", "Target", target_options(its["target"]), next(iter(complete), None)):
         about = its.filter(target=target).row(0, named=True)
         if about["status"] == "waiting":
-            canvas.empty(
-                about["reason"] or "The model's outputs are awaited.",
-                f"landaudit sensitivity analyze {shlex.quote(name)}",
+            design, analyze = (
+                f"`landaudit sensitivity {step} {shlex.quote(name)}`" for step in ("design", "analyze")
             )
+            reason = f"{words.capital(about['reason'])}. " if about["reason"] else ""
+            detail = (
+                f"{reason}{design} writes the parameter sets. Run your model on "
+                f"each set and save its outputs, then start {analyze}."
+            )
+            headline = "This experiment is waiting for your model's outputs"
+            canvas.html(markup.banner("plain", headline, markup.with_code(detail)))
         elif about["status"] == "withheld":
             detail = f"{words.capital(about['reason'])}. See “How to get a result” below."
             canvas.html(markup.banner("warning", "The result is withheld", markup.with_code(detail)))

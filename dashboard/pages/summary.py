@@ -35,7 +35,9 @@ def _advice(canvas: Canvas, store: Store, verdicts: pl.DataFrame) -> None:
         verdicts.partition_by("model"), key=lambda its: min(map(overview.SEVERITY.index, its["verdict"]))
     )
     shown = by_version[:_MOST_VERSIONS]
-    rest = f"{len(shown)} of the {len(by_version)} versions, worse ones first. The Overview has them all."
+    rest = (
+        f"These are {len(shown)} of {len(by_version)} versions, worse ones first. The Overview has them all."
+    )
     with canvas.card("What to do next", rest * (len(shown) < len(by_version))):
         canvas.html(markup.entries(overview.verdict_entry(canvas, store, its) for its in shown))
 

@@ -68,7 +68,10 @@ def test_every_page_of_the_demo(browser, demo):
     with watched(browser, demo) as page:
         for title in tour(page, demo):
             assert page.get_by_text("Synthetic data", exact=True).is_visible()
-            assert title in ("Overview", "SQL") or page.locator(".js-plotly-plot").count()
+            if title == "Drought":  # the tests' demo has no [drought] section
+                assert "[drought] section" in page.locator(".empty").inner_text()
+            else:
+                assert title in ("Overview", "SQL") or page.locator(".js-plotly-plot").count()
 
 
 def test_every_page_of_scan_in_the_dark(browser, scan_project):

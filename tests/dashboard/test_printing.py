@@ -52,7 +52,8 @@ def check_whole(shown, pages):
     assert pages[1].startswith("Overview")
 
 
-@pytest.mark.parametrize("paper", ["Letter", pytest.param("A4", marks=pytest.mark.long)])
+@pytest.mark.long
+@pytest.mark.parametrize("paper", PAPERS_CM)
 def test_the_demo_prints_whole_with_its_findings_on_one_page(
     browser, pdftotext, demo_project, tmp_path, paper
 ):

@@ -74,6 +74,7 @@ def test_an_edited_project_file_shows_the_stored_state_and_says_that_a_run_is_du
         View(after, title, version="worse-structure")
 
 
+@pytest.mark.long
 def test_the_report_of_an_earlier_run_keeps_that_runs_baseline(judged, tmp_path):
     folder = edited(judged, tmp_path / "copy", *EDITS["baseline"])
     assert run_stages(folder, "monitor").problems == []

@@ -51,6 +51,7 @@ def test_the_overview_hides_nothing_at_any_width(browser, demo):
             assert page.evaluate(_HIDDEN) == [], width
 
 
+@pytest.mark.long
 def test_a_version_follows_the_reader_and_a_mistyped_one_is_named(browser, demo):
     with watched(browser, demo, **TALL) as page:
         page.goto(f"{demo}/compare?version=imporved")
@@ -135,8 +136,8 @@ def test_an_outside_model_that_is_waiting_says_what_to_do(browser, tmp_path):
     with serving(tmp_path) as address, watched(browser, address) as page:
         page.goto(f"{address}/sensitivity?experiment=mine")
         await_page(page, "Sensitivity", "landaudit sensitivity analyze mine")
-        assert "Calibrate first" not in page.get_by_test_id("stMain").inner_text()
-        print(page.get_by_test_id("stMain").inner_text())
+        text = page.get_by_test_id("stMain").inner_text()
+        assert "waiting for your model" in text and "design mine" in text and "Calibrate first" not in text
         check(page)
 
 
