@@ -106,10 +106,14 @@ class Spill:
 def ahead(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
     """Each frame is made on another thread, while the one before it is in use."""
     source, context = iter(frames), copy_context()  # which holds the project's own variables
+
+    def following() -> pl.DataFrame | None:
+        return context.run(lambda: next(source, None))
+
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(context.run, next, source, None)
+        coming = pool.submit(following)
         while (rows := coming.result()) is not None:
-            coming = pool.submit(context.run, next, source, None)
+            coming = pool.submit(following)
             yield rows
 
 
