@@ -16,11 +16,10 @@ def as_stored(project: Project, snapshot: Snapshot) -> Project:
     """`project` with the versions, step, baseline and margins that the snapshot's results were made with."""
     models, verdicts = dict(project.models), project.verdicts
     benchmark: dict[str, Any] = {"baseline": project.baseline}
-    for (name, _), scores in sorted(current_results(snapshot, "benchmark").items()):
-        settings = scores.provenance["settings"]
-        benchmark["step"] = settings["step"]
-        if name not in models:
-            models[name] = Model.model_construct(forcing=settings["forcing"])
+    for subject, scores in sorted(current_results(snapshot, "benchmark").items()):
+        settings = scores.provenance.get("settings", {})
+        benchmark["step"] = settings.get("step", project.benchmark.step)
+        models.setdefault(subject[0], Model.model_construct(forcing=settings.get("forcing")))
     for judged in current_results(snapshot, "comparisons").values():
         benchmark["baseline"] = judged.provenance["baseline"]
         margins = judged.provenance["settings"]

@@ -13,6 +13,7 @@ import typer
 from ...warehouse import Snapshot, Warehouse
 from ...warehouse.errors import LandauditError
 from ...warehouse.export import to_csv, to_json_rows
+from ...warehouse.query_errors import naming_a_real_view
 from ...warehouse.reader import as_frame
 from ..terminal import HERE, ProjectOption, complain, say, show_rows
 
@@ -39,7 +40,7 @@ def sql(
             with snapshot.connect(query) as connection:
                 _answer(connection, query, output)
     except duckdb.Error as error:
-        raise LandauditError(str(error)) from None
+        raise LandauditError(naming_a_real_view(str(error))) from None
 
 
 def _answer(connection: duckdb.DuckDBPyConnection, query: str, output: Format) -> None:
@@ -94,7 +95,7 @@ def _shell(snapshot: Snapshot, output: Format) -> None:
             except duckdb.Error as error:
                 if not is_typed:
                     raise
-                complain(str(error))
+                complain(naming_a_real_view(str(error)))
 
 
 def _queries(is_typed: bool) -> Iterator[str]:

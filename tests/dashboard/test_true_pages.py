@@ -234,6 +234,8 @@ def test_a_mistyped_view_in_a_join_gets_a_real_one_suggested(judged):
         guarded_sql(store_of(judged).snapshot, "from skill join stes using (site)")
     message = naming_a_real_view(str(refusal.value))
     assert "no view 'stes'; the nearest known one is 'sites'" in message and "Did you mean" not in message
+    done = CliRunner().invoke(app, ["sql", "from skill join stes using (site)", "--project", str(judged)])
+    assert "the nearest known one is 'sites'" in done.output + str(done.exception)
 
 
 def test_the_surrogates_contours_are_those_of_its_own_density(awkward_project):
