@@ -28,6 +28,7 @@ bench: install
 
 docs: install
 	$(BIN)/python -P -m landaudit.warehouse.dictionary > docs/data-dictionary.md
+	$(BIN)/python -P -m landaudit.warehouse.reference > docs/reference.md
 
 lint: install .typecheck
 	$(BIN)/ruff check .

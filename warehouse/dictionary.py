@@ -1,28 +1,19 @@
 """The data dictionary, from the declarations. `make docs` writes it to docs/data-dictionary.md."""
 
 from .schema import Table, relations
-from .variables import VARIABLES
 
 _INTRODUCTION = """# Data dictionary
 
-Generated from the schema by `make docs`. Times are UTC. Where a quantity is marked ±, the columns
-`_low` and `_high` hold its 95% interval. A view with a history shows the latest result of each subject;
-`<view>_history` shows all of them, and both have `run_id` and `result_id`.
-"""
+This page describes every view that you can [query in SQL](sql.md). `make docs` generates it from the code.
+The variables and their units are in [variables and keys](reference.md#variables).
+
+Times are in UTC. Where a column is marked ±, two more columns, ending in `_low` and `_high`, hold its 95%
+interval. A view that has a history shows only the latest results, and `<view>_history` shows all of them.
+Both also have the columns `run_id` and `result_id`."""
 
 
 def markdown() -> str:
-    lines = [
-        _INTRODUCTION,
-        "## Variables\n",
-        "| Name | Meaning | Unit | Plausible range | Over time |",
-        "|---" * 5 + "|",
-    ]
-    lines += [
-        f"| `{v.name}` | {v.description} | {v.unit} | {v.lowest:g} to {v.highest:g} | "
-        f"{'sum' if v.is_sum else 'mean'} |"
-        for v in VARIABLES.values()
-    ]
+    lines = [_INTRODUCTION]
     for name, relation in sorted(relations().items()):
         history = " Has a history." if isinstance(relation, Table) and relation.is_result else ""
         lines += [

@@ -17,9 +17,9 @@ import xarray as xr
 from pydantic import ValidationError
 
 from landaudit.cli.app import app
-from landaudit.warehouse import Warehouse
-from landaudit.warehouse.dictionary import markdown
+from landaudit.warehouse import Warehouse, dictionary, reference
 from landaudit.warehouse.project import Project, load_project
+from landaudit.warehouse.project.section import Section
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -159,5 +159,30 @@ def test_links_lead_somewhere():
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
 
 
+def test_links_to_a_heading_find_it():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    broken = [
+        f"{page.name}: {file}#{anchor}"
+        for page in PAGES
+        for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#([^)]+)\)", page.read_text())
+        if anchor not in anchors(page.parent / (file or page.name))
+    ]
+    assert broken == []
+
+
 def test_the_data_dictionary_is_current():
-    assert (ROOT / "docs" / "data-dictionary.md").read_text() == markdown(), "run `make docs`"
+    assert (ROOT / "docs" / "data-dictionary.md").read_text() == dictionary.markdown(), "run `make docs`"
+
+
+def test_the_reference_is_current_and_has_all_settings():
+    page = (ROOT / "docs" / "reference.md").read_text()
+    assert page == reference.markdown(), "run `make docs`"
+    sections = [Section]
+    for section in sections:
+        sections += section.__subclasses__()
+    keys = {key for section in sections for key in section.model_fields}
+    assert keys - set(re.findall(r"`\[?(\w+)(?:` \||[.\]])", page)) == set()
+    assert "| `retention_days` | `180` |" in page and "| `latent_heat` | Latent heat | W/m2 |" in page

@@ -13,13 +13,17 @@ SEBS_KEYS = {"inputs", "emissivity", "hours", "temperature_error_k", "draws"}
 
 class Satellite(Series):
     run: Literal["sebs"] | None = None
+    """`"sebs"` computes latent heat from the towers' own measurements, in place of reading a `path`."""
     inputs: tuple[str, ...] | None = Field(None, min_length=1)
-    """Datasets that SEBS reads, in order of preference. Default: all observations, then all forcing."""
+    """The datasets that SEBS reads, in order of preference. Default: all observations, then all forcing."""
     emissivity: float = Field(0.98, ge=0.8, le=1)
+    """The surface's emissivity, for SEBS."""
     hours: tuple[float, float] = (9, 17)
-    """The part of the local standard day for which SEBS is run."""
+    """The first and last hour of the day for which SEBS is run, in local standard time."""
     temperature_error_k: float = Field(1.5, gt=0, le=20)
+    """The standard deviation of the error that SEBS's surrogate run adds to the surface temperature."""
     draws: int = Field(10, ge=1, le=100)
+    """How many such errors the surrogate run draws for each hour."""
 
     @model_validator(mode="after")
     def _suits_sebs(self) -> Self:
@@ -32,11 +36,14 @@ class Satellite(Series):
 
 class Conditionals(Section):
     min_pairs: int = Field(30, ge=10)
+    """The fewest pairs of values from which a region gets a fit of its own."""
     vegetation_edges: tuple[float, ...] = Field((0.3, 0.6), max_length=9)
+    """The vegetation fractions at which one band ends and the next begins."""
     overpass_minutes: float = Field(30, ge=0, le=180)
-    """How far a station's value may lie from an overpass."""
+    """How far in time a station's value may lie from a satellite's overpass."""
     refit_fraction: float = Field(0.05, ge=0, le=1)
-    """Share of a site's pairs that must have changed before a large set of pairs is fitted again."""
+    """The share of a site's pairs that must change before a large dataset is fitted again. With 0, any change
+    is enough."""
 
     @field_validator("vegetation_edges")
     @classmethod

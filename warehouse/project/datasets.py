@@ -37,26 +37,31 @@ class TableKeys(Section):
     """How to read a table that is not laid out as landaudit expects."""
 
     columns: dict[str, str] = Field(default_factory=dict)
-    """landaudit's name = the file's name."""
+    """The file's own name for a column or variable, as in `{ latent_heat = "LE" }`."""
     ignore: tuple[str, ...] = ()
-    """Columns to leave out; `*` matches any text."""
+    """Columns to leave out. `*` matches any text, but spares the headings that landaudit knows."""
     missing: tuple[float | str, ...] = ()
-    """Further codes for a missing value."""
+    """Further codes for a missing value, as in `[-99, "ERR"]`."""
     sheet: str | None = None
+    """The sheet of a workbook. It is needed if several sheets hold a table."""
 
 
 class Sites(TableKeys):
     path: str
+    """The table of sites, or a GeoJSON file with one feature for each site."""
     basins: str | None = None
-    """GeoJSON with the outlines of some of the table's sites."""
+    """A GeoJSON file with the outlines of those of the table's sites that are basins."""
 
 
 class Dataset(TableKeys, ProviderKeys):
     path: str | None = None
+    """A file, a folder, or a pattern such as `probes/*.csv`."""
     format: Annotated[str, _one_of("format", FORMATS)] = "table"
+    """The layout of the files. A `path` that names NetCDF files, or a `mapping`, makes it `netcdf`."""
     service: Annotated[str, _one_of("service", SERVICES)] | None = None
+    """The web service to fetch from, in place of `path`."""
     exclude: tuple[str, ...] = ()
-    """Files and folders to leave out; `*` matches any text."""
+    """Files and folders to leave out, also within a zip, as in `["old", "*_raw.dat"]`."""
 
     def excludes(self, name: str) -> bool:
         """Whether `exclude` names a file or one of its folders. `name` is a path with `/`, also in a zip."""
@@ -90,28 +95,32 @@ class Parameters(Dataset):
 
 class Series(Dataset):
     site: str | None = None
-    """The station of files that name none, or that name it otherwise than the project does."""
+    """The station of files that name none, or that name it in another way than the project does."""
     site_in_name: str | None = None
-    """Where a table's file name has its station, such as "{site}_*.csv"."""
+    """Where the station stands in a table's file name, as in `"{site}_*.csv"`."""
     units: dict[str, str] = Field(default_factory=dict)
-    """By variable, where the file's unit is not the registry's."""
+    """The file's unit for a variable, as in `{ pressure = "hPa" }`. Rates become amounts, and evaporation
+    becomes latent heat."""
     clock: Literal["utc", "local-standard"] | None = None
-    """What times without an offset mean."""
+    """What times without an offset from UTC mean."""
     utc_offset_hours: float | None = Field(None, ge=-12, le=14)
-    """Of this dataset's local times at every site, where they are not on the sites' own clocks."""
+    """The offset from UTC of this dataset's local times. Default: each site's own."""
     time_format: str | None = None
-    """A strftime pattern, for spellings that cannot be told from the file."""
+    """How times are spelled, as a strftime pattern such as `"%d/%m/%Y %H:%M"`. Default: told from the
+    file."""
     step: str | None = None
-    """Length of each value's interval, such as "30min", "1mo" or "instant". Default: told from the times."""
+    """The length of each value's interval, such as `"30min"`. `"1mo"` is a calendar month, and `"instant"`
+    has no length. Default: told from the times."""
     depths: dict[str, Annotated[float, Field(ge=0, le=20)]] = Field(default_factory=dict)
-    """Metres below the surface, by sensor, where the file does not say."""
+    """Each sensor's depth in metres, if the file does not give it, as in `{ SWC_1_1_1 = 0.05 }`."""
     sensors: tuple[str, ...] = ()
-    """Sensors to prefer where several measure the same thing."""
+    """The sensors to prefer where several measure the same thing."""
     gap_filled: bool | None = None
-    """Whether values that the provider filled in count as usable. Default: only in forcing."""
+    """Whether to use values that the provider filled in. Default: only in a forcing."""
     checks: tuple[Annotated[str, _one_of("check", CHECKS)], ...] = CHECKS
+    """The quality checks to make."""
     on_overlap: Literal["ask", "revise", "replace"] = "ask"
-    """For a model: what new output means that disagrees with a part of the stored, where that is unclear."""
+    """For a model: what to do when it is unclear whether new output revises the stored run or replaces it."""
 
     @property
     def is_monthly(self) -> bool:

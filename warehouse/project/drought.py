@@ -17,11 +17,15 @@ DROUGHT_TARGETS = (
 
 class Drought(Section):
     climatology: tuple[date, date] | None = None
-    """The first and last day of what each day is ranked against. Default: each series' own record."""
+    """The first and last date of the values that a day is ranked against. Default: each series' own
+    record."""
     window_days: int | None = Field(None, ge=1, le=365)
-    """Default: wide enough for the record's length."""
+    """The days of each year that a day is ranked against: an odd number, centred on the day. Default: enough
+    for about 140 values, from 5 to 31."""
     min_years: int = Field(3, ge=2, le=100)
+    """The fewest years that give a category."""
     targets: tuple[str, ...] = Field(DROUGHT_TARGETS, min_length=1)
+    """The variables to rank. Low values must mean dry, and the data must be daily or finer."""
     margin: float = Field(0.02, ge=0, le=1)
     """A smaller change in the skill score is neither better nor worse."""
 
@@ -45,10 +49,12 @@ class Drought(Section):
 
 class Map(Section):
     versions: tuple[str, ...] | None = Field(None, min_length=1)
-    """Those to map against the baseline. Default: every version whose files are grids."""
+    """The versions to map against the baseline. Default: every version whose files are grids."""
     baseline: str | None = None
-    """Default: the benchmark's."""
+    """The old version. Default: that of `[benchmark]`."""
     targets: tuple[str, ...] | None = Field(None, min_length=1)
-    """Default: every variable that both versions have, weather aside."""
+    """The variables to map. Default: all that both versions have, except weather."""
     near_km: float = Field(50, gt=0, le=20_000)
+    """How far from a cell a station still counts as near."""
     folder: str = "maps"
+    """Where the files `NEW-against-OLD.nc` are written."""

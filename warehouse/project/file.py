@@ -30,9 +30,14 @@ _S3 = re.compile(r"s3://[a-z0-9][a-z0-9.-]{1,61}[a-z0-9](/[\w=+-][\w.=+ -]*)*")
 
 class Project(Section):
     warehouse: str = _WAREHOUSE
+    """Where the data and results are stored: a folder, or `s3://bucket/prefix`. A folder's path may not hold
+    `[`, `]` or `|`."""
     dask: str | None = Field(None, pattern=r"^(tcp|tls)://\S+:\d+$")
+    """The address of a Dask scheduler, such as `tcp://host:8786`. Default: work on this machine."""
     retention_days: int = Field(180, ge=1, le=36_500)
+    """For how many days the state that a run left can still be read, with `landaudit sql --run`."""
     synthetic: bool = False
+    """Whether to label every result as coming from synthetic data."""
     benchmark: Benchmark = Field(default_factory=Benchmark)
     variables: dict[str, VariableKeys] = Field(default_factory=dict)
     sites: Sites | None = None

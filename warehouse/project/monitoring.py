@@ -12,31 +12,40 @@ Days = Annotated[float, Field(gt=0, le=36_500, strict=True)]
 
 class Verdicts(Section):
     significance: float = Field(0.05, gt=0, le=0.5)
-    """The chance of any false finding in a comparison, over all its metrics and targets."""
+    """The accepted chance of any false finding in a comparison, over all its tests and targets."""
     margin_nats: Margin = 0.01
+    """A smaller change in information does not count."""
     margin_bins: Margin = 0.2
-    """For bias and unbiased RMSE, in the target's bin widths."""
+    """A smaller change in bias, unbiased RMSE or RMSE does not count. It is in widths of the target's bin."""
     margin_correlation: Margin = 0.01
+    """A smaller change in anomaly correlation does not count."""
     margin_unusable: Margin = 0.01
-    """For output that is missing or impossible, as a share of the observed steps in a version's own span."""
+    """A version is worse if its share of missing or impossible output passes the other's by this much."""
     margin_impossible: Margin = 0.001
+    """The same for impossible output alone."""
     min_days: int = Field(90, ge=1)
+    """The fewest shared days that give a verdict."""
     min_units: int = Field(4, ge=2)
+    """The fewest independent stations, years or two-month periods that give a verdict."""
 
 
 class Alerts(Section):
     notify: tuple[SecretStr, ...] = ()
-    """Apprise addresses. `${NAME}` in one is filled in from the environment."""
+    """The Apprise addresses that alerts are sent to. `${NAME}` in one is filled in from the environment."""
     notify_cleared: bool = False
+    """Whether to send a message when an alert clears, too."""
     loss_nats: Margin = 0.03
+    """The smallest loss of information that is worth an alert."""
     loss_rmse: Margin = 0.05
-    """A smaller loss of information, or a smaller fractional rise of RMSE, raises nothing."""
+    """The smallest rise of the root-mean-square error that is worth an alert, as a fraction."""
     loss_months: int = Field(3, ge=2, le=24)
-    """Nor does one that has lasted fewer months."""
+    """How long a loss must have lasted."""
     stale_days: Days | None = None
-    """The age at which any feed is stale. Default: live feeds only, each by its own rhythm."""
+    """One age limit for the newest value of every dataset. Default: each live feed gets a limit from its own
+    rhythm."""
     feeds: dict[str, Literal[False] | Days] = Field(default_factory=dict)
-    """`stale_days` by "dataset", "dataset, site" or "dataset, variable"; false for one that has ended."""
+    """Age limits in days by `"dataset"`, `"dataset, site"` or `"dataset, variable"`. `false` means that it
+    has ended."""
 
     @field_validator("notify", mode="before")
     @classmethod

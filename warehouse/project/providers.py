@@ -39,37 +39,45 @@ Model = Literal[
 
 class ProviderKeys(Section):
     variables: tuple[str, ...] | None = Field(None, min_length=1)
-    """Take only these from NetCDF, GRIB and Giovanni. Default: all that are recognised."""
+    """The variables to store. A table's other columns are then left out. Default: those that are
+    recognised."""
 
     mapping: Model | None = None
-    """Ready names, layers and time convention for `format = "netcdf"`. Default: told from each file."""
+    """The model that wrote the NetCDF files. Default: told from each file."""
     totals: Literal["daily", "twice-daily", "running", "none"] | None = None
-    """Whether a NetCDF file's amounts are totals since midnight, since the run began, or each step's own."""
+    """When the running totals of a NetCDF file begin anew. `running` is never or at a restart, and `none`
+    says that the amounts are not totals."""
     select: dict[str, int | float | str] = Field(default_factory=dict)
-    """The member or tile to take along a further dimension: its label, or else its number from 1."""
+    """The ensemble member or tile to take, by its label or else its number from 1, as in `{ member = 3 }`."""
     coordinates: str | None = None
     """A NetCDF file with the latitudes and longitudes of a grid whose own files have none."""
     stamp: Literal["start", "middle", "end", "instant"] | None = None
-    """Where in its interval a NetCDF time lies."""
+    """Where in its interval a time lies. Default: the end in a table, and what a NetCDF file says."""
     layer_bottoms_cm: tuple[Annotated[float, Field(gt=0, le=10_000)], ...] | None = Field(None, min_length=1)
-    """Lower edge of each soil layer, from the surface down."""
+    """The lower edge of each soil layer, from the surface down. Default: told from the file."""
     max_distance_km: float = Field(1, gt=0, le=500)
-    """How far a site may lie from a file's unnamed point."""
+    """How far a station may lie from a NetCDF file's point that has no name."""
 
     base_url: Address | None = None
+    """The service's address. It must begin with `https`, unless it is on your own machine. Default: the
+    provider's."""
     login_url: Address | None = None
-    """Of Earthdata Login, for renewing a token."""
+    """The address at which an Earthdata token is renewed. Default: Earthdata Login."""
     product: Literal["forcing", "noah", "mosaic", "vic"] | None = None
-    """The NLDAS-2 collection that Giovanni serves."""
+    """The NLDAS-2 collection to fetch from Giovanni."""
     stations: tuple[str, ...] = ()
-    """AWDB triplets or USCRN station names. For Giovanni, the sites to fetch; default: all."""
+    """The stations to fetch, by the service's names. For Giovanni they are the project's sites, and without
+    this key all are fetched."""
     datastreams: tuple[str, ...] = ()
+    """The ARM datastreams to fetch."""
     start: date | None = None
+    """The first day to fetch, in UTC. Write it as `2011-12-31`, without quotes."""
     end: date | None = None
     """The last day to fetch. Default: today."""
     revisit_days: int = Field(30, ge=0, le=36_500)
-    """How much of what is held a service reads again, for revisions."""
+    """How many of the newest stored days are fetched again, in case the provider has revised them."""
     retries: int = Field(4, ge=0, le=10)
+    """How many more attempts are made after a failure of the service that may pass."""
 
     @field_validator("variables", mode="before")
     @classmethod

@@ -11,9 +11,13 @@ class Schedules(Section):
     """Cron lines in UTC. An empty one turns its schedule off."""
 
     daily: str = "0 6 * * *"
+    """Takes in new data, and updates the scores, verdicts, trends, split, attribution, drought and alerts."""
     retrain: str = "0 3 1 * *"
+    """Does the same with retraining, method `paper` and the maps, and writes a report into `reports/`."""
     sensitivity: str = "0 3 2 * *"
+    """Computes again the sensitivities whose inputs have changed."""
     conditionals: str = "0 4 2 * *"
+    """Fits again the conditionals whose pairs of values have changed."""
 
     @field_validator("*")
     @classmethod

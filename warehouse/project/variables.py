@@ -22,12 +22,20 @@ Number = Annotated[float, Field(ge=-_UNBOUNDED, le=_UNBOUNDED)]
 
 class VariableKeys(Section):
     unit: str | None = Field(None, min_length=1, max_length=60)
+    """The unit in which it is stored. A variable of your own needs one."""
     description: str | None = Field(None, min_length=1, max_length=80)
+    """Its title in figures. Default: its name."""
     lowest: Number | None = None
+    """Lower values are flagged. Default: no limit."""
     highest: Number | None = None
+    """Higher values are flagged. Default: no limit."""
     over_time: Literal["mean", "sum"] | None = None
+    """`sum` is for an amount that adds up, as rain does. Default: `"mean"`."""
     bin_width: Number | None = Field(None, ge=1e-30)
+    """The resolution at which information is counted. For a sum, give it for one day. Default: chosen from
+    the observations."""
     bins_widen_from: Number | None = Field(None, ge=1e-30)
+    """The value above which the bins widen. It needs `bin_width`."""
 
     def as_variable(self, name: str) -> Variable:
         """Raises `ValueError` if the keys do not suit a variable of this name."""
