@@ -5,6 +5,10 @@ from .. import words
 from ..store import Store
 
 _RUN = "It has not been worked out yet. `landaudit run` does that."
+_LAGS_NEED = (
+    "The method `paper` uses each station's earliest observations, and lags can be screened only if "
+    "precipitation is known for the 120 days before them."
+)
 
 
 def why_no_forcing(store: Store, model: str, target: str) -> str:
@@ -56,13 +60,16 @@ def why_no_attribution(store: Store, model: str, target: str) -> str:
 def why_no_lags(store: Store, model: str, target: str) -> str:
     if not store.project.benchmark_forcing(model):
         return why_no_forcing(store, model, target)
+    query = "select count(*) from coverage where dataset = ? and variable = 'precipitation'"
+    if not store.sql(query, store.project.benchmark_forcing(model)).item():
+        return "This needs precipitation, and the version's forcing has none."
     if "paper" not in store.project.benchmark.methods:
         return (
             "Lags are screened by the method `paper`, which is turned off. To turn it on, write "
-            '`methods = ["held-out", "paper"]` under `[benchmark]`, and start `landaudit run`.'
+            f'`methods = ["held-out", "paper"]` under `[benchmark]`, and start `landaudit run`. {_LAGS_NEED}'
         )
     if _has_run(store, "paper", model, target):
-        return "The method `paper` screened no lags for this target."
+        return f"No station has enough suitable observations of this target. {_LAGS_NEED}"
     return _RUN
 
 

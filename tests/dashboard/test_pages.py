@@ -120,7 +120,8 @@ def test_figures_hold_what_sql_holds(demo, demo_project):
     (bars,) = view.traces("Forcing share")
     drawn = dict(zip(view.figures[0].layout.yaxis.ticktext, bars.x, strict=True))
     assert drawn == dict(stored["model", "forcing_share"].rows())
-    assert sorted(bars.error_x.array) == sorted(stored["forcing_share_high"] - stored["forcing_share"])
+    assert sorted(bars.error_x.arrayminus) == sorted(stored["forcing_share"] - stored["forcing_share_low"])
+    assert not any(bars.error_x.array)  # a held-out share has a measured bound on one side only
     densities = View(demo, "Uncertainty", target=SOIL, view="benchmarks").figures[:3]
     n = stored.filter(model="baseline")["n"].item()
     assert [figure.data[0].customdata.sum() for figure in densities] == pytest.approx([n] * 3, rel=0.002)

@@ -198,8 +198,13 @@ def test_the_ladder_has_the_least_information_at_the_top(demo_project):
 def test_one_station_is_told_why_parts_are_missing(one_tower):
     text = View(one_tower, "Uncertainty", view="inputs").text
     assert re.search(r"By parameter\s+Parameters are judged by comparing stations. That needs 5", text)
-    assert "scored at 1 station, and has no such table" in text and '["held-out", "paper"]' in text
+    assert "scored at 1 station, and has no such table" in text
+    assert "needs precipitation" in text and "methods =" not in text  # that remedy would not work here
     assert re.search(r"Pooled regression.*split", View(one_tower, "Uncertainty", view="benchmarks").text)
+
+
+def test_lags_are_offered_where_there_is_precipitation(judged):
+    assert 'methods = ["held-out", "paper"]' in View(store_of(judged), "Uncertainty", view="inputs").text
 
 
 def test_a_conditional_is_worked_out_at_the_typed_value_and_never_at_another(demo_project):
