@@ -113,7 +113,7 @@ def _key_rows(section: type[Section]) -> Iterator[tuple[str, ...]]:
         meaning, _, default = descriptions[name].partition(" Default: ")
         if not default and not field.is_required():
             value = field.get_default(call_default_factory=True)
-            default = "none" if value in (None, (), {}) else f"`{json.dumps(value)}`"
+            default = "not set" if value in (None, (), {}) else f"`{json.dumps(value)}`"
         literals = [its for its in _within(field.annotation) if get_origin(its) is Literal]
         choices = _CHOICES.get(name) or [choice for literal in literals for choice in get_args(literal)]
         if len(choices) > 1:
