@@ -15,7 +15,7 @@ from .bins import Bins
 from .per_site import CALIBRATED
 from .scaling import Ranks
 from .scoring import Histograms
-from .stacking import Blend, LocalBlend, Stack
+from .stacking import Blend, Stack
 
 POOLED = ("ridge and process", "two-level ridge", "pooled process", "pooled network")
 """These see neither the station nor the version."""
@@ -28,7 +28,7 @@ _MATCHED = "model on the observed scale"
 class Levels:
     scales: list[Ranks]
     """Of the observations, and of the version's output."""
-    blends: dict[str, Blend | LocalBlend]
+    blends: dict[str, Blend]
     histograms: dict[str, Histograms]
     stacks: dict[str, Stack]
     """How the predictors are combined, by the name of the score that they give."""
@@ -39,11 +39,10 @@ class Levels:
         z, group, has_parameters = table["observed"], table["group"], POOLED[0] in table
         fit = cls([Ranks.of(z), Ranks.of(table["simulated"])], {}, {}, {})
         columns = fit._predictors(table)
-        fit.blends["station blend"] = LocalBlend.fit(
-            {name: columns[name] for name in (*AT_STATION, _MATCHED)}, table
-        )
-        blended = {"pooled blend": POOLED, "blend with model": (*POOLED, "corrected model", _MATCHED)}
-        for name, parts in blended.items() if has_parameters else ():
+        blended = {"station blend": (*AT_STATION, _MATCHED)}
+        if has_parameters:
+            blended |= {"pooled blend": POOLED, "blend with model": (*POOLED, "corrected model", _MATCHED)}
+        for name, parts in blended.items():
             fit.blends[name] = Blend.fit({part: columns[part] for part in parts}, z, group)
         columns = fit._predictors(table)
         pooled = [*POOLED, "pooled blend"] if has_parameters else []

@@ -27,7 +27,7 @@ _READOUT_PENALTY = 1000.0  # in rows
 _READOUT_ROUNDS = 4
 _POOLED_WARM_UP_DAYS = 32  # less than at a known station, for speed
 _SPARSITY = 0.05
-_STATION_STEPS, _POOLED_STEPS = (0.33, 40, 400), (0.22, 40, 200)
+_STATION_STEPS, _POOLED_STEPS = (0.4, 40, 470), (0.22, 40, 180)
 """Training steps: for each window of the sample, at least, and at most."""
 
 

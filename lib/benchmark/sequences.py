@@ -15,7 +15,7 @@ OBSERVED = ""
 
 _WARM_UP_DAYS = 80  # the stores among the inputs reach further back
 _WINDOW_DAYS = 128
-_SAMPLE_WINDOWS = 1600
+_SAMPLE_WINDOWS = 2000
 _FEWEST_WINDOWS_A_SITE = 6
 _SAMPLED_STEPS_A_DAY = 2
 

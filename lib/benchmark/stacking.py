@@ -11,11 +11,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import nnls
 
-from .station import months, spread
+from .station import spread
 
 _N_FOLDS = 10
-_N_FOLDS_OF_YEARS = 4
-_FEWEST_LOCAL_ROWS = 365
 _SAMPLE_ROWS = 40_000
 _LEAST_WEIGHT = 0.03
 _N_ROUNDS = 30  # stopping early keeps near-equal predictors at near-equal weights
@@ -72,37 +70,6 @@ class Blend(_Weighted):
         errors, fold = _tamed_errors(predictions, observed, rows), group[rows] % _N_FOLDS
         weights = [least_error_weights(errors[fold != k]) for k in range(_N_FOLDS)]
         return cls(list(predictions), np.array(weights, np.float32))
-
-
-@dataclass(frozen=True, eq=False)
-class LocalBlend:
-    """A blend whose weights go half-way to those that suit the station, in its other years."""
-
-    names: list[str]
-    weights: np.ndarray
-    """By group, fold of years and predictor."""
-
-    @classmethod
-    def fit(cls, predictions: Mapping[str, np.ndarray], table: Mapping[str, np.ndarray]) -> "LocalBlend":
-        z, group, years = table["observed"], table["group"], _fold_of_years(table)
-        shared = Blend.fit(predictions, z, group).weights[np.arange(group.max() + 1) % _N_FOLDS]
-        weights = np.repeat(shared[:, None], _N_FOLDS_OF_YEARS, axis=1)
-        for number, rows in enumerate(
-            np.split(np.argsort(group, kind="stable"), np.cumsum(np.bincount(group))[:-1])
-        ):
-            errors = _tamed_errors(predictions, z, rows)
-            for k in range(_N_FOLDS_OF_YEARS):
-                if len(others := errors[years[rows] != k]) >= _FEWEST_LOCAL_ROWS:
-                    weights[number, k] = (weights[number, k] + least_error_weights(others)) / 2
-        return cls(list(predictions), weights)
-
-    def average(self, columns: Mapping[str, np.ndarray], group: np.ndarray) -> np.ndarray:
-        weights = self.weights[np.minimum(group, len(self.weights) - 1), _fold_of_years(columns)]
-        return np.sum([weights[:, k] * columns[name] for k, name in enumerate(self.names)], axis=0)
-
-
-def _fold_of_years(table: Mapping[str, np.ndarray]) -> np.ndarray:
-    return months(table["local_seconds"]) // 12 % _N_FOLDS_OF_YEARS
 
 
 def _tamed_errors(

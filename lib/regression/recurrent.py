@@ -16,9 +16,8 @@ from torch.nn.functional import linear, silu
 from .problem import choose_device
 from .soap import Soap
 
-_N_CELLS, _N_HIDDEN, _N_CODES = 20, 32, 16
+_N_CELLS, _N_HIDDEN, _MOST_CODES = 16, 32, 48
 _BATCH_WINDOWS = 10
-_LEARNING_RATE = 0.025
 _WINDOWS_AT_ONCE = 128
 
 Weights = Mapping[str, np.ndarray]
@@ -57,14 +56,14 @@ def train(
     known, wanted = (
         torch.as_tensor(x, dtype=torch.float32).to(device) for x in (is_known, np.nan_to_num(target))
     )
-    optimiser = Soap(list(weights.values()))
+    optimiser, peak_rate = Soap(list(weights.values())), min(0.03, 0.35 / n_steps**0.5)
     for step, windows in enumerate(torch.as_tensor(order).to(device).split(_BATCH_WINDOWS)):
         output, counted = _forward(weights, inputs[windows])[0], known[windows]
         # The logarithm keeps the gradient's size as the errors shrink, as information does.
         loss = (((output - wanted[windows]).square() * counted).sum() / counted.sum() + 1e-6).log()
         if sparsity:
             loss = loss + sparsity * weights["code"].norm(dim=0).sum()
-        rate = _LEARNING_RATE * min((step + 1) / 5, 1, (n_steps - step) / (0.7 * n_steps))
+        rate = peak_rate * min((step + 1) / 5, 1, (n_steps - step) / (0.7 * n_steps))
         optimiser.step(torch.autograd.grad(loss, list(weights.values())), rate)
     return {name: values.detach().cpu().numpy() for name, values in weights.items()}
 
@@ -81,10 +80,11 @@ def respond(weights: Weights, inputs: Inputs, windows: np.ndarray) -> np.ndarray
 
 def _forward(weights: Mapping[str, Tensor], inputs: Inputs) -> tuple[Tensor, Tensor, Tensor]:
     days, steps, (_, n_days, _, n_inputs) = inputs.days, inputs.steps, inputs.steps.shape
-    code, scale, shift = linear(inputs.constants, weights["code"])[:, None].split([_N_CODES, 1, 1], -1)
+    n_codes = len(weights["code"]) - 2
+    code, scale, shift = linear(inputs.constants, weights["code"])[:, None].split([n_codes, 1, 1], -1)
     code = code.expand(-1, days.shape[1], -1)
     entering, recurring, bias = (
-        x.contiguous() for x in weights["cells"].split([n_inputs + _N_CODES, _N_CELLS, 1], 1)
+        x.contiguous() for x in weights["cells"].split([n_inputs + n_codes, _N_CELLS, 1], 1)
     )
     empty = days.new_zeros(1, len(days), _N_CELLS)
     state = torch.lstm(
@@ -99,7 +99,7 @@ def _forward(weights: Mapping[str, Tensor], inputs: Inputs) -> tuple[Tensor, Ten
         batch_first=True,
     )[0][:, -n_days:, None]
     # The head's last row goes straight to the output. What holds for a whole day is multiplied once.
-    of_step, of_day, bias = weights["head"].split([n_inputs, _N_CELLS + _N_CODES, 1], 1)
+    of_step, of_day, bias = weights["head"].split([n_inputs, _N_CELLS + n_codes, 1], 1)
     daily = linear(torch.cat([state, code[:, -n_days:, None]], -1), of_day, bias[:, 0])
     hidden, direct = (linear(steps, of_step) + daily).split([_N_HIDDEN, 1], -1)
     hidden = silu(hidden)
@@ -108,11 +108,12 @@ def _forward(weights: Mapping[str, Tensor], inputs: Inputs) -> tuple[Tensor, Ten
 
 def _starting_weights(n_inputs: int, n_constants: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Each matrix's last column is its bias. The first output is zero, and the cells forget at many rates."""
-    width = n_inputs + _N_CODES + _N_CELLS + 1
-    code = rng.normal(0, 0.1 / n_constants**0.5, (_N_CODES + 2, n_constants))
+    n_codes = min(n_constants, _MOST_CODES)
+    width = n_inputs + n_codes + _N_CELLS + 1
+    code = rng.normal(0, 0.1 / n_constants**0.5, (n_codes + 2, n_constants))
     cells = rng.normal(0, 0.5 / width**0.5, (4 * _N_CELLS, width))
     head = rng.normal(0, 0.7 / width**0.5, (_N_HIDDEN + 1, width))
-    code[_N_CODES:], head[-1] = 0, 0
+    code[n_codes:], head[-1] = 0, 0
     cells[_N_CELLS : 2 * _N_CELLS, -1] = np.linspace(0, 3, _N_CELLS)
     return {"code": code, "cells": cells, "head": head, "output": np.zeros((1, _N_HIDDEN))}
 

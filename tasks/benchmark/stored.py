@@ -23,7 +23,7 @@ from ...lib.benchmark.pooled import Correction, CorrectionFold, PooledFold, Pool
 from ...lib.benchmark.predictors import VersionRegressions, VersionSplit
 from ...lib.benchmark.scaling import Bounds, Ranks, Ridge, Standard
 from ...lib.benchmark.scoring import Histograms
-from ...lib.benchmark.stacking import Blend, LocalBlend, Stack
+from ...lib.benchmark.stacking import Blend, Stack
 from ...lib.regression.posterior import Posterior
 from ...warehouse import Snapshot
 from ...warehouse.results import to_json
@@ -34,7 +34,7 @@ _CLASSES = {
     kind.__name__: kind
     for kind in (
         *(Assessment, Grouping, TimeFolds, Histograms, Bins),
-        *(VersionSplit, VersionRegressions, Levels, Evidence, Stack, Blend, LocalBlend),
+        *(VersionSplit, VersionRegressions, Levels, Evidence, Stack, Blend),
         *(SiteRegression, SiteFold, Calibration, StationMemory),
         *(PooledRegression, PooledFold, Correction, CorrectionFold, PooledMemory),
         *(Bounds, Ranks, Ridge, Standard, Posterior),

@@ -62,7 +62,7 @@ def score_versions(
             if split and shared and predictions:
                 even = {name: bins.evened(rows[name]) for name in ("observed", "simulated")}
                 even |= predictions.beside(bins.evened(y), split.regressions, shared.pooled[model])
-                found = split.levels.score(rows | even, assessment.grouping.of(site, rows["local_seconds"]))
+                found = split.levels.score(even, assessment.grouping.of(site, rows["local_seconds"]))
                 rows |= {
                     name: its if name.endswith("_nats") else bins.restored(its) for name, its in found.items()
                 }
