@@ -87,12 +87,9 @@ def _with_neighbours(
 ) -> Columns:
     """On the rows that have a prediction."""
     known = np.isfinite(predicted)
-    rows = {
-        "observed": observed[known],
-        "prediction": predicted[known],
-        "local_seconds": table["local_seconds"][known],
-    }
-    return rows | from_neighbours(*rows.values(), step_seconds)  # type: ignore[call-arg, arg-type]
+    z, prediction, seconds = observed[known], predicted[known], table["local_seconds"][known]
+    rows = {"observed": z, "prediction": prediction, "local_seconds": seconds}
+    return rows | from_neighbours(z, prediction, seconds, step_seconds)
 
 
 def _left_by_neighbours(table: Columns, bins: Bins) -> Columns:
@@ -145,7 +142,7 @@ def _control(
     rows = {}
     if emulated:
         left = _left_by_neighbours(stacked(emulated, grouping), bins)
-        for name in ("alone", "with near errors"):
+        for name in ("alone", "with far errors", "with near errors"):
             rows[f"control {name}"] = np.full(len(z), np.nan)
             rows[f"control {name}"][np.isfinite(whole[EMULATED_AT_STATION])] = left[name]
     if EMULATED_POOLED in whole:

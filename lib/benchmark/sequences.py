@@ -68,10 +68,10 @@ class Sequences:
             [part.sites[0] for part in parts],
             [part.fold_months[0] for part in parts],
             np.repeat(np.arange(len(parts)), [len(part.site) for part in parts]),
-            *(
-                np.concatenate([getattr(part, name) for part in parts])
-                for name in ("days", "day_seconds", "steps", "step_seconds")
-            ),
+            np.concatenate([part.days for part in parts]),
+            np.concatenate([part.day_seconds for part in parts]),
+            np.concatenate([part.steps for part in parts]),
+            np.concatenate([part.step_seconds for part in parts]),
             parts[0].n_calendar,
             {
                 name: np.concatenate([p.targets.get(name, p.targets[OBSERVED] * np.nan) for p in parts])

@@ -18,6 +18,7 @@ MEASURES = (
     "with near errors",
     # The same where the version's output, with noise like the sensors', takes the observations' place.
     "control alone",
+    "control with far errors",
     "control with near errors",
     "control pooled",
     # The same for the version's output: as it is, with its jitter damped, and mended at each station.
@@ -131,6 +132,9 @@ def _ladder(
     # Of what the station's level leaves, the part that lasts for days and not for months.
     drift = gap("alone", "with far errors")
     lasting = np.maximum(gap("with far errors", "with near errors") - caution.near_drift * drift, 0)
+    # The regressions' own errors can last for months too, as in snow, and are no drift.
+    own_for_months = np.minimum(gap("control alone", "control with far errors"), drift)
+    lasting, drift = lasting + own_for_months, drift - own_for_months
     lasting *= station_power / np.exp(2 * evidence["alone"])
     own = np.minimum(caution.own_loss * gap("control alone", "control with near errors"), lasting)
     unseen = np.minimum((lasting - own) * (1 / visible - 1), _MOST_UNSEEN * (station_power - lasting))

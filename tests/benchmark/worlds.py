@@ -160,10 +160,11 @@ def _land(rain, kelvin, sunshine, porosity, residual, b, cover, melt_rate, reces
             loss = min(demand * (0.25 + 0.75 * cover[i]) * wet ** (0.8 + 2 * fault), wet * capacity)
             spill = water * wet**3
             wet += (water - spill - loss) / capacity
-            drained = wet - wet / (1 + 0.4 * days * min(wet, 1) ** b[i]) + max(wet - 1, 0)
+            full = min(max(wet, 0), 1)
+            drained = wet - full / (1 + 0.4 * days * full ** b[i])
             wet -= drained
             store += spill + drained * capacity
-            flow = store * (1 - np.exp(-recession[i] * days))
+            flow = max(store, 0) * (1 - np.exp(-recession[i] * days))
             store -= flow
             out[0, i, t] = residual[i] + wet * (porosity[i] - residual[i])
             out[1, i, t], out[2, i, t], out[3, i, t] = loss / days * 28.4, flow / days, snow
