@@ -46,6 +46,7 @@ class StoredDelivery:
     n_stated: int = 0
     distances_km: list[float] | None = None
     utc_offsets: list[float] | None = None
+    has_own_offsets: bool = False
     keys: str | None = None
     fingerprint: str | None = None
     forgotten: str | None = None
@@ -60,8 +61,11 @@ class Overlap:
 
     n_shared: int = 0
     """Stored values that were stated again."""
+    n_compared: int = 0
+    """Those of them that are of the same place, and were read with the same keys."""
     n_different: int = 0
-    first_different: int | None = None
+    different_times: np.ndarray = field(default_factory=lambda: EMPTY.time)
+    """In order, and each once."""
     n_spared: int = 0
     """Values that were not stored, since the same file had stated them before."""
     clashes: Counter[tuple[int, int]] = field(default_factory=Counter)
@@ -91,12 +95,7 @@ class Precedence:
         firsts = {d.path: d.delivery for d in reversed(deliveries)}
         self._file = np.zeros(max(self.paths) + 2, np.int32)
         self._file[[d.delivery for d in deliveries]] = [firsts[d.path] for d in deliveries]
-        self._distances = [
-            (site, d.delivery, km)
-            for d in deliveries
-            if d.distances_km
-            for site, km in zip(d.sites or (), d.distances_km, strict=True)
-        ]
+        self._distances = _distances(deliveries) if any(d.distances_km for d in deliveries) else []
 
     def is_of_file(self, sources: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Which of the deliveries `sources` came under the same name as `others`."""
@@ -155,7 +154,9 @@ class Precedence:
             is_repeat &= (met.interval == new.interval) & (met.flag == new.flag)
             is_repeat &= self.is_of_file(met.source, new.source) & ~np.isin(met.source, self._unsure)
             overlap.n_spared += int(is_repeat.sum())
-            overlap.n_shared += int((is_repeat & (met.source < first_new) & (new.source >= first_new)).sum())
+            n_repeated = int((is_repeat & (met.source < first_new) & (new.source >= first_new)).sum())
+            overlap.n_shared += n_repeated
+            overlap.n_compared += n_repeated
             is_alone[index[is_shared & ~is_repeat]] = False
             contested = new.take(is_shared & ~is_repeat)
         else:
@@ -192,14 +193,27 @@ class Precedence:
             earlier=pl.when(is_new & follows & (source >= first_new) & before.is_not_nan()).then(
                 source.shift()
             ),
+            is_comparable=is_comparable,
             differs=is_comparable
             & value.is_not_nan()
             & ~value.is_close(before, rel_tol=_ROUNDING, abs_tol=1e-9),
         )
-        _count(rows.select("time", "source", "earlier", "differs", "is_repeat"), overlap, first_new)
+        _count(rows, overlap, first_new)
         rows = rows.filter(~pl.col("is_repeat") & ~pl.col("is_idle"))
         is_last = ~as_before("series", "time").shift(-1, fill_value=False)
         return rows.select("series", *TimeSeries._fields, shows=is_last & value.is_not_nan() & "in_force")
+
+
+def _distances(deliveries: Sequence[StoredDelivery]) -> list[tuple[str, int, float]]:
+    """Site, delivery and km. A file's later content never counts as farther, so it hides the earlier."""
+    nearest: dict[tuple[str, str], float] = {}
+    rows = []
+    for each in deliveries:
+        sites = each.sites or []
+        for site, km in zip(sites, each.distances_km or [0.0] * len(sites), strict=True):
+            nearest[each.path, site] = min(km, nearest.get((each.path, site), km))
+            rows.append((site, each.delivery, nearest[each.path, site]))
+    return rows
 
 
 def _is_once(series: TimeSeries) -> np.ndarray:
@@ -212,12 +226,11 @@ def _is_once(series: TimeSeries) -> np.ndarray:
 
 def _count(rows: pl.DataFrame, overlap: Overlap, first_new: int) -> None:
     overlap.n_spared += int(rows["is_repeat"].sum())
-    shared = rows.filter(pl.col("earlier") < first_new)
+    shared = rows.select("time", "is_comparable", "differs").filter(rows["earlier"] < first_new)
     times = shared.filter("differs")["time"]
     overlap.n_shared += len(shared)
     overlap.n_different += len(times)
-    if len(times):
-        earliest = int(times.to_numpy().min())
-        overlap.first_different = min(earliest, overlap.first_different or earliest)
+    overlap.n_compared += int(shared["is_comparable"].sum())
+    overlap.different_times = np.union1d(overlap.different_times, times.unique().to_numpy())
     together = rows.filter("differs", pl.col("earlier") >= first_new, pl.col("earlier") != pl.col("source"))
     overlap.clashes.update({(a, b): n for a, b, n in together.group_by("earlier", "source").len().rows()})

@@ -96,6 +96,7 @@ class FileReader:
         distances = [round(content.distances_km.get(site, 0), 2) for site in sites]
         delivery.distances_km = distances if any(distances) else None
         delivery.keys, delivery.awaits_earlier = to_json(intake.keys), content.awaits_earlier
+        delivery.has_own_offsets = content.has_own_offsets
         delivery.first, delivery.last, delivery.n_stated, delivery.variables = None, None, 0, []
         entry.note(*content.notes)
         intake.left_out |= content.left_out

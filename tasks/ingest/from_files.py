@@ -1,11 +1,11 @@
 """Stage what a series dataset's files say: new contents arrive, and known ones follow changed keys."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from ...warehouse.deliveries import FORGOTTEN, IN_FORCE, REPLACED, StoredDelivery
+from ...warehouse.deliveries import FORGOTTEN, IN_FORCE, REPLACED, Overlap, StoredDelivery
 from ...warehouse.errors import InputError, listed
 from ...warehouse.time_series import COMPUTED
 from ..sources.base import File
@@ -13,8 +13,8 @@ from .arrivals import FoundFile, Listing, lies_at, note_listing
 from .file_reader import FileReader, Job
 from .intake import Intake
 from .notes import clashes, forget_command, left_behind
-from .reruns import meaning_of
-from .upgrade import recognise_migrated
+from .reruns import NewOutput
+from .upgrade import PERHAPS_REWRITTEN, recognise_migrated
 
 
 class _AnotherRun(Exception):
@@ -26,18 +26,20 @@ class FileIntake:
         self.intake, self.listing = intake, listing
         self.entries, self.deliveries, self.update = intake.entries, intake.deliveries, intake.update
         self._returned = {name for name, entry in self.entries.items() if entry.status == "archived"}
+        self._newly_named = (listing.files.keys() - self.entries.keys()) | self._returned
         self._reader = FileReader(intake, self._turns_out_known)
 
     def stage(self) -> None:
         intake, files = self.intake, self.listing.files
         intake.files = tuple(files[name].path for name in sorted(files))
         recognise_migrated(self.deliveries, files.values())
-        read = (name for name, entry in self.entries.items() if entry.status == "ingested")
-        if excluded := [name for name in read if name not in files and intake.section.excludes(name)]:
-            intake.notes.append(
-                f"{listed(excluded)} is now excluded, but the values that it gave are kept. To remove them, "
-                f"run `{forget_command(intake.name, excluded[0])}`"
-            )
+        section = intake.section
+        left_out = [
+            name
+            for name, entry in self.entries.items()
+            if entry.status == "ingested" and name not in files
+            if section.excludes(name) or (intake.role == "models" and not lies_at(name, section.path or ""))
+        ]
         intake.notes += note_listing(self.listing, self.entries, intake.section.path or "", intake.new_entry)
         if not self.deliveries and files and self.update.inventory.sites:
             self.update.apply(spans=self.update.everywhere(), dropping=[COMPUTED])
@@ -45,7 +47,7 @@ class FileIntake:
         describing = [file for file in files.values() if patterns and File.at(file.path).matches(patterns)]
         self.read_again([d for d in self._due() if d.sites == []])
         self._take_new(describing)
-        self.read_again(self._due())
+        self._read_due()
         n_before = len(self.deliveries)
         others = [file for file in files.values() if file not in describing]
         self._take_new_output(others) if intake.role == "models" else self._take_new(others)
@@ -56,6 +58,7 @@ class FileIntake:
                 *left_behind(self.deliveries, new),
                 *clashes(self.deliveries, self.update.overlap),
             ]
+        self._note_left_in_force(left_out)
         present = {file.checksum for file in files.values()}
         self.deliveries[:] = [d for d in self.deliveries if d.status != FORGOTTEN or d.checksum in present]
         # The sites that this dataset has brought in change nothing that it has read.
@@ -84,6 +87,24 @@ class FileIntake:
             set(),
         )
         self._follow_keys(refused, must_succeed)
+
+    def _read_due(self) -> None:
+        """A file that no longer has the values that format 1 stored from it arrives as a new one."""
+        update = self.update
+        unsure = {each.delivery for each in self.deliveries if each.fingerprint == PERHAPS_REWRITTEN}
+        if not unsure:
+            self.read_again(self._due())
+            return
+        first_new, update.first_new = update.first_new, 0
+        self.read_again(self._due())
+        # The migration put what was stored from such a file just before it.
+        numbers = {number for number in unsure if update.overlap.clashes[number - 1, number]}
+        update.first_new, update.overlap = first_new, Overlap()
+        rewritten = [each for each in self.deliveries if each.delivery in numbers]
+        update.apply(spans=self.intake.spans(rewritten), dropping=numbers)
+        self.deliveries[:] = [each for each in self.deliveries if each.delivery not in numbers]
+        for each in rewritten:
+            self.entries.pop(each.path, None)
 
     def _follow_keys(self, unread: list[StoredDelivery], is_a_fault: bool) -> None:
         if unread and is_a_fault:
@@ -142,12 +163,17 @@ class FileIntake:
         found = own or linked or self._with_same_sites(file, alike)
         if not found or self._is_pointed_back(file, same := found[-1]):
             return False
+        # A model's new run may have some files that are the same as the run's that it replaces.
+        if same.replaced_in == intake.run_id and file.name in self._newly_named:
+            return False
         if not (entry and is_as_before):
             other = self.entries.get(same.path)
             is_its = other is not None and other.delivery == same.delivery and other.status != "refused"
             fresh = intake.new_entry(file.name)
             entry = self.entries[file.name] = replace(other, path=file.name) if other and is_its else fresh
             self._note_restored(file, same)
+        if same.status == REPLACED and file.name in self._newly_named:
+            intake.notes.append(f"{file.name} is not used, since it is of a run that another has replaced")
         entry.status = "forgotten" if same.status == FORGOTTEN else "ingested"
         entry.bytes, entry.modified_ns, entry.checksum = file.bytes, file.touched_ns, file.checksum
         entry.delivery = same.delivery
@@ -170,7 +196,8 @@ class FileIntake:
         if file.name != same.path or file.name not in self._returned or same.status == FORGOTTEN:
             return False
         location, present = self.intake.section.path or "", self._present()
-        later = (d for d in self.deliveries if d.delivery > same.delivery and d.status == IN_FORCE)
+        later = (d for d in self.deliveries if d.delivery > same.delivery)
+        later = (d for d in later if d.status == IN_FORCE or d.replaced_in == self.intake.run_id)
         return any(d.delivery not in present and not lies_at(d.path, location) for d in later)
 
     def _note_restored(self, file: FoundFile, same: StoredDelivery) -> None:
@@ -186,61 +213,61 @@ class FileIntake:
         """A model version is never a blend of two runs."""
         intake, update, n_before = self.intake, self.update, len(self.deliveries)
         old = [each for each in self.deliveries if each.status == IN_FORCE and each.first is not None]
-        n_stored = sum(
-            e.n for site in update.inventory.sites for e in update.inventory.extents(site).values()
-        )
-        entries, location = {name: replace(e) for name, e in self.entries.items()}, intake.section.path or ""
+        lengths = [e.n for site in update.inventory.sites for e in update.inventory.extents(site).values()]
+        entries = {name: replace(entry) for name, entry in self.entries.items()}
+        stayed = {file.checksum for file in files if file.name not in self._newly_named}
+        in_place = {each.delivery for each in old if each.checksum in stayed}
+        moved = self._present().keys() - in_place
         try:
             with update.all_or_nothing():
                 self._take_new(files)
-                new, overlap = [d for d in self.deliveries[n_before:] if d.first is not None], update.overlap
-                if not (old and overlap.n_different):
-                    if (
-                        new
-                        and old
-                        and not overlap.n_shared
-                        and not any(lies_at(d.path, location) for d in old)
-                    ):
-                        intake.notes.append(
-                            f"the earlier output in {listed(_paths(old))} is kept beside the new. If it "
-                            f"is of another run, remove it with "
-                            f"`{forget_command(intake.name, old[0].path)}`"
-                        )
+                new = [each for each in self.deliveries[n_before:] if each.first is not None]
+                if not (old and new):
                     return
-                meaning = meaning_of(overlap, n_stored, old, new, self._present(), intake.section)
-                if meaning == "revise":
+                output = NewOutput(old, new, update.overlap, lengths, in_place, moved, intake.section)
+                if (meaning := output.meaning()) == "revise":
                     return
-                n_left = n_stored - overlap.n_shared
-                if meaning == "ask" or n_left > 0 or overlap.n_spared:
+                if meaning == "ask" or output.n_left > 0 or update.overlap.n_spared or moved:
                     raise _AnotherRun
                 self._replace(old)
                 return
         except _AnotherRun:
             del self.deliveries[n_before:]
-        if meaning == "ask":
-            for entry in (self.entries[each.path] for each in new):
-                entry.delivery = 0
-                entry.refuse(
-                    f"the new output differs from the stored output in {overlap.n_different:,} values, and "
-                    f"does not cover {n_left:,} of its values. Is it another run of the model? Then set "
-                    'on_overlap = "replace" in its section, and the stored output leaves the results. If it '
-                    'only revises some values, set on_overlap = "revise"'
-                )
-            for name in self.entries.keys() - entries.keys() - set(_paths(new)):
-                del self.entries[name]
-            return
+        asking = {path: self.entries[path] for path in _paths(new) if meaning == "ask"}
         self.entries.clear()
-        self.entries.update(entries)
+        self.entries.update(entries | asking)
+        n_different = output.overlap.n_different
+        how = "has other times or places than the stored output, on the same days"
+        how = f"differs from the stored output in {n_different:,} values" if n_different else how
+        for entry in asking.values():
+            entry.delivery = 0
+            entry.refuse(
+                f"the new output {how}"
+                + f", and does not cover {output.n_left:,} of its values" * bool(n_different)
+                + '. Is it another run of the model? Then set on_overlap = "replace" in its section, and the '
+                'stored output leaves the results. If it only revises some values, set on_overlap = "revise"'
+            )
+        if asking:
+            return
         self._replace(old)
         intake.rank()
         update.apply(spans=intake.spans(old))
         self._take_new(self.listing.files[file.name] for file in files)
-        if n_left > 0:
+        if output.n_left > 0:
             intake.notes.append(
-                f"{listed(_paths(new))} is taken as another run of the model, since it differs from the "
-                f"stored output in {overlap.n_different:,} values. The {n_left:,} values of the earlier run "
-                "that it does not cover leave the results. To undo this, run "
+                f"{listed(_paths(new))} is taken as another run of the model, since it {how}. The values of "
+                "the earlier run leave the results, also where the new run has none. To undo this, run "
                 f"`{forget_command(intake.name)} --since-run {intake.run_id}`"
+            )
+
+    def _note_left_in_force(self, names: Collection[str]) -> None:
+        """`names` were read until now, and `path` or `exclude` now leaves them out."""
+        present = self._present()
+        numbers = {self.entries[name].delivery for name in names} - present.keys()
+        if kept := _paths(d for d in self.deliveries if d.delivery in numbers and d.status == IN_FORCE):
+            self.intake.notes.append(
+                f"{listed(kept)} is no longer read, but the values that it gave are kept. To remove them, "
+                f"run `{forget_command(self.intake.name, kept[0])}`"
             )
 
     def _replace(self, deliveries: Iterable[StoredDelivery]) -> None:

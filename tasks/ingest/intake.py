@@ -160,7 +160,7 @@ class Intake:
 
     def selection(self, site: str | None, first: str | None, last: str | None) -> pl.Expr:
         """The rows of a site whose intervals have their middle within two local standard days."""
-        hours = {each: self.book.row(each).get("utc_offset_hours") or 0 for each in self.book.known}
+        hours = {each: self.book.row(each).get("utc_offset_hours") or 0.0 for each in self.book.known}
         offset = pl.col("site").cast(pl.String).replace_strict(hours, default=0, return_dtype=pl.Float64)
         interval = pl.col("interval_seconds")
         seconds = (offset * 3600).cast(pl.Int64) - interval // 2
@@ -192,16 +192,19 @@ class Intake:
         # Deliveries that were read alike follow alike.
         alike: dict[object, list[int]] = {}
         for each in deliveries:
-            key = to_json([each.keys, each.variables, each.sites, each.utc_offsets])
+            key = to_json([each.keys, each.variables, each.sites, each.utc_offsets, each.has_own_offsets])
             alike.setdefault(key, []).append(each.delivery)
 
         ends: dict[int, list[int]] = {}
+        section = (
+            self.section if self.section.service else self.section.model_copy(update={"variables": None})
+        )
 
         def edit(rows: pl.DataFrame) -> pl.DataFrame:
             parts = [rows.remove(pl.col("source").is_in(list(changes)))]
             for numbers in alike.values():
                 its = followed(rows.filter(pl.col("source").is_in(numbers)), *changes[numbers[0]], offsets)
-                parts.append(as_configured(its, self.section, self.role))
+                parts.append(as_configured(its, section, self.role))
                 time = pl.col("time").to_physical()
                 for number, *times in its.group_by("source").agg(first=time.min(), last=time.max()).rows():
                     ends.setdefault(number, []).extend(times)

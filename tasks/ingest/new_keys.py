@@ -14,6 +14,7 @@ from ...warehouse.results import fingerprint, to_json
 from ...warehouse.variables import VARIABLES, own_variables
 from ..sources.clock import DAY
 from ..sources.units import convert
+from .reading import wanted_variables
 
 Keys = dict[str, Any]
 
@@ -22,7 +23,7 @@ NOT_ABOUT_READING = {
     *("end", "retries"),
 }
 _LEAVE_VALUES_ALONE = {
-    *("checks", "sensors", "depths", "gap_filled", "variables", "ignore", "exclude", "max_distance_km"),
+    *("checks", "sensors", "depths", "gap_filled", "ignore", "exclude", "max_distance_km"),
     *("stations", "datastreams", "start", "revisit_days", "base_url", "login_url", "utc_offset_hours"),
 }
 _ON_LOCAL_TIME = ("scan", "ameriflux", "fluxnet", "alma")
@@ -85,6 +86,11 @@ def key_change(delivery: StoredDelivery, section: Series, role: str) -> KeyChang
             }
             change.doubtful |= kept.keys()
             followed[name] = ((now or {}) | kept) or None
+        elif name == "variables":
+            # A service can be asked again, but a file that has gone cannot, so its values are only flagged.
+            if not section.service and (unwanted := everything - wanted_variables(section, everything)):
+                change.doubtful |= unwanted
+                followed[name] = was
         elif name == "missing":
             codes = [code for code in now or () if code not in (was or ()) and not isinstance(code, str)]
             for code, each in ((code, each) for code in codes for each in everything):
@@ -109,6 +115,7 @@ def followed(
     interval = pl.col("interval_seconds")
     before = dict(zip(delivery.sites or (), delivery.utc_offsets or (), strict=False))
     hours = _taken_off(old, offsets | before) - _taken_off(change.keys, offsets)
+    hours = pl.lit(0.0) if delivery.has_own_offsets else hours
     is_dated = (interval >= DAY) & (change.keys.get("format", "table") == "table")
     seconds = hours * 3600 + pl.when(is_dated).then(0).otherwise(interval * change.stamp_share)
     time = pl.col("time") + pl.duration(seconds=seconds.round().cast(pl.Int64))

@@ -67,10 +67,11 @@ def read_parameter_set(
         conclude(entry, problems, is_empty=True)
     else:
         listing = list_dataset(project, section, entries)
+        were_read = [path for path, entry in entries.items() if entry.status == "ingested"]
         notes = note_listing(listing, entries, section.path or "", new_entry)
         wanted = {name: (file.checksum, depends_on()) for name, file in listing.files.items()}
         found = {n: (e.checksum, e.fingerprint) for n, e in entries.items() if e.status != "archived"}
-        if wanted.items() <= found.items():
+        if wanted.items() <= found.items() and all(_belongs(path, section) for path in were_read):
             return ParameterSet(None, notes)
         readers = reading()
         for file in listing.files.values():
@@ -102,17 +103,18 @@ def read_parameter_set(
     return ParameterSet(None if rows.equals(stored) else rows.with_columns(dataset=pl.lit(name)), notes)
 
 
+def _belongs(name: str, section: Dataset) -> bool:
+    """Whether the section's keys still name the file, which may have gone."""
+    return lies_at(name, section.path or "") and not section.excludes(name)
+
+
 def _staying(
     stored: pl.DataFrame, new: pl.DataFrame, entries: dict[str, Entry], section: Dataset
 ) -> pl.DataFrame:
     """A file that has gone or is refused still adds to the others, unless they state some of its values."""
     if section.service:
         return stored if entries[section.service].status == "refused" else stored.clear()
-    absent = [
-        n
-        for n, e in entries.items()
-        if e.status in ("archived", "refused") and lies_at(n, section.path or "")
-    ]
+    absent = [n for n, e in entries.items() if e.status in ("archived", "refused") and _belongs(n, section)]
     if absent:
         # Format 1 did not say which file gave a value.
         unnamed = stored.filter(pl.col("source").is_null()).join(new, _CELL, "anti")

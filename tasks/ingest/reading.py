@@ -135,6 +135,14 @@ def has_values(rows: pl.DataFrame) -> bool:
     return any(chunk.cast(pl.Float64).is_not_nan().any() for chunk in rows["value"].get_chunks())
 
 
+def wanted_variables(section: Series, given: set[str]) -> set[str]:
+    """Those of `given` that the key `variables` lets through. The soil's layers need its probes."""
+    if not section.variables:
+        return given
+    has_soil = any(name.startswith("soil_moisture") for name in section.variables)
+    return given & {*section.variables, *["soil_moisture", "soil_temperature"] * has_soil}
+
+
 def as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFrame:
     """With the section's depths and variables, and without the providers' flags that it waives."""
     flag, sensor = pl.col("flag"), pl.col("sensor")
@@ -145,10 +153,9 @@ def as_configured(rows: pl.DataFrame, section: Series, role: str) -> pl.DataFram
         if "provider" not in section.checks:
             rows = rows.with_columns(pl.when((flag == "gap-filled") | (flag == "future")).then(flag))
     if section.variables:
-        has_soil = any(name.startswith("soil_moisture") for name in section.variables)
-        wanted = [*section.variables, *["soil_moisture", "soil_temperature"] * has_soil]
-        if not set(rows["variable"].unique()) <= set(wanted):
-            rows = rows.filter(pl.col("variable").is_in(wanted))
+        given = set(rows["variable"].unique())
+        if (wanted := wanted_variables(section, given)) != given:
+            rows = rows.filter(pl.col("variable").is_in(list(wanted)))
     if section.depths:
         depth = pl.col("depth_m")
         # An entry for one site, "US-ARM SWC_1", comes last and so wins over one for all sites.

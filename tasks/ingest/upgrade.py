@@ -16,15 +16,18 @@ from ...warehouse.reader import Snapshot
 from ...warehouse.results import to_json
 from ...warehouse.tables.inputs import DATA_DELIVERIES
 from ..sources.base import reader_for
+from ..sources.clock import DAY
 from .arrivals import FoundFile, checksum, crc32
 from .ledger import Entry, Ledger
 from .reading import is_on_provider_clock
 from .sites import SiteBook
 
 _STORED = """select source, site, list(distinct variable) as variables, min(epoch_us(time)) as first,
-    max(epoch_us(time)) as last, count(*) as n
+    max(epoch_us(time)) as last, count(*) as n, max(interval_seconds) as longest
     from series where dataset = ? and source <> 'derived' group by all"""
 _OLD_CHECKSUM = "format 1:"
+PERHAPS_REWRITTEN = "perhaps rewritten"
+"""The fingerprint of a file that was touched since format 1 read it. Only its values can tell more."""
 
 
 def migrate(project: Project, snapshot: Snapshot, book: SiteBook, ledger: Ledger) -> None:
@@ -67,6 +70,8 @@ def _migrate_dataset(
     is_gridded = bool(section and getattr(reader_for(section.format), "IS_GRIDDED", False))
     is_providers = bool(section and is_on_provider_clock(section, is_gridded))
     own_offset = section.utc_offset_hours if section else None
+    # Without `clock`, only a table whose times state their offsets could have given steps within a day.
+    is_unclocked = bool(section and section.format == "table" and not (section.clock or section.service))
     settings = next((entry.settings for entry in entries.values() if entry.settings), None)
     by_source = {key[0]: rows for key, rows in stored.partition_by("source", as_dict=True).items()}
     accepted = (path for path, entry in entries.items() if entry.status != "refused")
@@ -84,10 +89,11 @@ def _migrate_dataset(
             sites=None if is_grid else sites,
             utc_offsets=None
             if is_grid
-            else [(h or 0) if own_offset is None else own_offset for h in offsets],
+            else [(h or 0.0) if own_offset is None else own_offset for h in offsets],
             variables=sorted(set(rows["variables"].explode().drop_nulls())),
             first=rows.select(pl.min("first")).item(),
             last=rows.select(pl.max("last")).item(),
+            has_own_offsets=is_unclocked and bool((rows["longest"] < DAY).all()),
             n_stated=int(rows["n"].sum()),
         )
         content, is_sure = _last_content(project, entry)
@@ -95,7 +101,11 @@ def _migrate_dataset(
             its = [replace(whole, checksum=content)]
         else:
             # Values that the file no longer has belong to an earlier content, which is never read again.
-            its = [whole, *[replace(empty, checksum=content, sites=whole.sites)] * bool(content)]
+            latest = replace(empty, checksum=content, sites=whole.sites)
+            its = [
+                whole,
+                *[replace(latest, fingerprint=None if is_sure else PERHAPS_REWRITTEN)] * bool(content),
+            ]
         for each in its:
             each.delivery = len(deliveries) + 1
             each.sites = None if is_grid else each.sites or (entry and entry.sites) or []
@@ -111,7 +121,7 @@ def _last_content(project: Project, entry: Entry | None) -> tuple[str | None, bo
         return None, False
     if entry.checksum:
         return f"{_OLD_CHECKSUM} {entry.bytes} {entry.checksum}", True
-    # Grids and very large files had no checksum. One of the same name and size is taken to be the same.
+    # Grids and very large files had no checksum. One of the same name and size may be the same.
     path = project.folder / entry.path
     if path.is_file() and path.stat().st_size == entry.bytes:
         return checksum(path, is_worth_it=True), path.stat().st_mtime_ns == entry.modified_ns

@@ -151,6 +151,8 @@ class Delivery:
     """By station, how far away the unnamed point lies that stands for it. Of two files, the nearer wins."""
     awaits_earlier: bool = False
     """It needs a record of an earlier file that was not found. It is read again when other files arrive."""
+    has_own_offsets: bool = False
+    """Every time carries its offset from UTC, so that neither `clock` nor a station's offset bears on it."""
 
     def frames(self) -> Iterator[pl.DataFrame]:
         """The series, whichever way they come."""
@@ -185,6 +187,7 @@ def joined(deliveries: Iterable[Delivery]) -> Delivery:
         notes,
         problems,
         awaits_earlier=any(part.awaits_earlier for part in parts),
+        has_own_offsets=any(part.has_own_offsets for part in parts),
         left_out={site: why for part in parts for site, why in part.left_out.items()},
         distances_km={site: km for part in parts for site, km in part.distances_km.items()},
     )

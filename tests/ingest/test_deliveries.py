@@ -182,7 +182,7 @@ def test_a_shorter_run_elsewhere_replaces_the_stored_one_and_can_be_undone(proje
     project.write("good.csv", days(0, 2))
     assert project.ingest() == ""
     assert project.column(OUTPUT) == [0, 2]
-    assert "The 2 values of the earlier run that it does not cover leave the results" in said()
+    assert "The values of the earlier run leave the results, also where the new run has none" in said()
     forget(project, "m", "--since-run", "2")
     assert project.column(OUTPUT) == [0, 9, 9, 9]
 
@@ -248,3 +248,124 @@ def test_rounding_at_a_limit_is_no_fault_and_a_wrong_unit_is_refused_in_any_form
     write_point(project.path / "nc/x.nc", [9000, 9000, 1])
     project.section('path = "nc/x.nc"\nstamp = "end"')
     assert "most of latent_heat lies outside" in project.ingest()
+
+
+def hours(*values, minute=0):
+    rows = (f"A,2020-01-01T{hour:02}:{minute:02}Z,{value}\n" for hour, value in enumerate(values, 1))
+    return "site,time,latent_heat\n" + "".join(rows)
+
+
+def test_a_path_that_is_pointed_back_brings_back_that_run(project, model):
+    project.write("a.csv", days(1, 2, 3))
+    project.write("b.csv", days(7, 8, 9, 10))
+    for name, values in (("a", [1, 2, 3]), ("b", [7, 8, 9, 10]), ("a", [1, 2, 3]), ("b", [7, 8, 9, 10])):
+        model(f"{name}.csv")
+        assert project.ingest() == ""
+        assert project.column(OUTPUT) == values
+
+
+def test_a_new_run_keeps_the_files_that_are_the_same_as_the_old_runs(project, model):
+    for run, parts in (("v1", [(1, 2), (3, 4), (5, 6)]), ("v2", [(1, 2), (30, 40)])):
+        model(run)
+        for number, values in enumerate(parts):
+            project.write(f"{run}/{number}.csv", days(*values, first=1 + 2 * number))
+        assert project.ingest() == ""
+    assert project.column(OUTPUT) == [1, 2, 30, 40]
+    forget(project, "m", "--since-run", "2")
+    assert project.ingest() == ""
+    assert project.column(OUTPUT) == [1, 2, 3, 4, 5, 6]
+
+
+@pytest.mark.parametrize(
+    ("stored", "rewritten"),
+    [
+        (days(*[1] * 3000), days(*[2] * 290, first=2712)),
+        (days(1, 2, 3), days(10, 20, 30, 40)),
+        (hours(1, 2, 3, 4), hours(10, 20, 30, minute=30)),
+    ],
+    ids=["the last ten months of eight years", "one station of two", "at other times"],
+)
+def test_rewritten_output_that_is_not_plainly_a_feed_is_not_blended(project, model, stored, rewritten):
+    model("out")
+    project.write("out/a.csv", stored)
+    if "date" in stored:
+        project.write("out/b.csv", days(1, 2, 3, site="B"))
+    project.ingest()
+    before = project.column(OUTPUT)
+    project.write("out/a.csv", rewritten)
+    assert "Is it another run of the model?" in project.ingest()
+    assert project.column(OUTPUT) == before
+
+
+def test_a_feed_may_correct_an_old_day(project, model):
+    model("latest.csv")
+    for content in (days(*[1] * 400), days(5, first=30) + more(days(6, first=401))):
+        project.write("latest.csv", content)
+        assert project.ingest() == ""
+    assert project.column(OUTPUT) == [*[1] * 29, 5, *[1] * 370, 6]
+
+
+@pytest.mark.parametrize("latitudes", [(36.601, 36.604), (36.604, 36.601)])
+def test_a_new_run_at_another_point_replaces_the_stored_one(project, model, latitudes):
+    for name, values, latitude in zip("ab", ([1, 2, 3], [10, 20]), latitudes, strict=True):
+        model(f"{name}.nc", 'stamp = "end"')
+        write_point(project.path / f"{name}.nc", values, latitude)
+        assert project.ingest() == ""
+    assert project.column(OUTPUT) == [10, 20]
+
+
+def test_the_nearer_point_wins_but_not_over_its_own_files_later_content(project):
+    project.section('path = "data"\nformat = "netcdf"\nstamp = "end"')
+    for name, value, latitude, shown in (("a", 1, 36.601, 1), ("b", 2, 36.606, 1), ("a", 3, 36.603, 3)):
+        write_point(project.path / f"data/{name}.nc", [value] * 2, latitude)
+        assert project.ingest() == ""
+        assert project.column(VALUES) == [shown] * 2
+
+
+def test_a_models_file_that_path_leaves_out_is_named(project, model, said):
+    project.write("out/1.csv", days(7, 8))
+    project.write("out/2.csv", days(1, 2, 3))
+    for path in ("out", "out/1.csv"):
+        model(path)
+        project.ingest()
+    assert "`landaudit forget m --file out/2.csv`" in said()
+
+
+def test_narrowing_variables_loses_nothing_of_a_file_that_has_gone(project, monkeypatch):
+    monkeypatch.setattr(file_reader, "_LARGEST_COPY", 0)
+    file = project.write("data/a.csv", days("1,2", column="latent_heat,sensible_heat"))
+    project.ingest()
+    file.unlink()
+    for keys, values in (('variables = ["latent_heat"]', [1]), ("", [1, 2])):
+        project.section(f'path = "data"\n{keys}')
+        assert project.ingest() == ""
+        assert sorted(project.column(VALUES)) == values
+
+
+def test_times_that_state_their_offset_do_not_move_with_the_clock(project, monkeypatch):
+    monkeypatch.setattr(file_reader, "_LARGEST_COPY", 0)
+    file = project.write("data/a.csv", hours(1, 2))
+    project.ingest()
+    file.unlink()
+    project.section('path = "data"\nclock = "local-standard"')
+    assert project.ingest() == ""
+    assert project.rows("select hour(time), flag from series order by time") == [(1, None), (2, None)]
+
+
+@pytest.mark.parametrize("keys", ['path = "maps/a.csv"', 'path = "maps"\nexclude = ["b.csv"]'])
+def test_a_file_that_the_keys_leave_out_leaves_a_parameter_set(project, keys):
+    project.write("maps/a.csv", "site,x\nA,1\n")
+    project.write("maps/b.csv", "site,y\nA,2\n")
+    for its, names in (('path = "maps"', ["x", "y"]), (keys, ["x"]), ('path = "maps"', ["x", "y"])):
+        project.write("landaudit.toml", f'[sites]\npath = "sites.csv"\n[parameters.p]\n{its}\n')
+        assert project.ingest() == ""
+        assert project.column("select parameter from parameters order by all") == names
+
+
+def test_forgetting_among_stations_with_and_without_an_offset(project):
+    rows = "".join(f"S{number},20,80,\n" for number in range(30))
+    project.write("sites.csv", f"site,latitude,longitude,utc_offset_hours\nA,20,80,5.5\n{rows}")
+    project.write("data/a.csv", days(1, 2))
+    project.ingest()
+    forget(project, "obs", "--from", "2020-01-02")
+    assert project.column(VALUES) == [1]

@@ -14,6 +14,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
+import netCDF4
 import pytest
 from format_1 import assert_as_recorded
 from projects import run_stages
@@ -96,6 +97,18 @@ def test_old_files_are_known_again_and_what_format_1_overwrote_comes_back(old):
     for dataset, file in (("feed", "fix.csv"), ("feed", "later.csv"), ("grid", "a-new.nc")):
         assert forget_values(Warehouse(old).project, Selection(dataset, file)).problems == []
     assert (values(old, "feed"), values(old, "grid")) == (list(range(1, 10)), [1, 2, 3])
+
+
+def test_a_grid_that_was_rewritten_at_the_same_size_is_a_new_delivery(old):
+    path = old / "grid/a-new.nc"
+    size = path.stat().st_size
+    with netCDF4.Dataset(path, "a") as nc:
+        nc["ground_heat"][:] = [5, 6, 7]
+    assert path.stat().st_size == size
+    run_stages(old, "ingest")
+    assert values(old, "grid") == [5, 6, 7]
+    assert forget_values(Warehouse(old).project, Selection("grid", since_run=4)).problems == []
+    assert values(old, "grid") == GRID
 
 
 def test_forgetting_may_be_the_first_thing_done(old):

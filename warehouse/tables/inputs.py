@@ -186,6 +186,7 @@ DATA_DELIVERIES = Table(
         Column("n_stated", "bigint", "Values and empty cells in it"),
         Column("distances_km", "double[]", "From each of `sites` to the file's point that stands for it"),
         Column("utc_offsets", "double[]", "The offset in hours that each of `sites` had for its values"),
+        Column("has_own_offsets", "boolean", "Whether its times state their offsets from UTC themselves"),
         Column("keys", "text", "JSON: the section's keys that its stored values follow"),
         Column("fingerprint", "text", "Hash of all that its reading depended on"),
         Column("forgotten", "text", "JSON: the site, first day and last day of each part that was forgotten"),

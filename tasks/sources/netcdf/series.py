@@ -82,7 +82,8 @@ def deliver_reading(reading: Reading, places: Places, usual_clock: str = "utc") 
 
     delivery = deliver(starmap(results, _tiles(reading, places)), places, context, clock)
     notes = [*reading.findings.notes, *absent_notes(reading.plan, context), *_beyond_the_grid(places)]
-    return replace(delivery, notes=notes, awaits_earlier=reading.findings.awaits_earlier)
+    delivery = replace(delivery, notes=notes, has_own_offsets=stated == "offset")
+    return replace(delivery, awaits_earlier=reading.findings.awaits_earlier)
 
 
 def _beyond_the_grid(places: Places) -> list[str]:

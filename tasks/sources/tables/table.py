@@ -76,7 +76,8 @@ class _SeriesTable:
             raise InputError("; ".join(["it has a header but no rows", *_comments(self.batches)]))
         self.steps = self.stamps.steps(self.spill.groups(["site", "time"]))
         notes = [*self.stamps.notes, *self.notes, *_comments(self.batches)]
-        return with_series(Delivery(notes=notes), self.spill, map(self._series, self.spill.groups()))
+        delivery = Delivery(notes=notes, has_own_offsets=self.stamps.has_own_offsets)
+        return with_series(delivery, self.spill, map(self._series, self.spill.groups()))
 
     def _parsed(self, cells: pl.DataFrame) -> pl.DataFrame:
         sites = self._sites(cells)

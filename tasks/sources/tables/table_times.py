@@ -34,6 +34,7 @@ class Stamps:
         self._column = TimeColumn(keys.time_format, lambda: map(_stamps, batches), is_monthly=keys.is_monthly)
         self._kind: Literal["times", "days", "months"] | None = None
         self._notes: list[str] = []
+        self.has_own_offsets = True
 
     @property
     def notes(self) -> list[str]:
@@ -53,6 +54,7 @@ class Stamps:
             self._kind = self._kind_of(clock, sites, is_dated, names_months=_has_no_day(cells))
         if self._column.names_months and self._kind != "months":
             raise InputError("some of its rows name days, and others months")
+        self.has_own_offsets &= not (is_dated or hours.has_nulls())
         if is_dated:
             _check_no_time_of_day(clock)
             hours = self._offsets_of_days(sites)
