@@ -41,8 +41,10 @@ class FileIntake:
             if section.excludes(name) or (intake.role == "models" and not lies_at(name, section.path or ""))
         ]
         intake.notes += note_listing(self.listing, self.entries, intake.section.path or "", intake.new_entry)
-        if not self.deliveries and files and self.update.inventory.sites:
+        if files and self._follows_built_in_model():
             self.update.apply(spans=self.update.everywhere(), dropping=[COMPUTED])
+            for each in self.deliveries:
+                each.fingerprint = None
         patterns = getattr(intake.reader, "SITE_PATTERNS", ())
         describing = [file for file in files.values() if patterns and File.at(file.path).matches(patterns)]
         self.read_again([d for d in self._due() if d.sites == []])
@@ -87,6 +89,15 @@ class FileIntake:
             set(),
         )
         self._follow_keys(refused, must_succeed)
+
+    def _follows_built_in_model(self) -> bool:
+        """Whether what is stored was computed, while the section had `run` in place of `path`."""
+        if not self.update.inventory.sites or (
+            self.deliveries and self.listing.files.keys() - self._newly_named
+        ):
+            return False
+        query = "from series where dataset = ? and delivery = ? limit 1"
+        return not self.deliveries or len(self.intake.snapshot.sql(query, [self.intake.name, COMPUTED])) > 0
 
     def _read_due(self) -> None:
         """A file that no longer has the values that format 1 stored from it arrives as a new one."""

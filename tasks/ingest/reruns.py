@@ -6,12 +6,13 @@ from typing import Literal
 
 from ...warehouse.deliveries import Overlap, StoredDelivery
 from ...warehouse.project.datasets import Series
+from ..sources.clock import DAY
 from .arrivals import lies_at
 
 Meaning = Literal["revise", "replace", "ask"]
 
 _SMALL_SHARE = 0.1
-_DAY = 86_400 * 10**6
+_DAY = DAY * 10**6
 _RECENT = 35 * _DAY
 
 

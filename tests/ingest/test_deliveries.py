@@ -5,13 +5,16 @@ import shutil
 from datetime import date
 
 import netCDF4
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
 from landaudit.cli.app import app
+from landaudit.flows.run import execute
 from landaudit.tasks.ingest import arrivals, file_reader
 from landaudit.tasks.ingest.arrivals import unread_files
 from landaudit.warehouse import Warehouse
+from landaudit.warehouse.series import store_series
 
 VALUES = "select value from series where flag is null order by site, time"
 COUNTS = "select sum(n_added), sum(n_revised), sum(n_withdrawn) from changes where run_id = {}"
@@ -369,3 +372,20 @@ def test_forgetting_among_stations_with_and_without_an_offset(project):
     project.ingest()
     forget(project, "obs", "--from", "2020-01-02")
     assert project.column(VALUES) == [1]
+
+
+def test_a_file_takes_over_again_from_the_built_in_model(project, model):
+    def compute(run):
+        query = "select site, variable, time, interval_seconds from series where dataset = 'm'"
+        store_series(run.warehouse, "m", run.warehouse.sql(query).with_columns(value=pl.lit(9.0)), "sac-sma")
+
+    model("out.csv")
+    project.write("out.csv", days(1, 2))
+    project.ingest()
+    project.write("landaudit.toml", '[sites]\npath = "sites.csv"\n')
+    project.ingest()
+    execute(Warehouse(project.path).project, "test", [compute])
+    assert project.column(OUTPUT) == [9, 9]
+    model("out.csv")
+    assert project.ingest() == ""
+    assert project.column(OUTPUT) == [1, 2]
