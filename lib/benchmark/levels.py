@@ -39,7 +39,7 @@ class Levels:
         z, group, has_parameters = table["observed"], table["group"], POOLED[0] in table
         fit = cls([Ranks.of(z), Ranks.of(table["simulated"])], {}, {}, {})
         columns = fit._predictors(table)
-        blended = {"station blend": (*AT_STATION, _MATCHED)}
+        blended: dict[str, tuple[str, ...]] = {"station blend": (*AT_STATION, _MATCHED)}
         if has_parameters:
             blended |= {"pooled blend": POOLED, "blend with model": (*POOLED, "corrected model", _MATCHED)}
         for name, parts in blended.items():

@@ -1,0 +1,61 @@
+"""The arithmetic from levels and evidence to the five shares, on errors whose variances are chosen."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from landaudit.lib.benchmark.shares import MEASURES, SOURCES, shares_in_nats
+
+ENTROPY = 4.0
+PARTS = ("noise", *SOURCES, "unresolved")
+
+
+def left(variance):
+    """The nats that an error of this variance, in bins, leaves unexplained."""
+    return np.log(variance) / 2
+
+
+def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0):
+    at_station = noise + drift + lasting + own
+    variances = {"forcing": at_station, "parameter": at_station + parameters}
+    variances["model"] = variances["parameter"] + structure
+    nats = {f"{name}_nats": ENTROPY - left(variance) for name, variance in variances.items()}
+    evidence = dict.fromkeys(MEASURES, np.nan) | {
+        "alone": left(at_station),
+        "with far errors": left(at_station - drift),
+        "with near errors": left(noise),
+        **dict.fromkeys(("control alone", "control with far errors", "control pooled"), left(noise + own)),
+        "control with near errors": left(noise),
+    }
+    return shares_in_nats({"entropy_nats": ENTROPY, **nats}, evidence)
+
+
+def test_a_lasting_error_is_the_forcings_unless_the_control_has_it_too():
+    assert parts_of(10, lasting=30)["forcing"] == pytest.approx(np.log(2))
+    own = parts_of(10, own=30)
+    assert (own["forcing"], own["unresolved"]) == pytest.approx((0, np.log(2)))
+
+
+def test_drift_is_noise_and_its_offset_is_not_the_parameters():
+    parts = parts_of(10, drift=30, parameters=90)
+    assert parts["noise"] == pytest.approx(left(40))
+    assert [parts[source] for source in SOURCES] == pytest.approx([0, 0, 0])
+
+
+def test_with_exact_inputs_all_that_the_regressions_gain_is_the_structures():
+    parts = parts_of(10, structure=80)
+    assert parts["structure"] == parts["least_structure"] == pytest.approx(np.log(3))
+
+
+@given(st.lists(st.floats(0, 4), min_size=len(MEASURES) + 3, max_size=len(MEASURES) + 3), st.booleans())
+def test_whatever_was_measured_the_parts_are_not_negative_and_sum_to_what_is_missing(values, has_parameters):
+    model, parameter, forcing = sorted(values[:3])
+    nats = {"forcing_nats": forcing, "parameter_nats": parameter if has_parameters else np.nan}
+    nats |= {"entropy_nats": ENTROPY, "model_nats": model}
+    parts = shares_in_nats(nats, dict(zip(MEASURES, values[3:], strict=True)))
+    assert np.nansum([parts[name] for name in PARTS]) == pytest.approx(ENTROPY - model)
+    assert np.isnan(parts["parameter"]) != has_parameters
+    assert not any(parts[name] < -1e-9 for name in PARTS)
+    assert not any(parts[f"least_{source}"] > parts[source] for source in SOURCES)
+    assert forcing - 1e-9 <= parts["signal"] <= ENTROPY
