@@ -8,7 +8,7 @@ from scipy.optimize import nnls
 
 from .assessment import Columns, stacked
 from .bins import Bins
-from .damping import damped
+from .filters import damped, quickened
 from .folds import Grouping
 from .intervals import independent_units
 from .levels import AT_STATION
@@ -54,6 +54,7 @@ class Evidence:
         rows = _left_by_neighbours(table, bins) | _squares(table, bins)
         whole = stacked(tables, grouping)
         outputs = {"model": whole["simulated"], "damped model": damped(tables, step_seconds)}
+        outputs["quickened model"] = quickened(tables, step_seconds)
         outputs |= {name: whole[name] for name in CALIBRATED}
         rows |= {name: _left_by(y, whole["observed"], whole["group"], bins) for name, y in outputs.items()}
         rows |= _control(tables, table, grouping, bins, step_seconds, seed)
@@ -132,7 +133,9 @@ def _control(
 ) -> Columns:
     whole = stacked(tables, grouping)
     ends = np.cumsum([len(its["observed"]) for its in tables.values()])
-    scale = _scale(*(np.split(values, ends[:-1]) for values in (real["prediction"], whole["simulated"])))
+    plain, scale = _scales(
+        *(np.split(values, ends[:-1]) for values in (real["prediction"], whole["simulated"]))
+    )
     z = whole["simulated"] * scale + _noise_like(real, whole["simulated"], np.random.default_rng(seed))
     emulated = {
         site: _with_neighbours(its, its_z, its[EMULATED_AT_STATION] * scale, step_seconds)
@@ -146,14 +149,17 @@ def _control(
             rows[f"control {name}"] = np.full(len(z), np.nan)
             rows[f"control {name}"][np.isfinite(whole[EMULATED_AT_STATION])] = left[name]
     if EMULATED_POOLED in whole:
-        rows["control pooled"] = _left_by(whole[EMULATED_POOLED], z, whole["group"], bins)
+        errors = np.split(whole[EMULATED_POOLED] - whole["simulated"], ends[:-1])
+        # An error in a station's mean is no smaller for a sluggish version.
+        scaled = np.concatenate([(its - its.mean()) * scale + its.mean() * plain for its in errors])
+        rows["control pooled"] = _left_by(whole["simulated"] * scale + scaled, z, whole["group"], bins)
     return rows
 
 
-def _scale(predicted: list[np.ndarray], simulated: list[np.ndarray]) -> float:
+def _scales(predicted: list[np.ndarray], simulated: list[np.ndarray]) -> tuple[float, float]:
     """What brings a version's changes to the size of the observations', whatever its own unit.
 
-    A sluggish version is easier to learn than the truth, so its changes from step to step count too.
+    A sluggish version is easier to learn than the truth, so the second factor counts each step's change.
     """
 
     def ratio(order: int) -> float:
@@ -162,7 +168,7 @@ def _scale(predicted: list[np.ndarray], simulated: list[np.ndarray]) -> float:
         )
         return ours / (theirs or np.inf)
 
-    return float(np.clip(ratio(1), ratio(0), 2 * ratio(0)))
+    return ratio(0), float(np.clip(ratio(1), ratio(0), 2 * ratio(0)))
 
 
 def _noise_like(real: Columns, values: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -21,9 +21,10 @@ MEASURES = (
     "control with far errors",
     "control with near errors",
     "control pooled",
-    # The same for the version's output: as it is, with its jitter damped, and mended at each station.
+    # The same for the version's output: as it is, filtered in two ways, and mended at each station.
     "model",
     "damped model",
+    "quickened model",
     "calibrated model",
     "model scaled by month",
     # In squared bins: the errors, what their neighbours leave of them, and half of their change.
@@ -88,7 +89,8 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
     mended = entropy - np.fmin(evidence["calibrated model"], evidence["model scaled by month"])
     of_stations = np.minimum(beyond_model - (at_station - mended), _most_gained_by_distrust(likely.parameter))
     gains = [_LIKELY.distrust * most, np.minimum(damping, 2 * likely.forcing), np.nan_to_num(of_stations)]
-    credit = np.minimum(beyond_model, np.max(gains, axis=0))
+    quickening = np.clip(np.nan_to_num(evidence["model"] - evidence["quickened model"]), 0, beyond_model)
+    credit = np.minimum(beyond_model - quickening, np.max(gains, axis=0))
     to_forcing = credit * likely.forcing / np.maximum(of_inputs, 1e-12)
     parts = {
         "signal": entropy - likely.noise,
@@ -98,16 +100,16 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
         "structure": beyond_model - credit,
         "unresolved": likely.unresolved,
     }
+    most_credit = np.maximum(
+        _CAUTIOUS.distrust * _most_gained_by_distrust(of_inputs + likely.unresolved),
+        damping / _CAUTIOUS.distrust,
+    )
     least = {
         "signal": entropy - cautious.noise,
         "forcing": cautious.forcing,
         # A regression that knows the station also knows the usual errors of its forcing.
         "parameter": cautious.parameter - (1 - _CAUTIOUS.distrust) * _most_gained_by_distrust(likely.forcing),
-        "structure": beyond_model
-        - np.maximum(
-            _CAUTIOUS.distrust * _most_gained_by_distrust(of_inputs + likely.unresolved),
-            damping / _CAUTIOUS.distrust,
-        ),
+        "structure": np.maximum(beyond_model - most_credit, quickening),
     }
     return parts | {f"least_{name}": np.minimum(value, parts[name]) for name, value in least.items()}
 

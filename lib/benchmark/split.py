@@ -8,7 +8,7 @@ from .intervals import jackknife
 from .shares import MEASURES, SOURCES, shares_in_nats
 
 _LEAST_NAMED_NATS = 0.03
-_LEAST_NAMED_PART = 0.1
+_LEAST_NAMED_PART = 0.05
 """Of what is not noise. A smaller source is within the method's own error."""
 _LEAD = 0.8
 """A leader is still ahead with only this part of its share."""

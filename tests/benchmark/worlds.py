@@ -141,7 +141,7 @@ def _measured(rng, actual, target, sensor):
     return z if target == "latent_heat" else np.maximum(z, 0)
 
 
-@numba.njit(cache=True)
+@numba.njit
 def _land(rain, kelvin, sunshine, porosity, residual, b, cover, melt_rate, recession, days, fault):
     """Snow, one layer with power-law drainage, and a linear store. The fault changes all three."""
     out = np.empty((4, *rain.shape))
