@@ -112,7 +112,9 @@ def test_skill_from_moments_equals_skill_from_rows():
     kge = 1 - np.linalg.norm([r - 1, y.std() / z.std() - 1, y.mean() / z.mean() - 1])
     expected = [np.mean(y - z), np.sqrt(np.mean((y - z) ** 2)), np.std(y - z), r, r, kge]
     expected += [1 - np.mean((y - z) ** 2) / z.var(), y.std() / z.std()]
-    assert np.ravel(list(skill_scores(moments(z, y)).values())) == pytest.approx(expected)
+    names = ("bias", "rmse", "ubrmse", "correlation", "anomaly_correlation", "kge", "nse", "std_ratio")
+    scores = skill_scores(moments(z, y))
+    assert np.ravel([scores[name] for name in names]) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("factor", "cause"), [(-1, "sign"), (10, "scale"), (0.1, "scale"), (0, "constant")])

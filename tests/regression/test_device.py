@@ -9,6 +9,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from landaudit.lib import SparseGP
 from landaudit.lib.regression.fit import Recipe, fit_posteriors
 from landaudit.lib.regression.problem import choose_device
+from landaudit.lib.regression.recurrent import Inputs, respond, train
 
 ELSEWHERE = torch.device("meta")
 aten = torch.ops.aten
@@ -85,3 +86,17 @@ def test_auto_takes_a_gpu_only_where_there_is_one(monkeypatch):
     assert choose_device("auto").type == "cpu"
     with pytest.raises(ValueError, match="no CUDA GPU"):
         choose_device("cuda")
+
+
+def test_the_recurrent_network_trains_and_predicts_on_the_device():
+    days = GENERATOR.normal(size=(12, 6, 3))
+    steps, constants, windows = days[:, 2:, None], GENERATOR.normal(size=(12, 2)), np.arange(12)
+
+    def outputs(device):
+        inputs = Inputs.on(device, days, steps, constants)
+        return respond(train(inputs, steps[..., 0], 2, 0.05, seed=0), inputs, windows)
+
+    with OtherDevice() as device:
+        found = outputs("meta")
+    assert device.n_operations > 100
+    np.testing.assert_allclose(found[..., 0], outputs("cpu")[..., 0], atol=0.1)
