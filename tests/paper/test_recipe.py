@@ -11,6 +11,7 @@ from sklearn.metrics import mutual_info_score
 
 from landaudit.lib import SparseGP
 from landaudit.lib.benchmark import paper
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.paper import Effort, Process, Record
 from landaudit.lib.benchmark.paper_lags import fit_rain_alone, lag_relevance, levels_off
 from landaudit.lib.benchmark.paper_scores import Paired, Tally, disorder, plug_in_split
@@ -141,7 +142,7 @@ def test_the_quantities_and_their_jackknife_agree_with_scikit_learn(n_stations, 
     predictions = {level: z + rng.normal(0, noise, z.shape) for level, noise in noises.items()}
     days = np.arange(365)
     stations = (Paired(z[k], {n: y[k] for n, y in predictions.items()}, days * DAY) for k in range(len(z)))
-    row = plug_in_split(Tally.of(stations, DAY, 5).cells)
+    row = plug_in_split(Tally.of(stations, DAY, Bins(5)).cells)
 
     two_months = days.astype("datetime64[D]").astype("datetime64[M]").astype(int) // 2
     unit = np.broadcast_to(np.arange(n_stations)[:, None] if n_stations >= 5 else two_months, z.shape)
@@ -159,7 +160,7 @@ def test_the_quantities_and_their_jackknife_agree_with_scikit_learn(n_stations, 
 
 def test_constant_observations_have_no_shares():
     stations = (Paired(np.ones(99), {"model": np.arange(99.0) * k}, np.arange(99) * DAY) for k in range(6))
-    row = plug_in_split(Tally.of(stations, DAY, 5).cells)
+    row = plug_in_split(Tally.of(stations, DAY, Bins(5)).cells)
     assert (row["entropy_nats"], row["model_nats"]) == (0, 0)
     assert np.isnan(row["structure_share"])
 
