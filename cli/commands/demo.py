@@ -39,9 +39,10 @@ def demo(
 def _show_findings(folder: Path) -> None:
     from ...lib.twin import PARAMETERS_THAT_MATTER, VERSIONS, fault_onset
 
-    snapshot = Warehouse(folder).snapshot()
+    warehouse = Warehouse(folder)
+    snapshot = warehouse.snapshot()
     say("A twin experiment: every station and value is synthetic.\n", "bold")
-    _show_splits(snapshot)
+    _show_splits(snapshot, with_drought=warehouse.project.drought is not None)
     found = snapshot.sql(
         "select model, target, verdict, cause, change_nats from comparisons order by target desc"
     )
@@ -68,10 +69,13 @@ def _show_findings(folder: Path) -> None:
     show_planted_drought(snapshot)
 
 
-def _show_splits(snapshot: Snapshot) -> None:
+def _show_splits(snapshot: Snapshot, with_drought: bool) -> None:
     from ...lib.twin import generate, true_shares
 
-    twin, cells = generate(with_drought=True), []
+    size = """select count(distinct site), count(distinct year(month))
+        from monthly_scores where model = 'baseline'"""
+    n_sites, n_years = snapshot.sql(size).row(0)
+    twin, cells = generate(n_sites=n_sites, n_years=n_years, with_drought=with_drought), []
     rows = snapshot.sql(
         """from efficiencies where method = 'held-out' and model in $models
         order by target desc, list_position($models, model)""",

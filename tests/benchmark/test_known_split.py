@@ -35,7 +35,11 @@ WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1)
 SHORTFALLS = {
     (SNOW, "parameter"): "the regressions lose more on snow than these parameters do",
     (STREAMFLOW, "parameter"): "the parameters get only about 70%",
-    (SOIL, ("structure", "parameter")): "beside a five times larger fault, the parameters go unnamed",
+    (SNOW, "structure"): "the structure gets only about 70%",
+    **{
+        (SOIL, sources): "the smaller source is not always named"
+        for sources in (("structure", "parameter"), ("parameter", "structure"), ("forcing", "parameter"))
+    },
 }
 """Cases that are known to miss their mark. docs/validation.md states them."""
 

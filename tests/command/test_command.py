@@ -9,6 +9,7 @@ import shutil
 import pytest
 from projects import landaudit, run_stages
 
+from landaudit.lib.twin import generate, true_shares
 from landaudit.tasks.demo import write_demo
 
 
@@ -83,7 +84,9 @@ def test_the_demo_shows_what_was_planted_beside_what_was_found(demo_project, tmp
     assert done.returncode == 0, done.stderr
     assert "synthetic" in done.stdout and "dashboard --project" in done.stdout
     lines = [line for line in done.stdout.splitlines() if line.startswith("worse-parameters")]
-    assert len(lines) == 2 and all(line.count("worse, parameters") == 2 for line in lines)
+    assert [line.count("worse, parameters") for line in lines] == [0, 0, 2, 2]
+    truth = true_shares(generate(n_sites=14, n_years=4), "worse-parameters", "soil_moisture_10cm", 0.01)
+    assert lines[0].split()[2:7] == ["true", *(f"{share:z.0%}" for share in truth.values())]
 
 
 def test_the_demo_leaves_a_folder_that_is_not_its_own_alone(tmp_path):

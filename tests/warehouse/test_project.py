@@ -11,7 +11,7 @@ WEATHER = '[forcing.weather]\npath = "w.csv"\n'
     [
         ("[benchmrak]", "unknown key 'benchmrak'; the nearest known one is 'benchmark'"),
         ("[benchmark]\nStep = '1h'", "benchmark: unknown key 'Step'; the nearest known one is 'step'"),
-        ("[benchmark]\nstep = '2h'", "benchmark.step: Input should be '1h', '3h' or '1d'"),
+        ("[benchmark]\nstep = '2h'", "benchmark.step: Input should be '1h', '3h', '1d' or '1mo'"),
         ("[benchmark]\ntargets = ['latent']", "nearest known one is 'latent_heat'"),
         ("[benchmark]\nbaseline = 'x'", "no [models] section is named 'x'"),
         ("[benchmark\n", "line 1"),
