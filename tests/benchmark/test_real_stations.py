@@ -61,13 +61,13 @@ def test_bounds_on_scan(scan_project):
 @pytest.fixture(scope="module")
 def towers(real_data, tmp_path_factory):
     folder = copy_study(real_data, "towers", tmp_path_factory.mktemp("towers"))
-    toml = folder / "landaudit.toml"  # the third version differs from the second in its stomata alone
-    toml.write_text(toml.read_text().partition('[models."noah-mp-jarvis"]')[0])
-    assert not run_stages(folder, "ingest", "benchmark", "split").problems
+    assert not run_stages(folder, "ingest").problems
     return folder
 
 
+@pytest.mark.long
 def test_bounds_on_towers(towers):
+    assert not run_stages(towers, "benchmark", "split").problems
     assert_as_tight_as(towers, "latent_heat", 3.05, 0.67, 0.55)
     assert_as_tight_as(towers, "soil_moisture_10cm", 3.79, 0.81, 0.10)
 
