@@ -67,7 +67,9 @@ def test_a_warehouse_moves_to_s3_runs_as_on_disk_and_moves_back(released, move, 
     for folder in (local, remote):
         shutil.copytree(tmp_path / "further", folder, dirs_exist_ok=True)
         assert run_stages(folder, *EVERYTHING, "report").problems == []
-    assert_same_views(local, remote, ["runs", "stages", "files"], ["result_id", "started", "raised"])
+    assert_same_views(
+        local, remote, ["runs", "stages", "files"], ["result_id", "started", "raised", "arrived"]
+    )
     assert not (remote / "warehouse").exists()
 
     move(remote, str(tmp_path / "back"))
