@@ -51,7 +51,7 @@ def _compare_versions(run: Run, scores: Scores) -> None:
         done = run.map(judge_version, [(writer, project, baseline, *s) for s in due], "Comparing versions")
         results = [Result(subject, wanted[subject], rows) for subject, rows in zip(due, done, strict=True)]
     writer.publish("comparisons", results, keep=wanted)
-    if due and len(run.stages_ahead) > 1:  # the slow stages may take long
+    if due and "split" in run.stages_ahead:  # which may take long, and leaves the verdicts as they are
         for model, target, verdict in writer.sql(_VERDICTS, [[model for (model,) in due]]).iter_rows():
             run.say(f"Verdict on {model} against {baseline}, {target}: {verdict}")
 

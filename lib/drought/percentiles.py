@@ -7,6 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numba import njit
 
+from ..threads import map_on_threads
+
 THRESHOLDS = (30, 20, 10, 5, 2)
 """The highest percentile of D0 to D4, as the U.S. Drought Monitor gives them."""
 NO_DROUGHT, UNKNOWN = -1, -2
@@ -18,6 +20,7 @@ _YEAR = 365
 _MONTH_STARTS = np.cumsum([0, 31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30])
 _FEBRUARY_28 = 58
 _FLOOR_SHARE = 0.05
+_SERIES_AT_ONCE = 256
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,13 @@ def rank(values: np.ndarray, days: np.ndarray, ranking: Ranking) -> Ranked:
     ranked = Ranked(percentile, category, np.zeros(len(values), np.int64))
     if counts.any():
         values = np.require(values, requirements=["C", "W"])  # numba would compile again for another layout
-        _rank(values, day_of_year, year, year.max() + 1, ranking.window_days or 0, ranking.min_years, *ranked)
+        settings = day_of_year, year, year.max() + 1, ranking.window_days or 0, ranking.min_years
+
+        def rank_some(start: int) -> None:
+            some = slice(start, start + _SERIES_AT_ONCE)
+            _rank(values[some], *settings, percentile[some], category[some], ranked.window_days[some])
+
+        map_on_threads(rank_some, range(0, len(values), _SERIES_AT_ONCE))
     return ranked
 
 

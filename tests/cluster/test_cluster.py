@@ -80,7 +80,8 @@ def test_results_on_a_shared_disk_equal_local_ones_and_arrays_bypass_the_schedul
     assert not (folder / "warehouse" / SCRATCH).exists()
 
 
-@pytest.mark.parametrize("after_tasks", [4, *(pytest.param(n, marks=pytest.mark.long) for n in (0, 9, 14))])
+@pytest.mark.long
+@pytest.mark.parametrize("after_tasks", [0, 4, 9, 14])
 def test_results_on_s3_equal_local_ones_when_a_worker_is_killed(local, tmp_path, s3_location, after_tasks):
     with dask_cluster(tmp_path / "dask") as cluster, ThreadPoolExecutor() as pool:
         folder = write_project(tmp_path / "project", dask=cluster.address, warehouse=s3_location)
