@@ -14,7 +14,7 @@ import polars as pl
 import streamlit as st
 from markupsafe import Markup
 
-from ..warehouse.export import to_csv
+from ..warehouse.export import to_spreadsheet_csv
 from ..warehouse.results import fingerprint
 from . import markup
 from .canvas import Canvas, Options
@@ -143,7 +143,7 @@ class LiveCanvas(Canvas):
     def download(self, rows: pl.DataFrame, name: str) -> None:
         st.download_button(
             "Download CSV",
-            lambda: to_csv(rows).encode("utf-8-sig"),  # Excel reads UTF-8 only after this mark
+            lambda: to_spreadsheet_csv(rows),
             re.sub(r"[^\w.-]+", "_", name) + ".csv",
             "text/csv",
             key=f"download-{next(self._numbers)}",

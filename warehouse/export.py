@@ -24,6 +24,11 @@ def to_csv(frame: pl.DataFrame) -> str:
     return safe.rename(dict(zip(flat.columns, header, strict=True))).write_csv()
 
 
+def to_spreadsheet_csv(frame: pl.DataFrame) -> bytes:
+    """With the mark at its start without which Excel misreads accents."""
+    return to_csv(frame).encode("utf-8-sig")
+
+
 def to_json_rows(frame: pl.DataFrame) -> str:
     """An array of row objects. Decimals, which sums of integers are, become plain numbers."""
     numbers = (

@@ -9,7 +9,7 @@ import typer
 
 from ...warehouse import Warehouse
 from ...warehouse.errors import InputError, UsageError
-from ...warehouse.export import to_csv, written_whole
+from ...warehouse.export import to_csv, to_spreadsheet_csv, written_whole
 from ..terminal import HERE, ProjectOption
 
 if TYPE_CHECKING:
@@ -111,7 +111,7 @@ def _write_table(rows: pl.DataFrame, output: Path | None) -> None:
         if output.suffix.lower() == ".parquet":
             rows.write_parquet(draft)
         else:
-            draft.write_text(to_csv(rows), encoding="utf-8")
+            draft.write_bytes(to_spreadsheet_csv(rows))
 
 
 def _report(conditioner: "Conditioner") -> None:

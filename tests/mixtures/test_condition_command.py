@@ -66,6 +66,13 @@ def test_a_table_as_people_save_it(folder, tmp_path):
     assert clean.columns == ["region", "mean", "std", "q2_5", "is_outside_range"] and clean.equals(saved)
 
 
+def test_a_saved_csv_tells_a_spreadsheet_how_its_accents_are_written(folder, tmp_path):
+    (tmp_path / "in.csv").write_text("place,latent_heat\nÉvora,250\n", encoding="utf-8")
+    condition(folder, tmp_path / "in.csv", "-o", tmp_path / "out.csv")
+    saved = (tmp_path / "out.csv").read_bytes()
+    assert saved.startswith(b"\xef\xbb\xbfplace,") and b"\xc3\x89vora," in saved
+
+
 @pytest.mark.parametrize("has_names", [True, False])
 def test_a_grid_gives_what_a_table_does(folder, tmp_path, monkeypatch, has_names):
     monkeypatch.setattr(grid_files, "_BLOCK_PIXELS", 5)
