@@ -28,7 +28,7 @@ _MOST_FORWARD = 0.1
 
 
 @dataclass(frozen=True, eq=False)
-class Record:
+class MonthlyMeans:
     """A version's means by block. A block is a station and month."""
 
     site: np.ndarray
@@ -52,8 +52,8 @@ class Record:
 
 
 def strongest_loss(
-    own: Record,
-    baseline: Record | None,
+    own: MonthlyMeans,
+    baseline: MonthlyMeans | None,
     bins: Bins,
     margins: Mapping[str, float],
     fewest_months: int,
@@ -70,7 +70,7 @@ def strongest_loss(
     return max(found.items(), key=lambda item: item[1].strength, default=None)
 
 
-def yearly_efficiencies(record: Record, last_month: int) -> dict[str, float]:
+def yearly_efficiencies(record: MonthlyMeans, last_month: int) -> dict[str, float]:
     """Ratios of sums over the 12 months that end with `last_month`, each with `_low` and `_high`.
 
     Steps scored forward run lower than the others, so they are left out, and a year with many has no ratios.

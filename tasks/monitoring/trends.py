@@ -13,7 +13,7 @@ from ...lib.benchmark.bins import Bins
 from ...lib.benchmark.skill import MOMENTS, skill_scores
 from ...lib.benchmark.station import DAY
 from ...lib.monitoring.adjustment import FEWEST_MONTHS, adjust
-from ...lib.monitoring.trends import WATCHED, Record, strongest_loss, yearly_efficiencies
+from ...lib.monitoring.trends import WATCHED, MonthlyMeans, strongest_loss, yearly_efficiencies
 from ...warehouse import Snapshot
 from ...warehouse.pairing import stored_as
 from ...warehouse.project import Project
@@ -87,10 +87,10 @@ def follow_trends(
     }
 
 
-def _record(blocks: pl.DataFrame, step_seconds: int, prefix: str = "") -> Record:
+def _record(blocks: pl.DataFrame, step_seconds: int, prefix: str = "") -> MonthlyMeans:
     means = {name: blocks[prefix + name].to_numpy() for name in _MEANS if prefix + name in blocks.columns}
     days = blocks["n"].to_numpy() * (step_seconds / DAY)
-    return Record(site_numbers(blocks["site"]), month_numbers(blocks["month"]), days, means)
+    return MonthlyMeans(site_numbers(blocks["site"]), month_numbers(blocks["month"]), days, means)
 
 
 def _dates(months: np.ndarray) -> np.ndarray:
@@ -108,7 +108,7 @@ def _counts(monthly: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _series(record: Record) -> pl.DataFrame:
+def _series(record: MonthlyMeans) -> pl.DataFrame:
     scores = {**record.means, **skill_scores(record.means)}
     columns = {"month": _dates(np.arange(record.month.min(), record.month.max() + 1))}
     for name in (
@@ -145,7 +145,11 @@ def _marks(
 
 
 def _losses(
-    project: Project, bins: Bins, own: Record, paired: tuple[Record, Record] | None, is_losing: bool
+    project: Project,
+    bins: Bins,
+    own: MonthlyMeans,
+    paired: tuple[MonthlyMeans, MonthlyMeans] | None,
+    is_losing: bool,
 ) -> pl.DataFrame:
     settings = project.alerts
     if paired and (

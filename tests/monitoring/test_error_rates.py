@@ -13,7 +13,7 @@ from landaudit.analysis.comparison import compare
 from landaudit.analysis.shared_steps import SharedSteps, month_numbers, site_numbers
 from landaudit.analysis.targets import declared_bins
 from landaudit.lib.monitoring.loss import find_loss
-from landaudit.lib.monitoring.trends import Record, strongest_loss
+from landaudit.lib.monitoring.trends import MonthlyMeans, strongest_loss
 from landaudit.lib.monitoring.verdict import measure
 from landaudit.lib.twin import VERSIONS, generate
 from landaudit.warehouse import Warehouse
@@ -175,7 +175,7 @@ def replay(warehouse, model, baseline):
                 blocks["n"].to_numpy() * step / 86_400,
             )
             old, new = (
-                Record(
+                MonthlyMeans(
                     *keys, {name[4:]: blocks[name].to_numpy() for name in blocks.columns if name[:4] == side}
                 )
                 for side in ("old_", "new_")

@@ -11,7 +11,7 @@ from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.skill import MOMENTS
 from landaudit.lib.monitoring.adjustment import adjust
 from landaudit.lib.monitoring.loss import _resampled_error, find_loss
-from landaudit.lib.monitoring.trends import WATCHED, Record, strongest_loss, yearly_efficiencies
+from landaudit.lib.monitoring.trends import WATCHED, MonthlyMeans, strongest_loss, yearly_efficiencies
 
 
 def panel(seed=0, **options):
@@ -135,7 +135,7 @@ def record(series, **means):
     values = {"reference_nats": series.values, **means}
     blocks = dict.fromkeys((*MOMENTS, "reference_anomaly_nats", "is_forward"), np.zeros(len(site)))
     blocks |= {name: np.broadcast_to(its, series.values.shape)[site, month] for name, its in values.items()}
-    return Record(site, series.months[month], np.full(len(site), 30.0), blocks)
+    return MonthlyMeans(site, series.months[month], np.full(len(site), 30.0), blocks)
 
 
 def test_a_baseline_that_improves_is_no_loss_for_the_others():

@@ -40,7 +40,7 @@ LADDER = Table(
         _N,
         N_SITES,
         *estimate("benchmark_nats", "What the benchmark tells of the observations"),
-        *estimate("model_nats", "What the model tells of them"),
+        *estimate("model_nats", "What the model tells of them, on this sample of steps only"),
         *estimate("difference_nats", "`model_nats` less `benchmark_nats`, paired"),
         Column("benchmark_rmse", "double", "The benchmark's root-mean-square error"),
         Column("model_rmse", "double", "The model's root-mean-square error"),
