@@ -40,10 +40,11 @@ def as_regression_inputs(by_site: Mapping[str, Parameters]) -> dict[str, Paramet
     """Classes become their properties, and `name_q1` … `name_q4` one climatology.
 
     Class numbers have no order for a regression to follow. Those of another scheme have to stay as they are.
+    The names are sorted, since a network's result depends a little on the order of its inputs.
     """
     with suppress(ValueError):
         by_site = {site: expand_classes(its) for site, its in by_site.items()}
-    return {site: _join_quarters(dict(its)) for site, its in by_site.items()}
+    return {site: dict(sorted(_join_quarters(dict(its)).items())) for site, its in by_site.items()}
 
 
 def parameter_columns(stations: Sequence[tuple[Parameters, np.ndarray]]) -> tuple[list[str], np.ndarray]:

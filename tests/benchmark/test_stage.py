@@ -10,7 +10,6 @@ import pytest
 from polars.testing import assert_frame_equal
 from projects import run_stages
 
-from landaudit.tasks.benchmark.study import Study
 from landaudit.tasks.demo import write_demo
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.project import load_project
@@ -118,15 +117,7 @@ def test_a_soil_class_scores_as_the_properties_that_it_stands_for(folder):
     run(folder)
     query = "select pooled_prediction from pairs where model = ? order by site, time"
     by_class, by_property = (Warehouse(folder).sql(query, [f"by-{name}"]) for name in tables)
-    # Training a network magnifies the rounding of the typed table at some steps.
-    assert (by_class - by_property).to_series().abs().median() < 0.05
-    warehouse = Warehouse(folder)
-    study = Study.open(warehouse.snapshot(), warehouse.project, "latent_heat", "weather")
-    of_classes, typed = (study.parameters(name) for name in tables)
-    for site in sites:
-        assert of_classes[site].keys() == typed[site].keys()
-        for name, values in typed[site].items():
-            assert of_classes[site][name] == pytest.approx(values, abs=5e-4, rel=1e-3)
+    assert_frame_equal(by_class, by_property)
 
 
 def test_a_new_version_reuses_the_regressions_and_moves_nobody(folder, trained, tmp_path):
