@@ -24,7 +24,8 @@ class Variable:
     role: Literal["target", "weather", "other"] = "target"
     """Weather drives a model, and is scored only if `targets` names it. An `other` is never scored."""
     kind: Literal["flux", "flow", "snow"] | None = None
-    """A flux is zero as a model's run starts. Flow has a duration curve, and snow a peak and a melt-out."""
+    """A flux is zero as a model's run starts. Flow has a duration curve. Snow has a peak and a melt-out,
+    and remembers a wrong storm all winter."""
     stand_in: str | None = None
     """What is scored in its place for a version that lacks it."""
     is_conditioned: bool = False

@@ -44,14 +44,21 @@ class Evidence:
         bins: Bins,
         step_seconds: int,
         seed: int = 0,
+        *,
+        remembers_a_season: bool = False,
     ) -> "Evidence":
-        """From each station's rows, with every predictor and the networks' guesses at the version."""
+        """From each station's rows, with every predictor and the networks' guesses at the version.
+
+        Errors that last for months are drift, unless the variable itself `remembers_a_season`.
+        """
         best = {
             site: _with_neighbours(its, its["observed"], _best_prediction(its), step_seconds)
             for site, its in tables.items()
         }
         table = stacked(best, grouping)
         rows = _left_by_neighbours(table, bins) | _squares(table, bins)
+        if not remembers_a_season:
+            rows["with errors a year away"] = rows["with far errors"]
         whole = stacked(tables, grouping)
         outputs = {"model": whole["simulated"], "damped model": damped(tables, step_seconds)}
         outputs["quickened model"] = quickened(tables, step_seconds)
@@ -93,13 +100,18 @@ def _with_neighbours(
     return rows | from_neighbours(z, prediction, seconds, step_seconds)
 
 
+def _groups(table: Columns) -> np.ndarray:
+    """Blocks of time take the place of the one period that a control holds out."""
+    group = table["group"]
+    return group if np.ptp(group) else np.arange(len(group)) * _N_BLOCKS // len(group)
+
+
 def _left_by_neighbours(table: Columns, bins: Bins) -> Columns:
-    z, group, prediction = table["observed"], table["group"], table["prediction"]
-    if np.ptp(group) == 0:  # the one period that a control holds out
-        group = np.arange(len(z)) * _N_BLOCKS // len(z)
-    far = np.column_stack([table[name] for name in FAR])
-    predictors = {"alone": prediction, "with far errors": prediction + far @ nnls(far, z - prediction)[0]}
-    predictors |= {name: table[name] for name in NEAR}
+    z, group, prediction = table["observed"], _groups(table), table["prediction"]
+    predictors = {"alone": prediction} | {name: table[name] for name in NEAR}
+    for name, columns in FAR.items():
+        far = np.column_stack([table[column] for column in columns])
+        predictors[name] = prediction + far @ nnls(far, z - prediction)[0]
     left = {name: _left_by(values, z, group, bins) for name, values in predictors.items()}
     densities = {name: -nats for name, nats in left.items()}
     return left | {"with near errors": -Stack.fit(densities, group).score(densities, group)}
@@ -136,23 +148,27 @@ def _control(
     plain, scale = _scales(
         *(np.split(values, ends[:-1]) for values in (real["prediction"], whole["simulated"]))
     )
-    z = whole["simulated"] * scale + _noise_like(real, whole["simulated"], np.random.default_rng(seed))
+    y, at_station = whole["simulated"], whole[EMULATED_AT_STATION]
+    noise, is_emulated = _noise_like(real, y, np.random.default_rng(seed)), np.isfinite(at_station)
     emulated = {
         site: _with_neighbours(its, its_z, its[EMULATED_AT_STATION] * scale, step_seconds)
-        for (site, its), its_z in zip(tables.items(), np.split(z, ends[:-1]), strict=True)
+        for (site, its), its_z in zip(tables.items(), np.split(y * scale + noise, ends[:-1]), strict=True)
         if np.isfinite(its[EMULATED_AT_STATION]).any()
     }
-    rows = {}
-    if emulated:
-        left = _left_by_neighbours(stacked(emulated, grouping), bins)
-        for name in ("alone", "with far errors", "with near errors"):
-            rows[f"control {name}"] = np.full(len(z), np.nan)
-            rows[f"control {name}"][np.isfinite(whole[EMULATED_AT_STATION])] = left[name]
+    if not emulated:
+        return {}
+    on_one_fold = stacked(emulated, grouping)
+    left = _left_by_neighbours(on_one_fold, bins)
+    # What is lost at an unseen station is mostly its mean, which is no easier for a sluggish version.
+    z = y * plain + noise
+    left["at a known station"] = _left_by(
+        at_station[is_emulated] * plain, z[is_emulated], _groups(on_one_fold), bins
+    )
+    rows = {f"control {name}": np.full(len(y), np.nan) for name in left}
+    for name, values in left.items():
+        rows[f"control {name}"][is_emulated] = values
     if EMULATED_POOLED in whole:
-        errors = np.split(whole[EMULATED_POOLED] - whole["simulated"], ends[:-1])
-        # An error in a station's mean is no smaller for a sluggish version.
-        scaled = np.concatenate([(its - its.mean()) * scale + its.mean() * plain for its in errors])
-        rows["control pooled"] = _left_by(whole["simulated"] * scale + scaled, z, whole["group"], bins)
+        rows["control pooled"] = _left_by(whole[EMULATED_POOLED] * plain, z, whole["group"], bins)
     return rows
 
 

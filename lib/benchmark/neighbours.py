@@ -2,7 +2,10 @@
 
 White sensor noise cannot be told from its neighbours. A missed storm can be told from the steps around it.
 A drifting or replaced sensor can be told even from months away, where the soil has forgotten any storm.
+Snow remembers a storm all winter, but not from one year to the next.
 """
+
+from itertools import chain
 
 import numpy as np
 
@@ -10,12 +13,15 @@ from .assessment import Columns
 from .station import DAY, spread
 
 _NEAR_STEPS = 3
-_FAR_DAYS = (30, 120)
+_FAR_DAYS, _YEAR_DAYS = (30, 120), (210, 420)
 _STRETCH_STEPS = 72
 
 NEAR = {"errors on both sides": (-1, 1), "errors before": (-1,), "errors after": (1,)}
 """A jump in the error spoils one side, so each side also predicts alone."""
-FAR = ("far offset", "far gain")
+FAR = {
+    "with far errors": ("far offset", "far gain"),
+    "with errors a year away": ("year's offset", "year's gain"),
+}
 LAGGED = ("error one step before", "error two steps before")
 
 
@@ -32,12 +38,13 @@ def from_neighbours(
     """For one station's rows: `predicted` mended by each of `NEAR`, the corrections `FAR`, and `LAGGED`."""
     errors, unit = observed - predicted, max(DAY, step_seconds)
     days, steps = (np.rint((seconds - seconds[0]) / length).astype(int) for length in (unit, step_seconds))
-    far = _far_corrections(errors, predicted, days, unit)
+    far, n_far = _far_corrections(errors, predicted, days, unit, _FAR_DAYS)
+    year, n_year = _far_corrections(errors, predicted, days, unit, _YEAR_DAYS)
+    year = np.where(n_year >= n_far / 2, year, far)  # a short record cannot show that a drift ends
     on_grid = np.full(steps[-1] + _NEAR_STEPS + 1, np.nan)  # its spare end also serves before its start
     on_grid[steps] = errors
-    columns = dict(zip(FAR, far, strict=True)) | {
-        name: on_grid[steps - lag] for lag, name in enumerate(LAGGED, 1)
-    }
+    columns = dict(zip(chain(*FAR.values()), (*far, *year), strict=True))
+    columns |= {name: on_grid[steps - lag] for lag, name in enumerate(LAGGED, 1)}
     for name, sides in NEAR.items():
         near = [on_grid[steps + side * lag] for lag in range(1, _NEAR_STEPS + 1) for side in sides]
         columns[name] = predicted + _held_out_line(np.column_stack([*_gaps_filled(near), *far]), errors, days)
@@ -63,11 +70,11 @@ def _held_out_line(x: np.ndarray, target: np.ndarray, days: np.ndarray) -> np.nd
 
 
 def _far_corrections(
-    errors: np.ndarray, prediction: np.ndarray, days: np.ndarray, unit: int
-) -> list[np.ndarray]:
-    """The offset and the slope of the errors against the prediction, fitted one to four months away."""
+    errors: np.ndarray, prediction: np.ndarray, days: np.ndarray, unit: int, window: tuple[int, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """The errors' offset and slope against the prediction, fitted `window` days away; and from how many."""
     nearest, farthest = (
-        max(round(count * DAY / unit), fewest) for count, fewest in zip(_FAR_DAYS, (4, 12), strict=True)
+        max(round(count * DAY / unit), fewest) for count, fewest in zip(window, (4, 12), strict=True)
     )
     is_far = np.abs(np.arange(-farthest, farthest + 1)) >= nearest
     centred = prediction - prediction.mean()
@@ -77,4 +84,4 @@ def _far_corrections(
     )
     n = np.maximum(n, 1)
     slope = (ep - e * p / n) / (pp - p * p / n + 0.2 * n * centred.var() + 1e-30)
-    return [e / n, slope * (centred - p / n)]
+    return np.array([e / n, slope * (centred - p / n)]), n

@@ -15,11 +15,13 @@ MEASURES = (
     # −ln p(z | predictor): the uncertainty that is left by the best prediction, alone or with other errors.
     "alone",
     "with far errors",
+    "with errors a year away",
     "with near errors",
     # The same where the version's output, with noise like the sensors', takes the observations' place.
     "control alone",
     "control with far errors",
     "control with near errors",
+    "control at a known station",
     "control pooled",
     # The same for the version's output: as it is, filtered in two ways, and mended at each station.
     "model",
@@ -37,6 +39,10 @@ MEASURES = (
 
 _DRIFT_OFFSET = 3
 """A sensor that drifts steadily from the truth is off, on average, by three times its drift's variance."""
+_SURE_OWN_LOSS = 0.5
+"""This part of the regressions' own loss is taken as certain. The rest may be the inputs' after all."""
+_USUAL_FORCING_ERROR = 0.12
+"""What knowing a station tells of its forcing's errors, as a part of the most that distrust can gain."""
 _LEAST_VISIBLE = 0.5
 _MOST_UNSEEN = 0.75
 """Of what the neighbours leave, at most this part is put down to the forcing."""
@@ -46,16 +52,30 @@ Arrays = dict[str, np.ndarray]
 
 
 class _Caution(NamedTuple):
-    own_loss: float
-    """The regressions' own loss on the observations, as a multiple of that on the version."""
+    station_loss: float
+    """The regressions' own loss on the observations at a known station, as a multiple of the control's."""
+    pooled_loss: float
+    """The same for what they lose in addition at an unseen station."""
+    hidden_fault: float
+    """How far a model's fault can exceed the size that the regressions' gain on it suggests."""
     near_drift: float
     """Drift within a month, which passes for a forcing error, as a part of the drift beyond it."""
+    drift_reach: float
+    """Drift that shows months away, as a multiple of what still shows a year away."""
     distrust: float
     """What regressions gain on a right model by distrusting wrong inputs, as a part of the most possible."""
 
 
-_LIKELY = _Caution(own_loss=1, near_drift=0.15, distrust=0.35)
-_CAUTIOUS = _Caution(own_loss=1.5, near_drift=0.5, distrust=0.75)
+_LIKELY = _Caution(1.6, 1.25, hidden_fault=1.2, near_drift=0.15, drift_reach=2.5, distrust=0.35)
+_CAUTIOUS = _Caution(2, 1.5, hidden_fault=1.8, near_drift=0.5, drift_reach=4, distrust=0.75)
+
+
+class _Powers(NamedTuple):
+    """What is left unexplained at three levels."""
+
+    station: np.ndarray
+    pooled: np.ndarray
+    model: np.ndarray
 
 
 class _Ladder(NamedTuple):
@@ -64,7 +84,7 @@ class _Ladder(NamedTuple):
     noise: np.ndarray
     forcing: np.ndarray
     parameter: np.ndarray
-    unresolved: np.ndarray
+    own_loss: np.ndarray
 
 
 def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.ndarray]) -> Arrays:
@@ -76,39 +96,48 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
     model = np.minimum(nats["model_nats"], entropy)
     at_station = np.clip(nats["forcing_nats"], model, entropy)
     pooled = np.clip(np.where(np.isnan(unknown), at_station, nats["parameter_nats"]), model, at_station)
-    powers = np.exp(2 * (entropy - at_station)), np.exp(2 * (entropy - pooled))
-    likely = _ladder(*powers, evidence, _LIKELY, _visible_fraction(evidence))
-    cautious = _ladder(*powers, evidence, _CAUTIOUS, 1)
-
-    # Given wrong inputs, a regression beats even the true model, by trusting them less. That gain is theirs.
-    beyond_model, of_inputs = pooled - model, likely.forcing + likely.parameter
-    most = _most_gained_by_distrust(of_inputs)
+    powers = _Powers(*(np.exp(2 * (entropy - level)) for level in (at_station, pooled, model)))
+    visible, beyond_model = _visible_fraction(evidence), pooled - model
     # Neighbours miss an input's error that lasts one step. It shows as a gain from damping the model.
     damping = np.clip(np.nan_to_num(evidence["model"] - evidence["damped model"]), 0, np.log(2) / 2)
-    # If mending at each station makes the model as good as any regression, its dynamics show no fault.
-    mended = entropy - np.fmin(evidence["calibrated model"], evidence["model scaled by month"])
-    of_stations = np.minimum(beyond_model - (at_station - mended), _most_gained_by_distrust(likely.parameter))
-    gains = [_LIKELY.distrust * most, np.minimum(damping, 2 * likely.forcing), np.nan_to_num(of_stations)]
     quickening = np.clip(np.nan_to_num(evidence["model"] - evidence["quickened model"]), 0, beyond_model)
-    credit = np.minimum(beyond_model - quickening, np.max(gains, axis=0))
+    mended = entropy - np.fmin(evidence["calibrated model"], evidence["model scaled by month"])
+
+    def gained_by_distrust(steps: _Ladder) -> np.ndarray:
+        """Given wrong inputs, a regression beats even the true model, by trusting them less."""
+        usual = _LIKELY.distrust * _most_gained_by_distrust(steps.forcing + steps.parameter)
+        # If mending at each station makes the model as good as any regression, its dynamics show no fault.
+        of_stations = np.minimum(
+            beyond_model - at_station + mended, _most_gained_by_distrust(steps.parameter)
+        )
+        gains = [usual, np.minimum(damping, 2 * steps.forcing), np.nan_to_num(of_stations)]
+        return np.minimum(beyond_model - quickening, np.max(gains, axis=0))
+
+    # That gain shows no fault of the model, so the steps are found again without it.
+    credit = gained_by_distrust(_ladder(powers, evidence, _LIKELY, visible))
+    trusting = powers._replace(model=powers.model * np.exp(-2 * credit))
+    likely = _ladder(trusting, evidence, _LIKELY, visible)
+    cautious = _ladder(trusting, evidence, _CAUTIOUS, 1)
+    credit, of_inputs = gained_by_distrust(likely), likely.forcing + likely.parameter
     to_forcing = credit * likely.forcing / np.maximum(of_inputs, 1e-12)
+    # A model that is worse than the regressions loses what they do, and not through its inputs.
+    also_lost = np.minimum(_SURE_OWN_LOSS * likely.own_loss, 2 * (beyond_model - credit))
     parts = {
         "signal": entropy - likely.noise,
         "noise": likely.noise,
         "forcing": likely.forcing + to_forcing,
         "parameter": likely.parameter + credit - to_forcing + unknown,
-        "structure": beyond_model - credit,
-        "unresolved": likely.unresolved,
+        "structure": beyond_model - credit + also_lost,
+        "unresolved": likely.own_loss - also_lost,
     }
     most_credit = np.maximum(
-        _CAUTIOUS.distrust * _most_gained_by_distrust(of_inputs + likely.unresolved),
+        _CAUTIOUS.distrust * _most_gained_by_distrust(of_inputs + (1 - _SURE_OWN_LOSS) * likely.own_loss),
         damping / _CAUTIOUS.distrust,
     )
     least = {
         "signal": entropy - cautious.noise,
         "forcing": cautious.forcing,
-        # A regression that knows the station also knows the usual errors of its forcing.
-        "parameter": cautious.parameter - (1 - _CAUTIOUS.distrust) * _most_gained_by_distrust(likely.forcing),
+        "parameter": cautious.parameter - _USUAL_FORCING_ERROR * _most_gained_by_distrust(likely.forcing),
         "structure": np.maximum(beyond_model - most_credit, quickening),
     }
     return parts | {f"least_{name}": np.minimum(value, parts[name]) for name, value in least.items()}
@@ -120,35 +149,42 @@ def _most_gained_by_distrust(lost_nats: np.ndarray) -> np.ndarray:
 
 
 def _ladder(
-    station_power: np.ndarray,
-    pooled_power: np.ndarray,
-    evidence: Mapping[str, np.ndarray],
-    caution: _Caution,
-    visible: np.ndarray | float,
+    powers: _Powers, evidence: Mapping[str, np.ndarray], caution: _Caution, visible: np.ndarray | float
 ) -> _Ladder:
     """The steps that regressions without a loss of their own would find, and then that loss."""
 
     def gap(upper: str, lower: str) -> np.ndarray:
         return np.nan_to_num(np.maximum(np.exp(2 * evidence[upper]) - np.exp(2 * evidence[lower]), 0))
 
+    def beside_model(loss: np.ndarray, power: np.ndarray) -> np.ndarray:
+        """A level is a mixture with the model, so it loses nothing where the model cannot be improved.
+
+        If regressions that lose L gain g on a model, its fault is about √(gL), as long as g is small.
+        """
+        return np.minimum(loss, caution.hidden_fault * np.sqrt(np.maximum(powers.model - power, 0) * loss))
+
     # Of what the station's level leaves, the part that lasts for days and not for months.
-    drift = gap("alone", "with far errors")
+    for_months = gap("alone", "with far errors")
+    drift = np.minimum(for_months, caution.drift_reach * gap("alone", "with errors a year away"))
     lasting = np.maximum(gap("with far errors", "with near errors") - caution.near_drift * drift, 0)
-    # The regressions' own errors can last for months too, as in snow, and are no drift.
-    own_for_months = np.minimum(gap("control alone", "control with far errors"), drift)
-    lasting, drift = lasting + own_for_months, drift - own_for_months
-    lasting *= station_power / np.exp(2 * evidence["alone"])
-    own = np.minimum(caution.own_loss * gap("control alone", "control with near errors"), lasting)
-    unseen = np.minimum((lasting - own) * (1 / visible - 1), _MOST_UNSEEN * (station_power - lasting))
-    noise = np.maximum(station_power - lasting - unseen, 1)
-    forcing = np.maximum(station_power - noise - own, 0)
-    # Where the control loses more at a known station than was found, half of the excess counts here.
-    at_station = (own + caution.own_loss * gap("control alone", "control with near errors")) / 2
-    own_pooled = np.maximum(
-        caution.own_loss * gap("control pooled", "control with near errors") - at_station, 0
+    # The regressions' own errors can last for months too, and are no drift.
+    drift -= np.minimum(gap("control alone", "control with far errors"), drift)
+    lasting = (lasting + for_months - drift) * powers.station / np.exp(2 * evidence["alone"])
+    lasting = np.minimum(lasting, powers.station - 1)
+    at_station = caution.station_loss * gap("control alone", "control with near errors")
+    own = np.minimum(beside_model(at_station, powers.station), lasting)
+    unseen = np.minimum((lasting - own) * (1 / visible - 1), _MOST_UNSEEN * (powers.station - lasting))
+    noise = np.maximum(powers.station - lasting - unseen, 1)
+    forcing = np.maximum(powers.station - noise - own, 0)
+    at_new_station = caution.pooled_loss * np.maximum(
+        gap("control pooled", "control at a known station"), own
     )
-    parameter = np.maximum(pooled_power - station_power - own_pooled - _DRIFT_OFFSET * drift, 0)
-    levels = np.log([noise, noise + forcing, noise + forcing + parameter, pooled_power]) / 2
+    own_pooled = beside_model(own + at_new_station, powers.pooled) - own
+    between = np.maximum(powers.pooled - powers.station - _DRIFT_OFFSET * drift, 0)
+    # Large errors in the parameters mask the regressions' own, so less and less is taken from them.
+    masked = np.where(own_pooled > 0, own_pooled / np.maximum(between, 1e-12), between > 0)
+    parameter = np.maximum(between - own_pooled * masked, 0)
+    levels = np.log([noise, noise + forcing, noise + forcing + parameter, powers.pooled]) / 2
     return _Ladder(*np.diff(levels, axis=0, prepend=0))
 
 

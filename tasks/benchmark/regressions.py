@@ -16,6 +16,7 @@ from ...lib.benchmark.per_site import Calibration, SiteRegression
 from ...lib.benchmark.pooled import Correction, Parameters, PooledRegression, Sample
 from ...lib.benchmark.predictors import Control, VersionRegressions, VersionSplit
 from ...lib.benchmark.sequences import OBSERVED, Sequences
+from ...warehouse.variables import VARIABLES
 from ..runtime import task
 from .shared_fits import SharedFits
 from .study import Study
@@ -181,6 +182,11 @@ def fit_split(
 ) -> VersionSplit:
     grouping, histograms = assessment.grouping, assessment.histograms["model_nats"].on_even_scale()
     evidence = Evidence.measure(
-        tables, grouping, histograms.bins, study.step_seconds, study.project.benchmark.seed
+        tables,
+        grouping,
+        histograms.bins,
+        study.step_seconds,
+        study.project.benchmark.seed,
+        remembers_a_season=VARIABLES[study.target].kind == "snow",
     )
     return VersionSplit(own, Levels.fit(stacked(tables, grouping), histograms), evidence)

@@ -22,7 +22,7 @@ from landaudit.lib.benchmark.sequences import Sequences
 from landaudit.lib.benchmark.split import estimate_shares, estimate_split
 
 
-def scores_and_evidence(stations, parameters, simulated, bins, device="cpu"):
+def scores_and_evidence(stations, parameters, simulated, bins, device="cpu", is_snow=False):
     """Each station's mean scores and number of steps, and the evidence for the split."""
     stations = [replace(s, observed=bins.evened(s.observed)) for s in stations]
     simulated, bins = {site: bins.evened(y) for site, y in simulated.items()}, Bins(bins.width)
@@ -53,7 +53,7 @@ def scores_and_evidence(stations, parameters, simulated, bins, device="cpu"):
 
     grouping = assessment.grouping
     levels = Levels.fit(stacked(tables, grouping), assessment.histograms["model_nats"])
-    evidence = Evidence.measure(tables, grouping, bins, stations[0].step_seconds)
+    evidence = Evidence.measure(tables, grouping, bins, stations[0].step_seconds, remembers_a_season=is_snow)
     scores = [
         assessment.score(site, table) | levels.score(table, grouping.of(site, table["local_seconds"]))
         for site, table in tables.items()

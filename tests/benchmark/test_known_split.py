@@ -63,7 +63,8 @@ def split_of(target, hours, faults, seed):
     """The split that is found, whose bounds must hold for the truth; and the true losses in nats."""
     size = {"n_sites": 40, "n_years": 4} if hours == 24 else {"n_sites": 30, "n_years": 3}
     world, bins = make_world(seed, target, faults, hours, **size), declared_bins(target, 3600 * hours)
-    row = split_from(*scores_and_evidence(world.stations, world.parameters, world.simulated, bins))
+    inputs = world.stations, world.parameters, world.simulated
+    row = split_from(*scores_and_evidence(*inputs, bins, is_snow=target == SNOW))
     losses, missing = world.true_losses(bins), row["entropy_nats"] - row["model_nats"]
     truth = {source: nats / missing for source, nats in losses.items()}
     truth["noise"] = 1 - sum(truth.values())

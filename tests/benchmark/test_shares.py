@@ -16,16 +16,17 @@ def left(variance):
     return np.log(variance) / 2
 
 
-def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0):
-    at_station = noise + drift + lasting + own
+def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0, winter=0):
+    at_station = noise + drift + winter + lasting + own
     variances = {"forcing": at_station, "parameter": at_station + parameters}
     variances["model"] = variances["parameter"] + structure
     nats = {f"{name}_nats": ENTROPY - left(variance) for name, variance in variances.items()}
     evidence = dict.fromkeys(MEASURES, np.nan) | {
         "alone": left(at_station),
-        "with far errors": left(at_station - drift),
+        "with far errors": left(at_station - drift - winter),
+        "with errors a year away": left(at_station - drift / 2),
         "with near errors": left(noise),
-        **dict.fromkeys(("control alone", "control with far errors", "control pooled"), left(noise + own)),
+        **{name: left(noise + own) for name in MEASURES if name.startswith("control")},
         "control with near errors": left(noise),
     }
     return shares_in_nats({"entropy_nats": ENTROPY, **nats}, evidence)
@@ -33,8 +34,20 @@ def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0):
 
 def test_a_lasting_error_is_the_forcings_unless_the_control_has_it_too():
     assert parts_of(10, lasting=30)["forcing"] == pytest.approx(np.log(2))
-    own = parts_of(10, own=30)
-    assert (own["forcing"], own["unresolved"]) == pytest.approx((0, np.log(2)))
+    own = parts_of(10, own=30, structure=120)
+    assert (own["forcing"], own["parameter"]) == pytest.approx((0, 0))
+    assert own["structure"] + own["unresolved"] == pytest.approx(np.log(4))
+    assert own["unresolved"] == pytest.approx(np.log(2) / 2)
+
+
+def test_a_level_loses_nothing_where_no_regression_improves_on_the_model():
+    """The control's networks lose 30 there, but the level rests on the model."""
+    parts = parts_of(10, own=30)
+    assert (parts["forcing"], parts["unresolved"]) == pytest.approx((np.log(2), 0))
+
+
+def test_an_error_that_lasts_a_winter_and_no_longer_is_the_forcings():
+    assert parts_of(10, winter=30)["forcing"] == pytest.approx(np.log(2))
 
 
 def test_drift_is_noise_and_its_offset_is_not_the_parameters():
