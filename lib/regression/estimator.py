@@ -22,6 +22,7 @@ from .objective import Parameters
 from .problem import Problem
 
 _FLOATS = [np.float64, np.float32]
+_SMALL_SOLVE = 256
 
 
 def as_modules(parameters: Parameters) -> tuple[ScaleKernel, GaussianLikelihood]:
@@ -33,6 +34,12 @@ def as_modules(parameters: Parameters) -> tuple[ScaleKernel, GaussianLikelihood]
     likelihood = GaussianLikelihood(noise_constraint=GreaterThan(NOISE_FLOOR, **logarithmic)).double()
     shape.lengthscale, kernel.outputscale, likelihood.noise = length_scales, signal[0, 0], noise[0]
     return kernel, likelihood
+
+
+def _fast_recipe(n_pseudo: int) -> Recipe:
+    """Before a small final solve the search is smaller too, or it would take most of the time."""
+    search = (32, 26, 256, 0.2) if n_pseudo <= _SMALL_SOLVE else (64, 40, 384, 0.12)
+    return Recipe(n_pseudo, *search, noise_floor=NOISE_FLOOR, autocorrelated=False)
 
 
 class SparseGP(RegressorMixin, BaseEstimator):
@@ -81,15 +88,7 @@ class SparseGP(RegressorMixin, BaseEstimator):
         seed = check_random_state(self.random_state).randint(2**31 - 1)
 
         if self.tolerance is None:
-            recipe = Recipe(
-                n_pseudo=self.n_pseudo,
-                n_search_pseudo=64,
-                n_steps=40,
-                batch_size=384,
-                learning_rate=0.12,
-                noise_floor=NOISE_FLOOR,
-                autocorrelated=False,
-            )
+            recipe = _fast_recipe(self.n_pseudo)
             [parameters] = fit_parameters([problem], recipe, seed)
             solution, self.n_iter_ = problem.solve(parameters), recipe.n_steps
         else:
