@@ -1,30 +1,28 @@
-"""Parts of method `paper`, converged, beside GPyTorch's SGPR to the same in-sample error.
+"""Method `paper`'s fit, beside the same likelihood under GPyTorch's autograd, to the same value.
 
-    python benchmarks/paper.py [pooled]
-
-Each part is the process for the dry steps, nine tenths of a record, on the rows that the method gives it.
-`pooled` adds the regression across the towers, on their forcing alone; SGPR then needs about 8 GB.
-Needs LANDAUDIT_TEST_DATA.
+Each fit is a tower's process for the dry steps, nine tenths of its record, on one core as in a run.
+Needs LANDAUDIT_TEST_DATA. `benchmarks/study.py network --paper` times a whole study.
 """
 
 import os
-import sys
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import torch
-from costs import measure, show
-from gpytorch_peers import race, rmse, train_sgpr
+from costs import Cost, measure, show
+from gpytorch_peers import progress, train_fitc
 
 from landaudit.lib.benchmark import paper
 from landaudit.lib.benchmark.station import Station
+from landaudit.lib.regression.converge import converge
 from landaudit.lib.regression.problem import Problem
 from landaudit.warehouse.project.benchmark import Benchmark
 from landaudit.warehouse.variables import VARIABLES
 
 STUDY = Path(os.environ["LANDAUDIT_TEST_DATA"]) / "studies" / "towers"
-SITES = ("IT-Amp", "NL-Loo", "US-Syv")
+FITS = {"latent_heat": "US-Blo", "soil_moisture_10cm": "IT-Amp"}
+SLACK, MOST_TIMES = 0.01, 11
 
 
 def records(target: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
@@ -41,22 +39,22 @@ def records(target: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     return found
 
 
-def compare(label: str, inputs: np.ndarray, observed: np.ndarray, n_pseudo: int) -> None:
-    is_dry = inputs[:, 0] <= 0
-    x, y = inputs[is_dry, 1:], observed[is_dry]
-    ours, process = measure(paper.Effort(Benchmark().paper_tolerance).optimise, x, y, n_pseudo)
-    goal = rmse(y, process.posterior.predict(x, np.float64))
-    peer = race(train_sgpr(Problem.standardise(x, y, "cpu"), n_pseudo), x, y, goal, 10 * ours.seconds)
-    show("Python", f"paper, {label}, {len(x):,} rows", ours, "SGPR", *peer)
+def compare(label: str, inputs: np.ndarray, observed: np.ndarray) -> None:
+    is_dry, n_pseudo = inputs[:, 0] <= 0, paper.SITE_PSEUDO_INPUTS
+    problem = Problem.standardise(inputs[is_dry, 1:], observed[is_dry], "cpu")
+    with torch.no_grad():
+        ours, optimum = measure(converge, problem, n_pseudo, Benchmark().paper_tolerance, 0)
+    goal = float(optimum.solution.objective())
+    turns = progress(
+        train_fitc(problem, n_pseudo), lambda model: float(problem.solve(model.as_ours()).objective())
+    )
+    seconds, value = next((at, v) for at, v in turns if v <= goal + SLACK or at > MOST_TIMES * ours.seconds)
+    note = f"{'or more; ' * (value > goal + SLACK)}{goal:.3f} nats a row, and it {value:.3f}"
+    show("Python", f"paper, {label}, {len(problem.x):,} rows", ours, "autograd", Cost(seconds), note)
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    for target in ("latent_heat", "soil_moisture_10cm"):
-        by_site = records(target)
-        for name in SITES:
-            compare(f"{target} at {name}", *by_site[name], paper.SITE_PSEUDO_INPUTS)
-    if "pooled" in sys.argv:
-        columns = [np.concatenate(parts) for parts in zip(*by_site.values(), strict=True)]
-        rows = np.random.default_rng(0).permutation(len(columns[0]))[: paper.POOLED_ROWS]
-        compare(f"{target} pooled", *(column[rows] for column in columns), paper.POOLED_PSEUDO_INPUTS)
+    torch.set_num_threads(1)
+    for target, site in FITS.items():
+        compare(f"{target} at {site}", *records(target)[site])

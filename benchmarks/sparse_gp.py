@@ -1,74 +1,76 @@
-"""SparseGP beside GPyTorch at the Blodgett tower, on 240 real inputs. Needs LANDAUDIT_TEST_DATA."""
+"""SparseGP beside GPyTorch's SVGP, at each tower with three years or more. Needs LANDAUDIT_TEST_DATA.
+
+Both learn latent heat from 240 inputs in a tower's first two years, and are scored on the rest. The peer
+has the advantage of being stopped at its luckiest moment, in whichever of its settings is quickest there.
+"""
 
 import os
+from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 import torch
-from costs import measure, show
-from gpytorch_peers import NOISE, SGPR, initial_length_scale, race, random_rows, rmse, train_sgpr, train_svgp
+from costs import Cost, measure, show
+from gpytorch_peers import progress, rmse, train_svgp
 
 from landaudit.lib import SparseGP
 from landaudit.lib.benchmark.lags import lag_matrix
-from landaudit.lib.regression.objective import Parameters
 from landaudit.lib.regression.problem import Problem
-from landaudit.lib.regression.products import product
 
-YEAR = 8_760
-SIZES = ((2_000, 200), (2 * YEAR, 1_000))  # rows and pseudo-inputs
+TRAINING_ROWS, FEWEST_SCORED_ROWS = 17_520, 8000
+PEER_SETTINGS = ((256, 1024), (128, 512), (64, 512))  # pseudo-inputs, and rows in a batch
+PEER_DRAWS, PEER_SECONDS = 3, 2.5
+SLACK = 1.01  # a peer has reached our error once it is within 1% of it
 
 
-def blodgett() -> tuple[np.ndarray, np.ndarray]:
-    """Inputs and latent heat. The first two years are for training; no setting was chosen on the fourth."""
+def towers() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     study = Path(os.environ["LANDAUDIT_TEST_DATA"]) / "studies" / "towers"
     forcing, observed = (pl.read_parquet(study / f"{name}.parquet") for name in ("forcing", "observations"))
-    tower = forcing.filter(site="US-Blo").join(observed, on=["site", "time"]).sort("time")
+    hours = forcing.join(observed, on=["site", "time"]).sort("site", "time")
     radiation = pl.col("shortwave_down") + pl.col("longwave_down")
-    six = tower.select(
-        "air_temperature", "specific_humidity", "wind_speed", "pressure", radiation, "precipitation"
-    )
-    x = lag_matrix(six.to_numpy(), 1, [False] * 5 + [True])
-    complete = np.flatnonzero(np.isfinite(x).all(axis=1))
-    return x[complete], tower["latent_heat"].to_numpy()[complete]
+    for (site,), tower in hours.group_by("site", maintain_order=True):
+        six = tower.select(
+            "air_temperature", "specific_humidity", "wind_speed", "pressure", radiation, "precipitation"
+        )
+        x = lag_matrix(six.to_numpy(), 1, [False] * 5 + [True])
+        if (complete := np.isfinite(x).all(axis=1)).sum() >= TRAINING_ROWS + FEWEST_SCORED_ROWS:
+            yield site, x[complete], tower["latent_heat"].to_numpy()[complete]
 
 
-def compare_one_step(problem: Problem, n_pseudo: int) -> None:
-    one, (n_rows, n_inputs) = torch.ones(1, 1, 1), problem.x.shape
-    length_scales = one.expand(1, 1, n_inputs) * initial_length_scale(problem.x)
-    start = Parameters(random_rows(problem.x, n_pseudo)[None], length_scales, one, one * NOISE)
+def compare(site: str, inputs: np.ndarray, flux: np.ndarray) -> dict[int, tuple[float, float]]:
+    """By our number of pseudo-inputs: the peer's time over ours, and our error over its lowest."""
+    (x, later_x), (y, later_y) = (np.split(values, [TRAINING_ROWS]) for values in (inputs, flux))
+    problem, found = Problem.standardise(x, y, "cpu"), {}
 
-    def step() -> object:
-        solution = problem.solve(start, keep_chunks=True)
-        return solution.objective(), solution.gradient()
+    def error(model: object) -> float:
+        return rmse(later_y, model.predict(later_x)) / later_y.std()
 
-    ours, peer = measure(step, repeats=7)[0], measure(SGPR(problem, n_pseudo).backward, repeats=4)[0]
-    square = torch.randn(1, 2048, 2048)
-    peak = 2 * 2048**3 / measure(product, square, square, repeats=5)[0].seconds
-    # Four triangular or symmetric products at half price and one full one, and two with the inputs.
-    rate = 2 * n_rows * n_pseudo * (3 * n_pseudo + 2 * n_inputs) / ours.seconds
-    share = f"{rate / peak:.0%} of the matrix-product peak of {peak / 1e9:.0f} GFLOPS"
-    show("Python", f"SparseGP's step, {n_rows:,} rows, {n_pseudo:,} pseudo-inputs", ours, "SGPR", peer, share)
+    def draw(setting: tuple[int, int]) -> list[tuple[float, float]]:
+        turns = progress(train_svgp(problem, *setting), error)
+        return list(takewhile(lambda turn: turn[0] < PEER_SECONDS, turns))
 
-
-def compare_held_out(x: np.ndarray, y: np.ndarray, n_pseudo: int, held_out: tuple[np.ndarray, ...]) -> None:
-    ours, model = measure(SparseGP(n_pseudo, device="cpu").fit, x, y, repeats=3)
-    problem, work = Problem.standardise(x, y, "cpu"), "  the fit, to the same held-out error"
-    finish = *held_out, rmse(held_out[1], model.predict(held_out[0])), 80 * ours.seconds
-    show("Python", work, ours, "SGPR", *race(train_sgpr(problem, n_pseudo), *finish))
-    # Minibatches make SVGP's time a matter of luck.
-    draws = [race(train_svgp(problem, n_pseudo), *finish) for _ in range(7)]
-    draws.sort(key=lambda draw: draw[0].seconds)
-    cost, ending = draws[3]
-    spread = f"the median of 7 draws, from {draws[0][0].seconds:.1f} to {draws[-1][0].seconds:.1f} s"
-    show("Python", work, ours, "SVGP", cost, f"{ending}; {spread}")
+    next(train_svgp(problem, *PEER_SETTINGS[0]))  # loads its code
+    settings = [[draw(setting) for _ in range(PEER_DRAWS)] for setting in PEER_SETTINGS]
+    lowest = min(np.median([min(e for _, e in turns) for turns in draws]) for draws in settings)
+    for n_pseudo in (256, 1000):
+        cost, model = measure(SparseGP(n_pseudo, device="cpu").fit, x, y, repeats=3)
+        ours = error(model)
+        seconds = min(
+            np.median([next((at for at, e in turns if e <= SLACK * ours), PEER_SECONDS) for turns in draws])
+            for draws in settings
+        )
+        note = f"{'or more; ' * bool(seconds == PEER_SECONDS)}error {ours:.3f}, its lowest {lowest:.3f}"
+        show("Python", f"SparseGP({n_pseudo}) at {site}", cost, "SVGP", Cost(seconds), note)
+        found[n_pseudo] = seconds / cost.seconds, ours / lowest
+    return found
 
 
 if __name__ == "__main__":
     torch.manual_seed(0)
-    inputs, flux = blodgett()
-    fourth_year = inputs[3 * YEAR : 4 * YEAR], flux[3 * YEAR : 4 * YEAR]
-    for size, pseudo_inputs in SIZES:
-        rows = np.sort(np.random.default_rng(0).permutation(2 * YEAR)[:size])
-        compare_one_step(Problem.standardise(inputs[rows], flux[rows], "cpu"), pseudo_inputs)
-        compare_held_out(inputs[rows], flux[rows], pseudo_inputs, fourth_year)
+    by_tower = [compare(*tower) for tower in towers()]
+    for n_pseudo in by_tower[0]:
+        speeds, errors = np.quantile([its[n_pseudo] for its in by_tower], [0, 0.5, 1], axis=0).T
+        print(f"SparseGP({n_pseudo}), least, median and most: {speeds.round(1)} times as fast")
+        print(f"  and {errors.round(3)} times the peer's lowest error")

@@ -45,7 +45,9 @@ def lead_up(problem: Problem, n_pseudo: int, seed: int) -> Iterator[Parameters]:
     allow for only a small part of the uneven variance, so that they fit the values first.
     """
     n_rows, first = len(problem.x), _LEAD_UP[0]
-    stages = [first, *(stage for stage in _LEAD_UP[1:] if 6 * stage.n_pseudo <= n_rows)]
+    # The largest stage repays its time only before a search that is at least twice as large.
+    most = min(n_rows / 6, max(n_pseudo / 2, _LEAD_UP[-2].n_pseudo))
+    stages = [first, *(stage for stage in _LEAD_UP[1:] if stage.n_pseudo <= most)]
     last = first._replace(n_pseudo=n_pseudo, strictness=1)
     parameters = starting_point(problem, Recipe(n_pseudo, first.n_pseudo, noise_floor=NOISE_FLOOR), seed)
     for stage, following in pairwise([*stages, last]):

@@ -28,7 +28,7 @@ TWO_FAULTS = {
     ("parameter", "forcing"): Faults(forcing=0.05, parameters=0.7),
     ("forcing", "parameter"): Faults(forcing=0.25, parameters=0.6),
 }
-SEEDS = (12, 11)  # the method's allowances were last changed after a look at seed 11
+SEEDS = (13, 14)  # the method's allowances were set on other seeds
 WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1), (LATENT_HEAT, 1)]
 
 

@@ -30,7 +30,7 @@ class Benchmark(Section):
     reference_period: tuple[date, date] | None = None
     """The first and last date of the period against which trends measure information. Default: each station's
     first two years."""
-    paper_tolerance: float = Field(0.01, gt=0)
+    paper_tolerance: float = Field(0.1, gt=0)
     """Method `paper` ends a fit when it improves by less than this, in nats for each row."""
 
     @property
