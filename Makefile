@@ -17,8 +17,9 @@ $(INSTALLED): pyproject.toml constraints.txt
 demo: install
 	$(BIN)/landaudit demo
 
+# Three processes fill two cores, since many tests wait for a server or a schedule.
 test: install
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 test-long: install
 	$(BIN)/pytest --numprocesses 2 -m long

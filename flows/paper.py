@@ -95,7 +95,8 @@ def _store(run: Run, study: "Study", jobs: Iterable["Job"]) -> None:
     new = {keys: job for job in jobs if (keys := tuple(k for k in job.keys.values() if k not in known))}
     # The pooled regressions take longest, so they start first.
     calls = [(study, job) for job in sorted(new.values(), key=lambda job: -len(job.keys))]
-    run.regressions_trained += sum(run.map(train, calls, f"The paper's regressions for {study.target}"))
+    description = f"The paper's regressions for {study.target}"
+    run.regressions_trained += sum(run.map(train, calls, description, are_uneven=True))
     keys_to_add = [key for keys in new for key in keys]
     for start in range(0, len(keys_to_add), _FITS_PER_FILE):
         rows = waiting_rows(writer.root, keys_to_add[start : start + _FITS_PER_FILE], writer.run_id)

@@ -84,16 +84,24 @@ class Run:
         return outdated(self.warehouse, stage, wanted, None if self.retrain else tolerates)
 
     def map(
-        self, task: Any, calls: Iterable[tuple[Any, ...]], description: str, *, local: bool = False
+        self,
+        task: Any,
+        calls: Iterable[tuple[Any, ...]],
+        description: str,
+        *,
+        local: bool = False,
+        are_uneven: bool = False,
     ) -> Iterator[Any]:
         """Submit a task with each tuple of arguments, side by side, and yield the results in order.
 
         Only a few calls are ahead of the consumer at any time, so large results do not pile up.
+        Calls that `are_uneven` in length are all submitted at once, or a long one would hold up the rest.
         `local` keeps them off a cluster, for work that needs the project's folder.
         """
         if not (calls := list(calls)):
             return
-        results = (Threads() if local else self.workers).map(task, calls)
+        workers = Threads() if local else self.workers
+        results = workers.map(task, calls, len(calls) if are_uneven else 2 * workers.slots)
         in_prefect, updated, is_slow = artifacts.Progress(description), time.monotonic(), False
         with progress_bars() as bars, threadpool_limits(1):
             for done, result in enumerate(

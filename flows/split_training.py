@@ -127,7 +127,9 @@ def _train(
     effort = [(job, settings.seed, settings.device) for job in jobs.values()]
     new |= zip(
         jobs,
-        run.map(regressions.fit_across_sites, effort, f"Regressions across stations for {target}"),
+        run.map(
+            regressions.fit_across_sites, effort, f"Regressions across stations for {target}", are_uneven=True
+        ),
         strict=True,
     )
 

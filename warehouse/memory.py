@@ -3,8 +3,11 @@
 import ctypes
 import sys
 from collections.abc import Iterator, Mapping
+from typing import TypeVar
 
 import pyarrow as pa
+
+Key = TypeVar("Key")
 
 
 def release_memory() -> None:
@@ -14,9 +17,9 @@ def release_memory() -> None:
         trim(0)
 
 
-def groups_that_fit(sizes: Mapping[str, int], most: int) -> Iterator[list[str]]:
+def groups_that_fit(sizes: Mapping[Key, int], most: int) -> Iterator[list[Key]]:
     """Sites in their order, in groups of up to `most` values, or of one site that has more."""
-    group: list[str] = []
+    group: list[Key] = []
     total = 0
     for site, size in sizes.items():
         if group and total + size > most:

@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from .deliveries import Precedence
 from .files import Draft, write_file
+from .memory import groups_that_fit
 from .reader import Snapshot
 from .root import Root
 from .schema import Table
@@ -190,7 +191,10 @@ def _on_threads(function: Callable[[str], Any], items: Sequence[str]) -> list[An
 
 
 def _by_era(series: SeriesByKey) -> list[SeriesByKey]:
-    """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first."""
+    """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first.
+
+    Long series are also kept apart, so that a reader of some sites need not unpack their neighbours.
+    """
     latest = max(its.time[-1] for its in series.values())
     is_long = max(its.size for its in series.values()) > _FEWEST_ROWS_TO_SPLIT
     starts = [latest - _LAST_YEARS, latest - _RECENT] if is_long else []
@@ -200,7 +204,14 @@ def _by_era(series: SeriesByKey) -> list[SeriesByKey]:
         for era, (start, stop) in zip(eras, pairwise(cuts), strict=True):
             if start < stop:
                 era[key] = series[key].take(slice(start, stop))
-    return [era for era in eras if era]
+    if not is_long:
+        return eras
+    sizes = ({key: its.size for key, its in era.items()} for era in eras)
+    return [
+        {key: era[key] for key in keys}
+        for era, its in zip(eras, sizes, strict=True)
+        for keys in groups_that_fit(its, _FEWEST_ROWS_TO_SPLIT)
+    ]
 
 
 def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:

@@ -1,6 +1,7 @@
 """Efficiencies and shares of the missing information (Nearing et al. 2016), with their intervals."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,18 @@ from .shares import MEASURES, SOURCES, shares_in_nats
 _LEAST_NAMED_NATS = 0.03
 _LEAST_NAMED_PART = 0.05
 """Of what is not noise. A smaller source is within the method's own error."""
+_LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART = 0.07, 0.13
+"""The same for a source that has only a best estimate, and no bound."""
 _LEAD = 0.8
 """A leader is still ahead with only this part of its share."""
+
+
+class Sources(NamedTuple):
+    """The sources that lose information, each list with the largest first."""
+
+    shown: list[str]
+    probable: list[str]
+    leader: str | None
 
 
 def efficiencies(nats: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
@@ -59,8 +70,8 @@ def estimate_split(nats: Mapping[str, np.ndarray], n: np.ndarray, unit: np.ndarr
 
 def estimate_shares(
     nats: Mapping[str, np.ndarray], n: np.ndarray, unit: np.ndarray, evidence: np.ndarray
-) -> tuple[dict[str, float], list[str], str | None]:
-    """`signal_nats` and the five shares, with bounds; the named sources, largest first; and the leader.
+) -> tuple[dict[str, float], Sources]:
+    """`signal_nats` and the five shares, with bounds; and the sources to name.
 
     `evidence` has a row for each unit: the counts of `MEASURES`, and then their sums.
     Only a source's lower bound is measured. A short-lived error of any source looks like noise, so each
@@ -102,13 +113,18 @@ def estimate_shares(
         estimates |= _with_ends(
             f"{source}_share", value[f"{source} share"], least[source], least[source] + unclaimed
         )
-    named = [
-        source
-        for source in sorted(SOURCES, key=lambda source: -np.nan_to_num(value[source]))
-        if low[f"least_{source}"] > _LEAST_NAMED_NATS
-        and value[source] > _LEAST_NAMED_PART * value["recoverable"]
-    ]
-    return estimates, named, named[0] if named and low[f"{named[0]} lead"] > 0 else None
+    return estimates, _sources(value, low)
+
+
+def _sources(value: Mapping[str, float], low: Mapping[str, float]) -> Sources:
+    shown, probable = [], []
+    for source in sorted(SOURCES, key=lambda source: -np.nan_to_num(value[source])):
+        nats, recoverable = value[source], value["recoverable"]
+        if low[f"least_{source}"] > _LEAST_NAMED_NATS and nats > _LEAST_NAMED_PART * recoverable:
+            shown.append(source)
+        elif nats > max(_LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART * recoverable):
+            probable.append(source)
+    return Sources(shown, probable, shown[0] if shown and low[f"{shown[0]} lead"] > 0 else None)
 
 
 def _from_inputs(nats: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -47,7 +47,11 @@ class Station:
 
 def months(local_seconds: np.ndarray) -> np.ndarray:
     """Calendar months, counted from January 1970."""
-    return local_seconds.astype("datetime64[s]").astype("datetime64[M]").astype(np.int64)
+    days = (local_seconds // DAY).astype(np.int64)
+    first, last = (days.min(), days.max()) if days.size else (0, 0)
+    # The calendar is slow to apply, and hourly steps would repeat each day.
+    by_day = np.arange(first, last + 1).astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
+    return by_day[days - first]
 
 
 def within(period: tuple[date, date], local_seconds: np.ndarray) -> np.ndarray:

@@ -21,7 +21,7 @@ from ..runtime import task
 from .shared_fits import SharedFits
 from .study import Study
 
-LEVEL_ROWS = 500_000
+LEVEL_ROWS = 300_000
 
 
 @dataclass(frozen=True)

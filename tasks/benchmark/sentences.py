@@ -17,26 +17,28 @@ def describe_unsplit(row: Row) -> str:
     return f"{_supplied(row)}; the rest is not split."
 
 
-def describe_held_out(row: Row, named: Sequence[str]) -> str:
-    """`named` are the sources that are shown to lose information, largest first. Only bounds are stated."""
-    if not named:
-        return (
-            f"{_supplied(row)}. landaudit cannot tell that any of what it misses can be recovered: "
-            "it may all be sensor noise and drift."
-        )
-    least = {source: math.floor(100 * row[f"{source}_share_low"]) for source in named}
+def describe_held_out(row: Row, shown: Sequence[str], probable: Sequence[str]) -> str:
+    """Of the sources that are `shown` to lose information, the bounds are stated. The largest is first."""
     places = _places(row)
+    guesses = [f"about {row[f'{source}_share']:.0%} in {places[source]}" for source in probable]
+    guess = _listed(guesses).replace("% in", "% lies in", 1) if guesses else ""
+    if not shown:
+        doubt = f"{_supplied(row)}. landaudit cannot tell that any of what it misses can be recovered"
+        return f"{doubt}. Probably {guess}." if guess else f"{doubt}: it may all be sensor noise and drift."
+    least = {source: math.floor(100 * row[f"{source}_share_low"]) for source in shown}
     recoverable = f"At least {sum(least.values())}% of what it misses can be recovered"
-    if len(named) == 1:
-        where = f", and lies in {places[named[0]]}"
+    if len(shown) == 1:
+        where = f", and lies in {places[shown[0]]}"
     else:
         parts = _listed([f"at least {percent}% in {places[source]}" for source, percent in least.items()])
         where = f": {parts.replace('% in', '% lies in', 1)}"
     sentences = [f"{_supplied(row)}.", f"{recoverable}{where}."]
+    if guess:
+        sentences.append(f"Probably {guess}, but that is less certain.")
     if not row["leading_source"]:
         sentences.append("landaudit cannot tell which source is the largest.")
-    elif len(named) > 1:
-        sentences.append(f"The largest source is {_PLACES[named[0]]}.")
+    elif len(shown) > 1 or guess:
+        sentences.append(f"The largest source is {_PLACES[shown[0]]}.")
     return " ".join([*sentences, "The remainder may be sensor noise and drift."])
 
 

@@ -36,14 +36,17 @@ def summarise(monthly: pl.DataFrame, section: Model, scorer: Scorer, step: str) 
         row |= {"summary": describe_unsplit(row), "note": reason}
     else:
         evidence, unit = split.evidence.by_unit(sites[site], month)
-        shares, named, leader = estimate_shares(nats, n, unit, evidence)
+        shares, (shown, probable, leader) = estimate_shares(nats, n, unit, evidence)
         if leader == "structure" and np.isnan(row["parameter_nats"]):  # it may as well be the parameters
             leader = None
         row |= shares | {
-            "is_structure_resolved": "structure" in named,
+            "is_structure_resolved": "structure" in shown,
             "leading_source": _SOURCE_NAMES.get(leader or ""),
         }
-        row |= {"summary": describe_held_out(row, named), "note": " ".join(_notes(row, scorer)) or None}
+        row |= {
+            "summary": describe_held_out(row, shown, probable),
+            "note": " ".join(_notes(row, scorer)) or None,
+        }
 
     counts = np.bincount(site, n)
     means = {

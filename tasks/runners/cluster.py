@@ -39,7 +39,7 @@ class Cluster:
     def slots(self) -> int:
         return max(self._threads(), 2)
 
-    def map(self, task: Any, calls: Sequence[Call]) -> Iterator[Any]:
+    def map(self, task: Any, calls: Sequence[Call], ahead: int) -> Iterator[Any]:
         sender = version("landaudit")
         sent: dict[int, SentArgument] = {}  # calls share most of their arguments
 
@@ -51,7 +51,7 @@ class Cluster:
             with prefect.settings.temporary_settings(_worker_settings()):
                 return self._runner.submit(task, dict(parameters))
 
-        for future in a_few_ahead(submit, calls, self.slots):
+        for future in a_few_ahead(submit, calls, ahead):
             yield self._result(future, task.name)
 
     def close(self) -> None:

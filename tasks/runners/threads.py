@@ -18,12 +18,12 @@ class Threads:
     def slots(self) -> int:
         return CORES
 
-    def map(self, task: Any, calls: Sequence[Call]) -> Iterator[Any]:
+    def map(self, task: Any, calls: Sequence[Call], ahead: int) -> Iterator[Any]:
         """Outside a flow, as in tests, the task's function is called directly."""
         if not is_in_flow():
             return (task.fn(*arguments) for arguments in calls)
         quote = prefect.utilities.annotations.quote  # or Prefect searches every argument for futures
-        return map(take_result, a_few_ahead(lambda call: task.submit(*map(quote, call)), calls, self.slots))
+        return map(take_result, a_few_ahead(lambda call: task.submit(*map(quote, call)), calls, ahead))
 
     def close(self) -> None:
         pass
@@ -36,12 +36,12 @@ def take_result(future: Any) -> Any:
     return result
 
 
-def a_few_ahead(submit: Callable[[Call], Any], calls: Sequence[Call], slots: int) -> Iterator[Any]:
-    """Each call's future in turn, with enough later ones submitted to keep every slot busy."""
+def a_few_ahead(submit: Callable[[Call], Any], calls: Sequence[Call], ahead: int) -> Iterator[Any]:
+    """Each call's future in turn, with up to `ahead` calls submitted and not yet taken."""
     pending: deque[Any] = deque()
     for arguments in calls:
         pending.append(submit(arguments))
-        if len(pending) >= 2 * slots:
+        if len(pending) >= ahead:
             yield pending.popleft()
     while pending:
         yield pending.popleft()

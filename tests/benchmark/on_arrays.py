@@ -65,5 +65,6 @@ def scores_and_evidence(stations, parameters, simulated, bins, device="cpu", is_
 def split_from(means, n, evidence):
     """The row of `efficiencies` as far as the split fills it, with the `named` sources and the `leader`."""
     totals, unit = evidence.by_unit(np.array(evidence.sites), np.zeros(len(n), int))
-    shares, named, leader = estimate_shares(means, n, unit, totals)
-    return estimate_split(means, n, unit) | shares | {"named": named, "leader": leader}
+    shares, (shown, probable, leader) = estimate_shares(means, n, unit, totals)
+    named = sorted([*shown, *probable], key=lambda source: -shares[f"{source}_share"])
+    return estimate_split(means, n, unit) | shares | {"named": named, "shown": shown, "leader": leader}

@@ -68,7 +68,7 @@ def split_of(target, hours, faults, seed):
     losses, missing = world.true_losses(bins), row["entropy_nats"] - row["model_nats"]
     truth = {source: nats / missing for source, nats in losses.items()}
     truth["noise"] = 1 - sum(truth.values())
-    print(f"\n{target} {hours} h {faults} seed {seed}: named {row['named']}, leader {row['leader']}")
+    print(f"\n{target} {hours} h {faults} seed {seed}: named {row['named']}, shown {row['shown']}")
     for name, share in truth.items():
         print(f"  {name}: true {share:.2f}, found {row[f'{name}_share']:.2f} ≥{row[f'{name}_share_low']:.2f}")
     for name, share in truth.items():  # the truth is itself measured, to about a hundredth

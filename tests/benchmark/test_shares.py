@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from landaudit.lib.benchmark.shares import MEASURES, SOURCES, shares_in_nats
+from landaudit.tasks.benchmark.sentences import describe_held_out
 
 ENTROPY = 4.0
 PARTS = ("noise", *SOURCES, "unresolved")
@@ -72,3 +73,16 @@ def test_whatever_was_measured_the_parts_are_not_negative_and_sum_to_what_is_mis
     assert not any(parts[name] < -1e-9 for name in PARTS)
     assert not any(parts[f"least_{source}"] > parts[source] for source in SOURCES)
     assert forcing - 1e-9 <= parts["signal"] <= ENTROPY
+
+
+def test_the_sentence_gives_a_bound_for_what_is_shown_and_an_estimate_for_what_is_probable():
+    row = {"model_nats": 1, "entropy_nats": 4, "leading_source": "forcing"}
+    row |= {"forcing_share_low": 0.259, "parameter_share": 0.14}
+    assert describe_held_out(row, ["forcing"], ["parameter"]) == (
+        "The model supplies 25% of the information. At least 25% of what it misses can be recovered, and "
+        "lies in the forcing. Probably about 14% lies in the parameters, but that is less certain. The "
+        "largest source is the forcing. The remainder may be sensor noise and drift."
+    )
+    assert describe_held_out(row, [], ["parameter"]).endswith(
+        "cannot tell that any of what it misses can be recovered. Probably about 14% lies in the parameters."
+    )

@@ -46,8 +46,8 @@ def blocks(page, *languages):
     return [(language, dedent(text)) for language, text in found if language in languages]
 
 
-def each_page(*languages, holding=""):
-    pages = [page for page in PAGES if any(re.search(holding, text) for _, text in blocks(page, *languages))]
+def each_page(*languages, holding="", among=PAGES):
+    pages = [page for page in among if any(re.search(holding, text) for _, text in blocks(page, *languages))]
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
@@ -89,11 +89,9 @@ def follow(page, demo_project, scratch, **settings):
     return done.stdout
 
 
-@each_page("sh", "python")
+@each_page("sh", "python", among=[page for page in PAGES if page != WALKTHROUGH])  # that one is long
 def test_commands_and_programs_run(page, demo_project, tmp_path):
-    printed = follow(page, demo_project, tmp_path)
-    if page == WALKTHROUGH:
-        check_the_walkthrough(printed, tmp_path / "project" / "landaudit-demo")
+    follow(page, demo_project, tmp_path)
 
 
 @pytest.mark.long

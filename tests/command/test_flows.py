@@ -31,7 +31,7 @@ with prefect_server():
         gc.disable()
         for call in [("own", ValueError), ("passing", ConnectionError), ("bug", ValueError)]:
             try:
-                list(Threads().map(task(attempt, retries=1) if call[0] == "own" else task(attempt), [call]))
+                list(Threads().map(task(attempt, retries=1) if call[0] == "own" else task(attempt), [call], 1))
             except ValueError:
                 pass
         return len(held)

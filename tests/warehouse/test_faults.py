@@ -139,7 +139,8 @@ def test_a_killed_run(scenes, tmp_path, request, monkeypatch, place, part, fract
     assert_recovers(folder, before, after, part)
 
 
-@pytest.mark.parametrize("most_bytes", [60_000, *(pytest.param(n, marks=LONG) for n in (0, 3000, 9000))])
+@LONG
+@pytest.mark.parametrize("most_bytes", [0, 3000, 9000, 60_000])
 def test_a_limit_on_the_size_of_files(scene, tmp_path, most_bytes):
     original, before, after, _ = scene
     folder = shutil.copytree(original, tmp_path / "copy")

@@ -153,12 +153,12 @@ def test_a_few_sites_cost_only_their_row_groups(project, monkeypatch):
         snapshot, two = Warehouse(project.folder).snapshot(), ["S01", "S41"]
         query = "select sum(value) from series where dataset = 'wanted' and site in ?"
         assert snapshot.sql(query, [two]).item() == pytest.approx(values[[1, 41]].sum())
-        # Of twelve row groups, each site has an old one and a later one, and both share the recent rows.
-        assert 0 < sum(fetched) < 4.6 / 12 * values.nbytes
+        # Two sites are a 24th of the values. Their recent rows share a row group with other sites'.
+        assert 0 < sum(fetched) < 2.2 / 12 * values.nbytes
         fetched.clear()
         steps = read_steps(snapshot, "wanted", ["latent_heat"], 3600, sites=two)
         np.testing.assert_array_equal(steps["S41"].values["latent_heat"], values[41])
-        assert 0 < sum(fetched) < 4.6 / 12 * values.nbytes
+        assert 0 < sum(fetched) < 2.2 / 12 * values.nbytes
 
 
 def refusal(project):
