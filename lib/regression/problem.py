@@ -1,6 +1,8 @@
 """A regression problem in standard units, and the way back to the units of its data."""
 
 from dataclasses import dataclass
+from functools import cache
+from threading import Lock
 from typing import Self
 
 import numpy as np
@@ -10,6 +12,8 @@ from torch import Tensor
 from .objective import Parameters, Solution
 from .posterior import Posterior
 
+_FIRST_USE = Lock()
+
 
 def choose_device(name: str) -> torch.device:
     """A torch device by name; "auto" is the GPU where there is one."""
@@ -18,7 +22,16 @@ def choose_device(name: str) -> torch.device:
     device = torch.device(name)
     if device.type == "cuda" and not torch.cuda.is_available():
         raise ValueError(f'the device is "{name}", but torch finds no CUDA GPU; "auto" would use the CPU')
+    if device.type == "cuda":
+        with _FIRST_USE:
+            _load_linear_algebra(device)
     return device
+
+
+@cache
+def _load_linear_algebra(device: torch.device) -> None:
+    """torch loads it at the first use, and fails if two threads get there together."""
+    torch.linalg.cholesky(torch.ones(1, 1, device=device))
 
 
 def _standardise(columns: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,6 +4,7 @@ Whatever is constant at a station is turned into a few numbers. They enter both 
 shift the output.
 """
 
+import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -21,6 +22,9 @@ _BATCH_WINDOWS = 10
 _WINDOWS_AT_ONCE = 128
 
 Weights = Mapping[str, np.ndarray]
+
+# On a GPU, torch warns that it must copy the LSTM's weights at each call. They are a few kilobytes.
+warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous", module=__name__)
 
 
 @dataclass(frozen=True, eq=False)

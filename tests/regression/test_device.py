@@ -1,5 +1,7 @@
 """The path that a GPU would take, on a stand-in: CPU arithmetic in tensors that claim another device."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 import torch
@@ -100,3 +102,11 @@ def test_the_recurrent_network_trains_and_predicts_on_the_device():
         found = outputs("meta")
     assert device.n_operations > 100
     np.testing.assert_allclose(found[..., 0], outputs("cpu")[..., 0], atol=0.1)
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+def test_threads_may_begin_to_use_a_real_gpu_together():
+    with ThreadPoolExecutor(16) as pool:
+        fits = list(pool.map(lambda _: fit_posteriors([(X, Y)], Recipe(), 0, "cuda")[0], range(16)))
+    for posterior in fits:
+        assert np.std(posterior.predict(X) - np.sin(X[:, 0])) < 0.15
