@@ -33,13 +33,8 @@ WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1)
 
 
 SHORTFALLS = {
-    (SNOW, "parameter"): "the regressions lose more on snow than these parameters do",
-    (STREAMFLOW, "parameter"): "the parameters get only about 70%",
-    (SNOW, "structure"): "the structure gets only about 70%",
-    **{
-        (SOIL, sources): "the smaller source is not always named"
-        for sources in (("structure", "parameter"), ("parameter", "structure"), ("forcing", "parameter"))
-    },
+    (SNOW, 24, "parameter"): "the parameters are at times only probable, and then do not lead",
+    (LATENT_HEAT, 1, "structure"): "the forcing gets over 15% of the little that is not noise",
 }
 """Cases that are known to miss their mark. docs/validation.md states them."""
 
@@ -49,7 +44,7 @@ def cases(worlds, faults, quick):
     for seed, (target, hours), fault in product(SEEDS, worlds, faults):
         is_quick = fault in quick and ((target, hours), seed) == (worlds[0], SEEDS[0])
         marks = [] if is_quick else [pytest.mark.long]
-        if reason := SHORTFALLS.get((target, fault)):
+        if reason := SHORTFALLS.get((target, hours, fault)):
             marks.append(pytest.mark.xfail(reason=reason, raises=AssertionError))
         label = fault if isinstance(fault, str) else "+".join(fault)
         yield pytest.param(target, hours, fault, seed, marks=marks, id=f"{target}-{hours}h-{label}-{seed}")

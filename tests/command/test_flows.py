@@ -31,7 +31,8 @@ with prefect_server():
         gc.disable()
         for call in [("own", ValueError), ("passing", ConnectionError), ("bug", ValueError)]:
             try:
-                list(Threads().map(task(attempt, retries=1) if call[0] == "own" else task(attempt), [call], 1))
+                its = task(attempt, retries=1) if call[0] == "own" else task(attempt)
+                list(Threads().map(its, [call], 1))
             except ValueError:
                 pass
         return len(held)
