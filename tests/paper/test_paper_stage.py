@@ -177,7 +177,7 @@ def test_an_interrupted_stage_keeps_its_finished_fits(project, tmp_path, monkeyp
 def test_tasks_are_handed_no_series_and_the_batches_change_nothing(first_run, project, monkeypatch):
     sizes, plain_map = [], Run.map
 
-    def as_if_on_a_cluster(run, task, calls, description):
+    def as_if_on_a_cluster(run, task, calls, description, **_):
         parcels = [pickle.dumps(call) for call in calls]
         sizes.extend(map(len, parcels))
         return (pickle.loads(pickle.dumps(r)) for r in plain_map(run, task, map(pickle.loads, parcels), ""))

@@ -110,8 +110,8 @@ def test_months_and_quarters_are_interpolated_between_their_middles():
     times = np.array([0, 1.5, 3]) / 12 * YEAR
     parameters = as_regression_inputs({"site": {"lai": np.arange(12.0), **quarters}})
     names, values = parameter_columns([(parameters["site"], times)])
-    assert names == ["lai", "albedo"]
-    np.testing.assert_allclose(values.T, [[5.5, 1, 2.5], [0.35, 0.4, 0.3]], rtol=1e-6)
+    assert names == ["albedo", "lai"]
+    np.testing.assert_allclose(values.T, [[0.35, 0.4, 0.3], [5.5, 1, 2.5]], rtol=1e-6)
 
 
 @pytest.mark.parametrize("is_alone", [False, True])

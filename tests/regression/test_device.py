@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from landaudit.lib import SparseGP
+from landaudit.lib.regression import problem
 from landaudit.lib.regression.fit import Recipe, fit_posteriors
 from landaudit.lib.regression.problem import choose_device
 from landaudit.lib.regression.recurrent import Inputs, respond, train
@@ -83,6 +84,7 @@ def test_many_small_fits_run_on_the_device():
 
 def test_auto_takes_a_gpu_only_where_there_is_one(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(problem, "_load_linear_algebra", lambda device: None)
     assert choose_device("auto").type == "cuda"
     monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
     assert choose_device("auto").type == "cpu"
