@@ -21,7 +21,7 @@ def describe_held_out(row: Row, shown: Sequence[str], probable: Sequence[str]) -
     """Of the sources that are `shown` to lose information, the bounds are stated. The largest is first."""
     places = _places(row)
     guesses = [f"about {row[f'{source}_share']:.0%} in {places[source]}" for source in probable]
-    guess = _listed(guesses).replace("% in", "% lies in", 1) if guesses else ""
+    guess = _lying(guesses) if guesses else ""
     if not shown:
         doubt = f"{_supplied(row)}. landaudit cannot tell that any of what it misses can be recovered"
         return f"{doubt}. Probably {guess}." if guess else f"{doubt}: it may all be sensor noise and drift."
@@ -30,8 +30,8 @@ def describe_held_out(row: Row, shown: Sequence[str], probable: Sequence[str]) -
     if len(shown) == 1:
         where = f", and lies in {places[shown[0]]}"
     else:
-        parts = _listed([f"at least {percent}% in {places[source]}" for source, percent in least.items()])
-        where = f": {parts.replace('% in', '% lies in', 1)}"
+        parts = _lying([f"at least {percent}% in {places[source]}" for source, percent in least.items()])
+        where = f": {parts}"
     sentences = [f"{_supplied(row)}.", f"{recoverable}{where}."]
     if guess:
         sentences.append(f"Probably {guess}, but that is less certain.")
@@ -50,9 +50,9 @@ def describe_in_sample(row: Row, assimilates: bool) -> str:
     shares = {source: row[f"{source}_share"] for source in places if not math.isnan(row[f"{source}_share"])}
     if not row["is_structure_resolved"]:
         shares.pop("structure", None)
-    where = _listed([f"{shares[s]:.0%} in {places[s]}" for s in sorted(shares, key=lambda s: -shares[s])])
+    where = _lying([f"{shares[s]:.0%} in {places[s]}" for s in sorted(shares, key=lambda s: -shares[s])])
     unresolved = "" if row["is_structure_resolved"] else "; structure not resolved"
-    return f"{_supplied(row)}; of the rest, {where.replace('% in', '% lies in', 1)}{unresolved} (in-sample)."
+    return f"{_supplied(row)}; of the rest, {where}{unresolved} (in-sample)."
 
 
 def _supplied(row: Row) -> str:
@@ -65,5 +65,7 @@ def _places(row: Row) -> dict[str, str]:
     return _PLACES | {"structure": f"{structure} (or a steady bias in an input)"}
 
 
-def _listed(items: Sequence[str]) -> str:
-    return f"{', '.join(items[:-1])} and {items[-1]}" if len(items) > 1 else items[0]
+def _lying(shares: Sequence[str]) -> str:
+    """Join phrases like "5% in the forcing" into one clause, with the verb in the first."""
+    listed = f"{', '.join(shares[:-1])} and {shares[-1]}" if len(shares) > 1 else shares[0]
+    return listed.replace("% in", "% lies in", 1)
