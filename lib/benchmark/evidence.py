@@ -56,9 +56,8 @@ class Evidence:
             for site, its in tables.items()
         }
         table = stacked(best, grouping)
-        rows = _left_by_neighbours(table, bins) | _squares(table, bins)
-        if not remembers_a_season:
-            rows["with errors a year away"] = rows["with far errors"]
+        rows = _left_by_neighbours(table, bins, remembers_a_season) | _squares(table, bins)
+        rows.setdefault("with errors a year away", rows["with far errors"])
         whole = stacked(tables, grouping)
         outputs = {"model": whole["simulated"], "damped model": damped(tables, step_seconds)}
         outputs["quickened model"] = quickened(tables, step_seconds)
@@ -106,10 +105,10 @@ def _groups(table: Columns) -> np.ndarray:
     return group if np.ptp(group) else np.arange(len(group)) * _N_BLOCKS // len(group)
 
 
-def _left_by_neighbours(table: Columns, bins: Bins) -> Columns:
+def _left_by_neighbours(table: Columns, bins: Bins, looks_a_year_away: bool = False) -> Columns:
     z, group, prediction = table["observed"], _groups(table), table["prediction"]
     predictors = {"alone": prediction} | {name: table[name] for name in NEAR}
-    for name, columns in FAR.items():
+    for name, columns in list(FAR.items())[: 1 + looks_a_year_away]:
         far = np.column_stack([table[column] for column in columns])
         predictors[name] = prediction + far @ nnls(far, z - prediction)[0]
     left = {name: _left_by(values, z, group, bins) for name, values in predictors.items()}
@@ -148,11 +147,17 @@ def _control(
     plain, scale = _scales(
         *(np.split(values, ends[:-1]) for values in (real["prediction"], whole["simulated"]))
     )
-    y, at_station = whole["simulated"], whole[EMULATED_AT_STATION]
-    noise, is_emulated = _noise_like(real, y, np.random.default_rng(seed)), np.isfinite(at_station)
+    y, is_emulated = whole["simulated"], np.isfinite(whole[EMULATED_AT_STATION])
+    noise = _noise_like(real, y, np.random.default_rng(seed))
+
+    def as_measured(factor: float) -> np.ndarray:
+        """No snow, or no flow, must not go below zero, where it would fill a bin that no sensor does."""
+        floor = 0 if min(whole["observed"].min(), y.min()) >= 0 else -np.inf
+        return np.maximum(y * factor + noise, floor)
+
     emulated = {
         site: _with_neighbours(its, its_z, its[EMULATED_AT_STATION] * scale, step_seconds)
-        for (site, its), its_z in zip(tables.items(), np.split(y * scale + noise, ends[:-1]), strict=True)
+        for (site, its), its_z in zip(tables.items(), np.split(as_measured(scale), ends[:-1]), strict=True)
         if np.isfinite(its[EMULATED_AT_STATION]).any()
     }
     if not emulated:
@@ -160,15 +165,14 @@ def _control(
     on_one_fold = stacked(emulated, grouping)
     left = _left_by_neighbours(on_one_fold, bins)
     # What is lost at an unseen station is mostly its mean, which is no easier for a sluggish version.
-    z = y * plain + noise
-    left["at a known station"] = _left_by(
-        at_station[is_emulated] * plain, z[is_emulated], _groups(on_one_fold), bins
-    )
+    # Both are measured on the same rows, since histograms of fewer rows lose more.
+    z, group = as_measured(plain)[is_emulated], _groups(on_one_fold)
+    for name, column in {"at a known station": EMULATED_AT_STATION, "pooled": EMULATED_POOLED}.items():
+        if column in whole:
+            left[name] = _left_by(whole[column][is_emulated] * plain, z, group, bins)
     rows = {f"control {name}": np.full(len(y), np.nan) for name in left}
     for name, values in left.items():
         rows[f"control {name}"][is_emulated] = values
-    if EMULATED_POOLED in whole:
-        rows["control pooled"] = _left_by(whole[EMULATED_POOLED] * plain, z, whole["group"], bins)
     return rows
 
 

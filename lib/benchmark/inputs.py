@@ -21,6 +21,8 @@ _RESTART_AFTER_DAYS = 20
 _BUCKETS_MM = (10.0, 30.0, 90.0, 250.0)
 _TYPICAL_MM_A_DAY = 2.0
 _MELT_MM_A_DEGREE_DAY = (1.5, 4.0)
+_SNOW_SHIFTS_KELVIN = (-4.0, -2.0, 2.0, 4.0)
+"""Snow turns on the freezing point, and a mountain station can be this much warmer than its forcing."""
 
 
 def forcing_inputs(station: Station, rows: np.ndarray) -> np.ndarray:
@@ -49,15 +51,17 @@ def transferable_inputs(
 
 
 def memory_inputs(station: Station, rows: np.ndarray) -> tuple[np.ndarray, int]:
-    """The weather, two stores of snow and the calendar; and how many of the last columns the calendar has.
+    """The weather, stores of snow and the calendar; and how many of the last columns the calendar has.
 
     Slow averages stay out: a network would use them to recognise the year.
     """
     weather = _without_pressure(station.weather)
     blocks = _weather(station, weather, rows, _MEMORY_HALF_LIVES_DAYS)
     if {"precipitation", "air_temperature"} <= weather.keys():
-        days = station.step_seconds / DAY
-        blocks.append(np.sqrt(_snow(weather["precipitation"], weather["air_temperature"], days, rows)))
+        fall, kelvin, days = weather["precipitation"], weather["air_temperature"], station.step_seconds / DAY
+        blocks.append(np.sqrt(_snow(fall, kelvin, days, rows)))
+        for shift in _SNOW_SHIFTS_KELVIN if station.observes_snow else ():
+            blocks.append(np.sqrt(_snow(fall, kelvin + shift, days, rows)[:, ::2]))
     clock = _clock(station.local_seconds[rows], station.step_seconds)
     return np.hstack([*blocks, clock], dtype=np.float32), clock.shape[1]
 

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 
 _LEVELS = np.linspace(0, 1, 129)
+_LINEAR_PART = 0.4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,11 +50,16 @@ class Ranks:
 
     @classmethod
     def of(cls, target: np.ndarray, strength: float = 1) -> "Ranks":
-        """A `strength` below 1 goes only part of the way from a linear scale to ranks."""
+        """A `strength` below 1 goes only part of the way from a linear scale to ranks.
+
+        It also leaves room for a long tail. In ranks, a small error there would be a huge one in the value.
+        """
         quantiles = np.quantile(target, _LEVELS)
-        return cls(
-            strength * quantiles + (1 - strength) * np.linspace(quantiles[0], quantiles[-1], len(_LEVELS))
-        )
+        if strength == 1 or not (span := np.ptp(quantiles)):
+            return cls(quantiles)
+        quantiles = strength * quantiles + (1 - strength) * (quantiles[0] + span * _LEVELS)
+        levels = (1 - _LINEAR_PART) * _LEVELS + _LINEAR_PART * (quantiles - quantiles[0]) / span
+        return cls(np.interp(_LEVELS, levels, quantiles))
 
     def __call__(self, target: np.ndarray) -> np.ndarray:
         return np.interp(target, self.quantiles, _LEVELS)

@@ -22,6 +22,7 @@ class Station:
     weather: Mapping[str, np.ndarray]
     """By registry name. Every station of a study has the same keys."""
     observed: np.ndarray
+    observes_snow: bool = False
 
     @cached_property
     def usable(self) -> np.ndarray:
@@ -42,7 +43,9 @@ class Station:
     def at(self, rows: np.ndarray) -> "Station":
         """Only these steps. What remembers the weather must be worked out before."""
         weather = {name: values[rows] for name, values in self.weather.items()}
-        return Station(self.name, self.step_seconds, self.local_seconds[rows], weather, self.observed[rows])
+        return replace(
+            self, local_seconds=self.local_seconds[rows], weather=weather, observed=self.observed[rows]
+        )
 
 
 def months(local_seconds: np.ndarray) -> np.ndarray:

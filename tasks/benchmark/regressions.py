@@ -16,7 +16,6 @@ from ...lib.benchmark.per_site import Calibration, SiteRegression
 from ...lib.benchmark.pooled import Correction, Parameters, PooledRegression, Sample
 from ...lib.benchmark.predictors import Control, VersionRegressions, VersionSplit
 from ...lib.benchmark.sequences import OBSERVED, Sequences
-from ...warehouse.variables import VARIABLES
 from ..runtime import task
 from .shared_fits import SharedFits
 from .study import Study
@@ -187,6 +186,6 @@ def fit_split(
         histograms.bins,
         study.step_seconds,
         study.project.benchmark.seed,
-        remembers_a_season=VARIABLES[study.target].kind == "snow",
+        remembers_a_season=study.is_snow,
     )
     return VersionSplit(own, Levels.fit(stacked(tables, grouping), histograms), evidence)

@@ -18,6 +18,7 @@ from ...warehouse.pairing import Steps, observation_sources, read_observations, 
 from ...warehouse.parameters import read_parameters
 from ...warehouse.project import Project
 from ...warehouse.results import DataVersions
+from ...warehouse.variables import VARIABLES
 from ..batches import site_batches
 from .subjects import weather_variables
 
@@ -55,6 +56,10 @@ class Study:
     def step_seconds(self) -> int:
         return self.project.benchmark.step_seconds
 
+    @property
+    def is_snow(self) -> bool:
+        return VARIABLES[self.target].kind == "snow"
+
     def batches(self, sites: Collection[str] | None = None, slots: int = 1) -> list[list[str]]:
         """`sites`, or all, in groups that are small enough to be read together."""
         chosen, since = self.sites if sites is None else sites, self._weather_since(MEMORY_DAYS)
@@ -74,7 +79,9 @@ class Study:
         stations = []
         for site, grid in grids.items():
             weather = {name: grid.on(grid, name) for name in self.variables}
-            station = Station(site, step, grid.local_seconds, weather, observed[site].on(grid, target))
+            station = Station(
+                site, step, grid.local_seconds, weather, observed[site].on(grid, target), self.is_snow
+            )
             if len(station.usable):
                 stations.append(station)
         return Slice(self, stations, grids)

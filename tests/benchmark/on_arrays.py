@@ -24,7 +24,7 @@ from landaudit.lib.benchmark.split import estimate_shares, estimate_split
 
 def scores_and_evidence(stations, parameters, simulated, bins, device="cpu", is_snow=False):
     """Each station's mean scores and number of steps, and the evidence for the split."""
-    stations = [replace(s, observed=bins.evened(s.observed)) for s in stations]
+    stations = [replace(s, observed=bins.evened(s.observed), observes_snow=is_snow) for s in stations]
     simulated, bins = {site: bins.evened(y) for site, y in simulated.items()}, Bins(bins.width)
     groups, count = {s.name: s.name for s in stations}, len(stations)
     folds, outputs = site_folds(groups), [(s, simulated[s.name]) for s in stations]

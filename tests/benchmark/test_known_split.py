@@ -82,7 +82,7 @@ def test_one_wrong_source_gets_the_blame(target, hours, source, seed):
     assert max(parts.values()) <= 0.15
 
 
-@pytest.mark.parametrize(("target", "hours", "sources", "seed"), [*cases(WORLDS[:1], TWO_FAULTS, quick=())])
+@pytest.mark.parametrize(("target", "hours", "sources", "seed"), [*cases(WORLDS[:3], TWO_FAULTS, quick=())])
 def test_two_wrong_sources_are_both_named_in_order(target, hours, sources, seed):
     row, losses = split_of(target, hours, TWO_FAULTS[sources], seed)
     assert set(row["named"]) == set(sources)
