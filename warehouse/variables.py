@@ -1,10 +1,11 @@
-"""The registry: all that is particular to a variable, declared once. To add a variable, add an entry."""
+"""The registry of variables, whose entries are in `variables.toml`."""
 
+import tomllib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
-from functools import partial
+from pathlib import Path
 from typing import Literal
 
 
@@ -26,6 +27,8 @@ class Variable:
     kind: Literal["flux", "flow", "snow"] | None = None
     """A flux is zero as a model's run starts. Flow has a duration curve. Snow has a peak and a melt-out,
     and remembers a wrong storm all winter."""
+    is_carbon: bool = False
+    """Whether a mass in a file's unit is one of carbon, which is converted to moles."""
     stand_in: str | None = None
     """What is scored in its place for a version that lacks it."""
     is_conditioned: bool = False
@@ -39,56 +42,11 @@ class Variable:
         return self.lowest - slack, self.highest + slack
 
 
-_moisture = partial(Variable, unit="m3/m3", lowest=0, highest=1, bin_width=0.01)
-_flux = partial(Variable, kind="flux")
-_heat = partial(_flux, bin_width=5, paper_record_hours=4000)
-_carbon = partial(_flux, bin_width=0.25, paper_record_hours=4000)
-_flow = partial(Variable, is_sum=True, bin_width=0.01, bins_widen_from=0.1, kind="flow")
-_snow = partial(Variable, kind="snow")
-_weather = partial(Variable, role="weather")
+_ENTRIES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text("utf-8"))
 
 BUILT_IN = {
-    variable.name: variable
-    for variable in (
-        _moisture("soil_moisture_10cm", "Soil moisture, 0 to 10 cm", layer_bottom_m=0.1, is_conditioned=True),
-        _moisture(
-            "soil_moisture_100cm", "Soil moisture, 0 to 100 cm", layer_bottom_m=1.0, is_conditioned=True
-        ),
-        _heat("latent_heat", "Latent heat", "W/m2", -300, 1500, is_conditioned=True),
-        _moisture("soil_moisture", "Soil moisture at one sensor", role="other"),
-        _heat("sensible_heat", "Sensible heat", "W/m2", -500, 1200),
-        _heat("ground_heat", "Ground heat", "W/m2", -500, 700, bin_width=2),
-        _heat("net_radiation", "Net radiation", "W/m2", -400, 1300),
-        _heat("shortwave_up", "Upward shortwave", "W/m2", -50, 1200, bin_width=2),
-        _heat("longwave_up", "Upward longwave", "W/m2", 40, 1000),
-        Variable("surface_temperature", "Surface temperature", "K", 180, 365, bin_width=1),
-        Variable("soil_temperature", "Soil temperature", "K", 200, 355, bin_width=0.5),
-        _flow("streamflow", "Streamflow", "mm", 0, 2000, stand_in="runoff"),
-        _flow("runoff", "Runoff, surface and below ground", "mm", -500, 3000),
-        _snow(
-            "snow_water_equivalent", "Snow water equivalent", "mm", 0, 15_000, bin_width=5, bins_widen_from=50
-        ),
-        _snow("snow_depth", "Snow depth", "m", 0, 40, bin_width=0.025, bins_widen_from=0.25),
-        _carbon("gpp", "Gross primary production", "umol m-2 s-1", -50, 120),
-        _carbon("nee", "Net ecosystem exchange, positive to the air", "umol m-2 s-1", -100, 100),
-        Variable("vegetation_fraction", "Vegetation fraction", "1", 0, 1, bin_width=0.02),
-        Variable("nitrogen", "Nitrogen", "mg/L", 0, 1000, bin_width=0.02, bins_widen_from=0.2),
-        Variable(
-            "drought_category", "Drought category: -1 for none, 0 to 4 for D0 to D4", "1", -1, 4, role="other"
-        ),
-        # The regressions take the weather in this order.
-        _weather("precipitation", "Precipitation", "mm", 0, 2000, is_sum=True),
-        _weather("air_temperature", "Air temperature", "K", 180, 335, bin_width=1),
-        _weather("air_temperature_range", "Air temperature range", "K", 0, 60),
-        _weather("specific_humidity", "Specific humidity", "kg/kg", 0, 0.06),
-        _weather("relative_humidity", "Relative humidity", "%", 0, 110),
-        _weather("vapour_pressure_deficit", "Vapour-pressure deficit", "Pa", -500, 20_000),
-        _weather("wind_speed", "Wind speed", "m/s", 0, 80),
-        _weather("pressure", "Surface pressure", "Pa", 40_000, 110_000),
-        _heat("shortwave_down", "Downward shortwave", "W/m2", -50, 1500, role="weather"),
-        _heat("longwave_down", "Downward longwave", "W/m2", 40, 750, role="weather"),
-        _weather("potential_evaporation", "Potential evaporation", "mm", -10, 1000, is_sum=True),
-    )
+    name: Variable(name, **{key: value for key, value in entry.items() if key not in ("names", "units")})
+    for name, entry in _ENTRIES.items()
 }
 
 _IN_FORCE: ContextVar[Mapping[str, Variable]] = ContextVar("variables", default=BUILT_IN)
@@ -122,6 +80,20 @@ def in_force(own: Iterable[Variable]) -> Iterator[None]:
 def own_variables() -> tuple[Variable, ...]:
     """What another process must put `in_force` to see the same registry."""
     return tuple(variable for name, variable in VARIABLES.items() if variable != BUILT_IN.get(name))
+
+
+def names_of(provider: str) -> dict[str, tuple[str, ...]]:
+    """By variable, the formulas that give it from this provider's own names, with the best first."""
+    known = {variable: entry.get("names", {}).get(provider) for variable, entry in _ENTRIES.items()}
+    return {variable: tuple(formulas) for variable, formulas in known.items() if formulas}
+
+
+def columns_of(provider: str) -> dict[str, tuple[str, str]]:
+    """The variable and the unit behind each name of a provider whose files state no units."""
+    return {
+        name: (variable, _ENTRIES[variable].get("units", {}).get(provider, BUILT_IN[variable].unit))
+        for variable, (name,) in names_of(provider).items()
+    }
 
 
 def default_targets() -> list[str]:

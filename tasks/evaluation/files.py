@@ -18,6 +18,7 @@ from ...warehouse.pairing import DAY
 from ...warehouse.project.datasets import Series, Sites
 from ...warehouse.tables.inputs import SITES
 from ...warehouse.time_series import Extent, SeriesByKey, as_delivered, flag_code, flag_labels, split_series
+from ...warehouse.variables import names_of
 from ..ingest.reading import as_configured
 from ..ingest.review import QualityReview
 from ..sources.base import Context, File, reader_for
@@ -213,12 +214,9 @@ def _answers(refusal: str, site: str) -> dict[str, Any]:
     if "`site`" in refusal and "columns = { site" not in refusal:
         answers["site"] = site
     if listing := re.search(r"none of its variables \((.*?)\)", refusal):
-        from ..sources.netcdf.mappings import ALMA
-
         held = listing[1].split(", ")
-        if columns := {
-            variable: name for variable, names in ALMA.items() for name in names[:1] if name in held
-        }:
+        names = {variable: its[0] for variable, its in names_of("alma").items() if "soil" not in variable}
+        if columns := {variable: name for variable, name in names.items() if name in held}:
             answers["columns"] = columns
     return answers
 

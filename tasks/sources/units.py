@@ -15,7 +15,6 @@ Values = TypeVar("Values")
 
 LATENT_HEAT_J_PER_KG = 2.501e6
 _GRAMS_PER_MOLE = {"C": 12.011, "CO2": 44.009}
-_CARBON_FLUXES = ("gpp", "nee")
 
 _SPELLINGS = {
     **dict.fromkeys(("-", "fraction", "unitless", "none", "v/v", "vol/vol", "0-1", "(0 - 1)"), "1"),
@@ -122,7 +121,7 @@ def _worked_out(unit: str, variable: str) -> tuple[float, float, str | None]:
         scale, shift, needs = _worked_out(f"{period[1]}/{period[3]}", variable)
         return scale / int(period[2]), shift, needs
     plain = _PER_STEP.sub("", _WATER.sub("", unit)).replace(" per ", "/")
-    if variable in (*_CARBON_FLUXES, "latent_heat") or wanted == "mm":
+    if VARIABLES[variable].is_carbon or variable == "latent_heat" or wanted == "mm":
         plain = _SUBSTANCE.sub(" ", plain).strip()
     given, target, quantity = _parse(plain), _parse(wanted), _registry().Quantity
     if given is None:
@@ -141,9 +140,9 @@ def _worked_out(unit: str, variable: str) -> tuple[float, float, str | None]:
     if VARIABLES[variable].is_sum:
         bridges = [(1 / water, None), (second, "times interval"), (second / water, "times interval")]
         bridges += [(second / water / latent, "times interval")] * (variable == "potential_evaporation")
-    elif variable == "snow_water_equivalent":
+    elif VARIABLES[variable].kind == "snow" and wanted == "mm":
         bridges = [(1 / water, None)]
-    elif variable in _CARBON_FLUXES:
+    elif VARIABLES[variable].is_carbon:
         # A mass is of carbon unless the unit says otherwise, as in CF and ALMA.
         moles = 1 / quantity(_GRAMS_PER_MOLE["CO2" if re.search("CO[2₂]", unit) else "C"], "g/mol")
         bridges = [(moles, None), (moles / second, "over interval"), (1 / second, "over interval")]

@@ -8,13 +8,14 @@ from functools import partial
 import polars as pl
 
 from ....warehouse.errors import InputError
+from ....warehouse.variables import names_of
 from ..base import Context, Delivery, File
 from ..clock import DAY
 from .cf import times_and_convention
 from .convention import Convention
 from .file import NETCDF_PATTERNS, NetCDF, open_netcdf
-from .formulas import Column, flags_where
-from .mappings import ALMA, recognise
+from .formulas import PROFILES, Column, flags_where
+from .mappings import recognise
 from .places import Places, locate
 from .reading import Reading
 from .series import deliver_reading, for_role, plan_for, station_details
@@ -22,7 +23,6 @@ from .timing import timing_of
 
 PATTERNS = NETCDF_PATTERNS
 
-_SOIL = {"soil_moisture": ("SoilMoist",), "soil_temperature": ("SoilTemp",)}
 _FLUXNET_SITE = re.compile(r"(?<![A-Za-z])[A-Z]{2}-[A-Za-z0-9]{3}(?![A-Za-z0-9])")
 
 
@@ -36,7 +36,8 @@ def read(file: File, context: Context) -> Delivery:
             # PALS stamps the end of each interval, so its years begin at 00:30. PLUMBER2 stamps the start.
             is_end = is_pals or times.stamps[0] % DAY == (keys.step_seconds or times.step)
             # ALMA files do not say how deep their soil layers are.
-            formulas = ALMA | (_SOIL if keys.layer_bottoms_cm else {})
+            left_out = () if keys.layer_bottoms_cm else PROFILES
+            formulas = {name: its for name, its in names_of("alma").items() if name not in left_out}
             convention = Convention(formulas, {"*": "end" if is_end else "start"})
         ready = for_role(convention.formulas, context) if context.role == "models" else convention.formulas
         plan = plan_for(nc, ready, context)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from ....warehouse.errors import InputError
+from ....warehouse.variables import names_of
 from ..base import Context, Delivery, File
 from .file import NETCDF_PATTERNS, NetCDF, open_netcdf
 from .formulas import Column, Formulas, flags_where, provider_flags
@@ -32,49 +33,16 @@ class Instrument:
     step: int
 
 
-_SKY: dict[str, tuple[str, ...]] = {
-    "shortwave_down": ("down_short_hemisp",),
-    "longwave_down": ("down_long_hemisp_shaded", "down_long_hemisp1", "down_long_hemisp_shaded1"),
-}
-_GAUGES = ("tbrg_precip_total_corr", "tbrg_precip_total", "org_precip_rate_mean", "pwd_precip_rate_mean_1min")
-"""The tipping bucket, the optical gauge and the present-weather detector."""
+_GAUGES = names_of("arm_met")["precipitation"]
+"""The tipping bucket twice, the optical gauge and the present-weather detector."""
 _DQMS_PASSED = (1, 2, 3)
-_GROUND = {"shortwave_up": ("up_short_hemisp",), "longwave_up": ("up_long_hemisp",)}
 _INSTRUMENTS = {
-    # Its fluxes are positive towards the surface, whatever their standard names say.
-    "ebbr": Instrument(
-        {
-            "latent_heat": ("-latent_heat_flux", "-e"),
-            "sensible_heat": ("-sensible_heat_flux", "-h"),
-            "ground_heat": ("-surface_soil_heat_flux_avg", "-ave_shf"),
-            "net_radiation": ("net_radiation", "q"),
-        },
-        "end",
-        1800,
-    ),
-    "ecor": Instrument(
-        {
-            "latent_heat": ("corrected_latent_heat_flux", "corrected_lv_e", "latent_flux", "lv_e"),
-            "sensible_heat": ("corrected_sensible_heat_flux", "corrected_h", "sensible_heat_flux", "h"),
-        },
-        "start",
-        1800,
-    ),
-    "sirs": Instrument(_SKY | _GROUND, "end", 60),
-    "skyrad|brs": Instrument(_SKY, "end", 60),
-    "gndrad": Instrument(_GROUND, "end", 60),
-    "met$": Instrument(
-        {
-            "air_temperature": ("temp_mean",),
-            "pressure": ("atmos_pressure",),
-            "wind_speed": ("wspd_arith_mean",),
-            "specific_humidity": ("from_vapour_pressure(vapor_pressure_mean, atmos_pressure)",),
-            "relative_humidity": ("rh_mean",),
-            "precipitation": _GAUGES,
-        },
-        "end",
-        60,
-    ),
+    "ebbr": Instrument(names_of("arm_ebbr"), "end", 1800),
+    "ecor": Instrument(names_of("arm_ecor"), "start", 1800),
+    "sirs": Instrument(names_of("arm_sky") | names_of("arm_ground"), "end", 60),
+    "skyrad|brs": Instrument(names_of("arm_sky"), "end", 60),
+    "gndrad": Instrument(names_of("arm_ground"), "end", 60),
+    "met$": Instrument(names_of("arm_met"), "end", 60),
 }
 
 

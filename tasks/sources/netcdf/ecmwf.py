@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from ....warehouse.project.datasets import Series
+from ....warehouse.variables import names_of
 from ..clock import DAY
 from .convention import Convention
 from .file import NetCDF
@@ -24,30 +25,6 @@ _FEWEST_HELD = 6
 _SAMPLED_RECORDS, _SAMPLED_ALONG = 240, 5
 
 
-def _layers(name: str) -> tuple[str, ...]:
-    return tuple(", ".join(f"{name}{n + 1}" for n in range(count)) for count in (3, 2, 1))
-
-
-# Fluxes are positive downward, whatever their standard names say.
-_FORMULAS = {
-    "soil_moisture": _layers("swvl"),
-    "soil_temperature": _layers("stl"),
-    "latent_heat": ("-slhf", "-avg_slhtf", "-mslhf", "-e"),
-    "sensible_heat": ("-sshf", "-avg_ishf", "-msshf"),
-    "net_radiation": ("ssr + str", "avg_snswrf + avg_snlwrf", "msnswrf + msnlwrf"),
-    "ground_heat": ("ssr + str + slhf + sshf",),
-    "surface_temperature": ("skt",),
-    "runoff": ("ro", "sro + ssro", "avg_rorwe", "mror"),
-    "snow_water_equivalent": ("sd",),
-    "snow_depth": ("sde",),
-    "precipitation": ("tp", "avg_tprate", "mtpr"),
-    "air_temperature": ("t2m",),
-    "specific_humidity": ("from_dew_point(d2m, sp)",),
-    "pressure": ("sp",),
-    "wind_speed": ("u10, v10", "si10"),
-    "shortwave_down": ("ssrd", "avg_sdswrf", "msdwswrf"),
-    "longwave_down": ("strd", "avg_sdlwrf", "msdwlwrf"),
-}
 _UNDECIDED = (
     "its amounts may be ERA5's, each of one hour, or ERA5-Land's, which are totals since 00 UTC. "
     'Set mapping = "era5" or "era5-land"'
@@ -70,7 +47,7 @@ def is_ecmwf(nc: NetCDF) -> bool:
 
 def ecmwf(nc: NetCDF, times: Times, keys: Series) -> Convention:
     amounts = [name for name in (*_NEVER_NEGATIVE, *_SIGNED) if name in nc.names]
-    formulas = dict(_FORMULAS)
+    formulas = names_of("ecmwf")
     if "sp" not in nc.names:
         formulas["relative_humidity"] = ("percent_from_dew_point(d2m, t2m)",)
     stamps = dict.fromkeys((*amounts, *_MEAN_RATES), "end") | {"*": "instant"}

@@ -4,44 +4,13 @@ import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
 
-from ....warehouse.variables import VARIABLES
+from ....warehouse.variables import VARIABLES, names_of
 from .formulas import Formulas
 
 CELL_DEGREES = 0.125
 HOUR = 3600
 
-FORCING = {
-    "air_temperature": ("Tair",),
-    "specific_humidity": ("Qair",),
-    "pressure": ("PSurf",),
-    "wind_speed": ("Wind_E, Wind_N",),
-    "shortwave_down": ("SWdown",),
-    "longwave_down": ("LWdown",),
-    "precipitation": ("Rainf",),
-    "potential_evaporation": ("PotEvap",),
-}
-MODEL = {
-    "soil_moisture_10cm": ("SoilM_0_10cm", "SoilM_layer1"),
-    "soil_moisture_100cm": ("SoilM_0_100cm",),
-    "soil_moisture": (
-        "SoilM_0_10cm, SoilM_10_40cm, SoilM_40_100cm",
-        "SoilM_0_10cm, SoilM_10_40cm, SoilM_40_200cm",
-        "SOILM",
-    ),
-    "latent_heat": ("Qle", "Evap"),
-    "sensible_heat": ("Qh",),
-    "ground_heat": ("Qg",),
-    "net_radiation": ("SWnet + LWnet",),
-    "surface_temperature": ("AvgSurfT",),
-    "soil_temperature": ("SoilT_0_10cm, SoilT_10_40cm, SoilT_40_100cm", "SoilT_0_10cm"),
-    "runoff": ("Qs + Qsb",),
-    "snow_water_equivalent": ("SWE",),
-    "snow_depth": ("SnowDepth",),
-    "vegetation_fraction": ("GVEG",),
-    "shortwave_down": ("SWdown",),
-    "longwave_down": ("LWdown",),
-    "precipitation": ("Rainf + Snowf",),  # a model's Rainf is liquid only
-}
+FORCING, MODEL = names_of("nldas_forcing"), names_of("nldas")
 
 # The GRIB name, the 2.0 name and the unit. GRIB's ground heat is left out, as its sign is not known.
 FIELDS = {

@@ -5,6 +5,7 @@ import re
 import polars as pl
 
 from ....warehouse.errors import InputError
+from ....warehouse.variables import columns_of
 from ..base import Context, Delivery, File, series_rows
 from ..clock import to_utc
 from ..tables.cells import numbers
@@ -12,13 +13,7 @@ from ..tables.text_blocks import whole_text
 from ..tables.times import read_times
 from ..units import convert
 
-_VARIABLES = {
-    "sm": ("soil_moisture", "m3/m3"),
-    "ts": ("soil_temperature", "degC"),
-    "ta": ("air_temperature", "degC"),
-    "tsf": ("surface_temperature", "degC"),
-    "p": ("precipitation", "mm"),
-}
+_VARIABLES = columns_of("ismn")
 PATTERNS = tuple(f"*_{code}_[-0-9]*.stm" for code in _VARIABLES)
 
 _NAME = re.compile(r".+_([a-z]+)_(-?\d+\.\d+)_(-?\d+\.\d+)_(?:(.+)_)?\d{8}_\d{8}\.stm", re.IGNORECASE)

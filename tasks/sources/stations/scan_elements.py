@@ -6,21 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from ....warehouse.variables import BUILT_IN, names_of
 from ..base import Context, Delivery, series_rows
 from ..clock import DAY, to_utc
 from ..humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
 from ..units import convert
 
-SOIL = {"SMS": "soil_moisture", "STO": "soil_temperature"}
-SNOW = {"WTEQ": "snow_water_equivalent", "SNWD": "snow_depth"}
-WEATHER = {
-    "precipitation": ("PRCP",),
-    "air_temperature": ("TAVG", "TOBS"),
-    "shortwave_down": ("SRADV", "LRADT", "SRAD"),
-    "wind_speed": ("WSPDV", "WSPD"),
-}
+_ELEMENTS = names_of("nrcs")
 """Each variable's elements, the preferred one first. Pressure is left out: it is reduced to sea level."""
-HUMIDITY = ("RHUMV", "RHUM")
+HUMIDITY = _ELEMENTS.pop("relative_humidity")
+SOIL = {codes[0]: name for name, codes in _ELEMENTS.items() if name.startswith("soil")}
+SNOW = {codes[0]: name for name, codes in _ELEMENTS.items() if BUILT_IN[name].kind == "snow"}
+WEATHER = {name: codes for name, codes in _ELEMENTS.items() if BUILT_IN[name].role == "weather"}
 CODES = (*SOIL, *SNOW, *(code for codes in WEATHER.values() for code in codes), *HUMIDITY, "TMAX", "TMIN")
 INSTANTS = (*SOIL, *SNOW, "TOBS", "SRAD", "WSPD", "RHUM")
 

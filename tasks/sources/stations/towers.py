@@ -16,7 +16,7 @@ from ..humidity import NEEDS_ELEVATION, specific_humidity, usual_pressure
 from ..tables.tabular import read_numbers, require
 from ..units import convert
 from .tower_metadata import SITE_PATTERNS, probe_depth, read_metadata
-from .tower_names import CARBON, NAMES, base_name
+from .tower_names import NAMES, base_name
 
 _STAMPS = ("TIMESTAMP_START", "TIMESTAMP_END", "TIMESTAMP")
 _LAST_MONTH = 999_912
@@ -79,7 +79,7 @@ def _converted(
 ) -> pl.Series:
     unit, seconds = NAMES[base][1] if base else VARIABLES[variable].unit, times["interval_seconds"]
     if seconds[0] >= DAY:  # FLUXNET's daily and monthly files give amounts per day
-        unit = {CARBON: "gC m-2 d-1", "mm": "mm/day"}.get(unit, unit)
+        unit = "gC m-2 d-1" if VARIABLES[variable].is_carbon else {"mm": "mm/day"}.get(unit, unit)
     return convert(values, context.keys.units.get(variable, unit), variable, interval_seconds=seconds)
 
 
