@@ -1,13 +1,13 @@
 """Two versions' stored scores, on the station-steps that both have."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from itertools import product
 from typing import Any
 
 import duckdb
 import numpy as np
 import polars as pl
+from propcache import cached_property
 
 from ..lib.benchmark.bins import Bins
 from ..lib.benchmark.intervals import independent_units

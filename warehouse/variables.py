@@ -24,9 +24,9 @@ class Variable:
     """For a skewed variable: above this value, bins widen in proportion to the value."""
     role: Literal["target", "weather", "other"] = "target"
     """Weather drives a model, and is scored only if `targets` names it. An `other` is never scored."""
-    kind: Literal["flux", "flow", "snow"] | None = None
+    kind: Literal["flux", "flow", "snow", "soil"] | None = None
     """A flux is zero as a model's run starts. Flow has a duration curve. Snow has a peak and a melt-out,
-    and remembers a wrong storm all winter."""
+    and remembers a wrong storm all winter. The split fits simple stores to flow, snow and soil water."""
     is_carbon: bool = False
     """Whether a mass in a file's unit is one of carbon, which is converted to moles."""
     stand_in: str | None = None

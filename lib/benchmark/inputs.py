@@ -60,7 +60,7 @@ def memory_inputs(station: Station, rows: np.ndarray) -> tuple[np.ndarray, int]:
     if {"precipitation", "air_temperature"} <= weather.keys():
         fall, kelvin, days = weather["precipitation"], weather["air_temperature"], station.step_seconds / DAY
         blocks.append(np.sqrt(_snow(fall, kelvin, days, rows)))
-        for shift in _SNOW_SHIFTS_KELVIN if station.observes_snow else ():
+        for shift in _SNOW_SHIFTS_KELVIN if station.kind == "snow" else ():
             blocks.append(np.sqrt(_snow(fall, kelvin + shift, days, rows)[:, ::2]))
     clock = _clock(station.local_seconds[rows], station.step_seconds)
     return np.hstack([*blocks, clock], dtype=np.float32), clock.shape[1]
@@ -93,7 +93,7 @@ def _weather(
             # Starting from a typical amount keeps a first shower from passing for the season's mean.
             amounts = _history(values, decays, _RESTART_AFTER_DAYS / days, _TYPICAL_MM_A_DAY * days, rows)
             blocks.append(np.sqrt(np.maximum(amounts / days, 0)))
-            blocks.append(_buckets(values, _demand(weather, len(values)) * days, days, rows))
+            blocks.append(_buckets(values, evaporative_demand(weather, len(values)) * days, days, rows))
         else:
             blocks.append(_history(values, decays, _RESTART_AFTER_DAYS / days, np.nan, rows))
     return blocks
@@ -104,7 +104,7 @@ def _clock(local_seconds: np.ndarray, step_seconds: int) -> np.ndarray:
     return np.column_stack([wave for period in periods for wave in waves(local_seconds, period, 1)])
 
 
-def _demand(weather: Mapping[str, np.ndarray], length: int) -> np.ndarray:
+def evaporative_demand(weather: Mapping[str, np.ndarray], length: int) -> np.ndarray:
     """A rough evaporative demand in mm a day, after Hargreaves, from whatever the forcing has."""
     unknown = np.full(length, np.nan, np.float32)
     sunshine = np.nan_to_num(weather.get("shortwave_down", unknown), nan=170.0)

@@ -1,11 +1,12 @@
 """The regression with memory: one recurrent network over all stations, for each fold.
 
 For I(z;u) it is told which station it is at, and periods are held out. For I(z;u,θ) it is told only the
-parameters, and stations are held out. torch is loaded only when a network is used.
+parameters, and stations are held out. Where the target is snow, soil water or flow, fitted stores are
+blended in. torch is loaded only when a network is used.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +17,7 @@ from .pooled import Parameters
 from .scaling import Ranks, Standard
 from .sequences import OBSERVED, Sequences
 from .station import DAY, months
+from .store_fit import Stores, calibrate
 
 if TYPE_CHECKING:
     from ..regression.recurrent import Inputs
@@ -43,6 +45,7 @@ class StationMemory:
     """By fold."""
     readouts: dict[str, np.ndarray]
     """By fold: each site's weights, and then its intercept. NaN where it had too little to train on."""
+    stores: Stores | None = None
 
     @classmethod
     def fit(
@@ -72,7 +75,11 @@ class StationMemory:
                 readouts.append(_readout(respond(network, inputs, windows), standard[windows]) * spread)
                 readouts[-1][-1] += centre
             fit.networks[str(fold)], fit.readouts[str(fold)] = network, np.array(readouts, np.float32)
-        return fit
+        if not sample.kind:
+            return fit
+        taught_by_fold = {k: np.where((near == int(k)).any(0), np.nan, z) for k in fit.networks}
+        stores = Stores({k: calibrate(sample, its) for k, its in taught_by_fold.items()})
+        return replace(fit, stores=stores.beside(fit.predict(sample, device), sample, target, near[1]))
 
     @classmethod
     def fit_one_fold(
@@ -97,7 +104,8 @@ class StationMemory:
                 read = np.einsum("wdsf,wf->wds", respond(network, inputs, windows), readout[:, :-1])
                 read += readout[:, -1, None, None]
                 ranked[windows] = np.where(folds[windows] == int(fold), read, ranked[windows])
-        return self.ranks.inverse(ranked)
+        predicted = self.ranks.inverse(ranked)
+        return self.stores.blended(predicted, sequences, site, folds) if self.stores else predicted
 
     def _site(self, sequences: Sequences) -> np.ndarray:
         return np.array([self.sites.index(name) for name in sequences.sites])[sequences.site]
@@ -126,6 +134,7 @@ class PooledMemory:
     spread: float
     networks: dict[str, dict[str, np.ndarray]]
     """By fold."""
+    stores: Stores | None = None
 
     @classmethod
     def fit(
@@ -155,7 +164,14 @@ class PooledMemory:
                 fit.networks[str(k)] = train(
                     inputs, standard, _training_steps(sample, *_POOLED_STEPS), _SPARSITY, seed + int(k)
                 )
-        return fit
+        if not sample.kind:
+            return fit
+        scores, fold = fit.constant_scaling(constants), fold[:, None, None]
+        taught_by_fold = {k: np.where(fold == int(k), np.nan, z) for k in fit.networks}
+        stores = Stores({k: calibrate(sample, its, scores) for k, its in taught_by_fold.items()})
+        return replace(
+            fit, stores=stores.beside(fit.predict(sample, parameters, device), sample, target, fold)
+        )
 
     def predict(
         self, sequences: Sequences, parameters: Mapping[str, Parameters], device: str = "cpu"
@@ -168,7 +184,11 @@ class PooledMemory:
         for fold, network in self.networks.items():
             if len(windows := np.flatnonzero(folds == int(fold))):
                 standard[windows] = respond(network, inputs, windows)[..., 0]
-        return self.ranks.inverse(standard * self.spread + self.centre)
+        predicted = self.ranks.inverse(standard * self.spread + self.centre)
+        if not self.stores:
+            return predicted
+        site = np.array([list(self.fold_of).index(name) for name in sequences.sites])[sequences.site]
+        return self.stores.blended(predicted, sequences, site, folds[:, None, None])
 
     def _folds(self, sequences: Sequences) -> np.ndarray:
         return np.array([self.fold_of[site] for site in sequences.sites])[sequences.site]

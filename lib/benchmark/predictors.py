@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
 
 from .assessment import Columns
 from .evidence import EMULATED_AT_STATION, EMULATED_POOLED, Evidence

@@ -6,15 +6,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .bins import Bins
 from .folds import period_months
-from .inputs import memory_inputs
-from .station import DAY, Station, months, spread
+from .inputs import evaporative_demand, memory_inputs
+from .station import DAY, YEAR, Station, months, spread
+from .stores import KINDS
 
 OBSERVED = ""
 """The name of the observations among a sample's targets. No version can have it."""
 
 _WARM_UP_DAYS = 80  # the stores among the inputs reach further back
 _WINDOW_DAYS = 128
+_STORES_WARM_UP_DAYS = 300
+_SOLSTICE = 171 * DAY
 _SAMPLE_WINDOWS = 2000
 _FEWEST_WINDOWS_A_SITE = 6
 _SAMPLED_STEPS_A_DAY = 2
@@ -39,6 +43,11 @@ class Sequences:
     """The last so many inputs are the calendar."""
     targets: dict[str, np.ndarray]
     """By name, on `steps`; NaN where the station's step is not usable."""
+    kind: str
+    """Of the target, if `stores.py` can give it from this forcing. Otherwise it is empty."""
+    bins: Bins
+    daily_weather: np.ndarray
+    """What those stores take, by window and day, from the last summer on."""
 
     @classmethod
     def whole(cls, station: Station) -> "Sequences":
@@ -77,6 +86,9 @@ class Sequences:
                 name: np.concatenate([p.targets.get(name, p.targets[OBSERVED] * np.nan) for p in parts])
                 for name in names
             },
+            parts[0].kind,
+            parts[0].bins,
+            np.concatenate([part.daily_weather for part in parts]),
         )
 
     @classmethod
@@ -97,6 +109,7 @@ class Sequences:
             name: np.where(is_usable, np.append(values, np.nan), np.nan)[steps].astype(np.float32)
             for name, values in {OBSERVED: station.observed, **others}.items()
         }
+        has_stores = station.kind in KINDS and {"precipitation", "air_temperature"} <= station.weather.keys()
         return cls(
             [station.name],
             [period_months(months(station.local_seconds[station.usable[::per_day]]), fewest_years=3)],
@@ -107,7 +120,29 @@ class Sequences:
             seconds[steps],
             n_calendar,
             targets,
+            station.kind if has_stores else "",
+            station.bins,
+            _daily_weather(station, windows) if has_stores else np.empty((len(windows), 0, 4), np.float32),
         )
+
+
+def _daily_weather(station: Station, windows: np.ndarray) -> np.ndarray:
+    """Below a daily step, each day is given the weather of the day before."""
+    per_day = _steps_a_day(station)
+    days = windows[:, None] * _WINDOW_DAYS + np.arange(-_STORES_WARM_UP_DAYS, _WINDOW_DAYS) - (per_day > 1)
+    rows = days[..., None] * per_day + np.arange(per_day) - _first_step(station)
+    rows[(rows < 0) | (rows >= len(station.observed))] = -1
+    weather = station.weather
+    series = (
+        weather["precipitation"],
+        weather["air_temperature"],
+        evaporative_demand(weather, len(station.observed)),
+    )
+    fall, kelvin, demand = (np.append(values, np.nan)[rows].mean(2) for values in series)
+    summer = np.cos(2 * np.pi * (days * DAY - _SOLSTICE) / YEAR)
+    return np.stack(
+        [np.maximum(fall, 0) * per_day, kelvin - 273.15, summer, demand], axis=-1, dtype=np.float32
+    )
 
 
 def _steps_a_day(station: Station) -> int:

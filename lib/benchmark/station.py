@@ -3,12 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
-from functools import cached_property
 
 import numpy as np
+from propcache import cached_property
+
+from .bins import Bins
 
 DAY = 86_400
 YEAR = 365.2425 * DAY
+_WHOLE_NUMBERS = Bins(1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,7 +25,10 @@ class Station:
     weather: Mapping[str, np.ndarray]
     """By registry name. Every station of a study has the same keys."""
     observed: np.ndarray
-    observes_snow: bool = False
+    kind: str = ""
+    """What the target is, such as "snow" or "flow"."""
+    bins: Bins = _WHOLE_NUMBERS
+    """The target's."""
 
     @cached_property
     def usable(self) -> np.ndarray:

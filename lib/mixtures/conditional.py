@@ -1,10 +1,10 @@
 """Many conditionals of one mixture at once: moments, quantiles, entropy, scores and draws."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
+from propcache import cached_property
 from scipy.special import erf, ndtr, ndtri
 
 _ROOT_TWO_PI = np.sqrt(2 * np.pi)

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from propcache import cached_property
 
 from .classes import ALL, VEGETATION_EDGES, band_names, groups, lineage
 from .fitting import Recipe, fit_mixture

@@ -1,10 +1,10 @@
 """A network's monthly series, freed of which stations reported and of the time of year."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
+from propcache import cached_property
 from scipy.special import stdtrit
 
 from ..benchmark.intervals import Estimate

@@ -186,6 +186,6 @@ def fit_split(
         histograms.bins,
         study.step_seconds,
         study.project.benchmark.seed,
-        remembers_a_season=study.is_snow,
+        remembers_a_season=study.kind == "snow",
     )
     return VersionSplit(own, Levels.fit(stacked(tables, grouping), histograms), evidence)

@@ -24,6 +24,7 @@ from ...lib.benchmark.predictors import VersionRegressions, VersionSplit
 from ...lib.benchmark.scaling import Bounds, Ranks, Ridge, Standard
 from ...lib.benchmark.scoring import Histograms
 from ...lib.benchmark.stacking import Blend, Stack
+from ...lib.benchmark.store_fit import Stores
 from ...lib.regression.posterior import Posterior
 from ...warehouse import Snapshot
 from ...warehouse.results import to_json
@@ -35,7 +36,7 @@ _CLASSES = {
     for kind in (
         *(Assessment, Grouping, TimeFolds, Histograms, Bins),
         *(VersionSplit, VersionRegressions, Levels, Evidence, Stack, Blend),
-        *(SiteRegression, SiteFold, Calibration, StationMemory),
+        *(SiteRegression, SiteFold, Calibration, StationMemory, Stores),
         *(PooledRegression, PooledFold, Correction, CorrectionFold, PooledMemory),
         *(Bounds, Ranks, Ridge, Standard, Posterior),
     )

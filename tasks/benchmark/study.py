@@ -57,8 +57,8 @@ class Study:
         return self.project.benchmark.step_seconds
 
     @property
-    def is_snow(self) -> bool:
-        return VARIABLES[self.target].kind == "snow"
+    def kind(self) -> str:
+        return VARIABLES[self.target].kind or ""
 
     def batches(self, sites: Collection[str] | None = None, slots: int = 1) -> list[list[str]]:
         """`sites`, or all, in groups that are small enough to be read together."""
@@ -80,7 +80,13 @@ class Study:
         for site, grid in grids.items():
             weather = {name: grid.on(grid, name) for name in self.variables}
             station = Station(
-                site, step, grid.local_seconds, weather, observed[site].on(grid, target), self.is_snow
+                site,
+                step,
+                grid.local_seconds,
+                weather,
+                observed[site].on(grid, target),
+                self.kind,
+                self.bins,
             )
             if len(station.usable):
                 stations.append(station)

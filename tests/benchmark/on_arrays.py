@@ -22,9 +22,9 @@ from landaudit.lib.benchmark.sequences import Sequences
 from landaudit.lib.benchmark.split import estimate_shares, estimate_split
 
 
-def scores_and_evidence(stations, parameters, simulated, bins, device="cpu", is_snow=False):
+def scores_and_evidence(stations, parameters, simulated, bins, device="cpu", kind=""):
     """Each station's mean scores and number of steps, and the evidence for the split."""
-    stations = [replace(s, observed=bins.evened(s.observed), observes_snow=is_snow) for s in stations]
+    stations = [replace(s, observed=bins.evened(s.observed), kind=kind, bins=bins) for s in stations]
     simulated, bins = {site: bins.evened(y) for site, y in simulated.items()}, Bins(bins.width)
     groups, count = {s.name: s.name for s in stations}, len(stations)
     folds, outputs = site_folds(groups), [(s, simulated[s.name]) for s in stations]
@@ -53,7 +53,9 @@ def scores_and_evidence(stations, parameters, simulated, bins, device="cpu", is_
 
     grouping = assessment.grouping
     levels = Levels.fit(stacked(tables, grouping), assessment.histograms["model_nats"])
-    evidence = Evidence.measure(tables, grouping, bins, stations[0].step_seconds, remembers_a_season=is_snow)
+    evidence = Evidence.measure(
+        tables, grouping, bins, stations[0].step_seconds, remembers_a_season=kind == "snow"
+    )
     scores = [
         assessment.score(site, table) | levels.score(table, grouping.of(site, table["local_seconds"]))
         for site, table in tables.items()

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from landaudit.lib.benchmark.folds import TimeFolds, site_folds, site_groups, sketch
 from landaudit.lib.benchmark.inputs import forcing_inputs, transferable_inputs
 from landaudit.lib.benchmark.per_site import SiteRegression
+from landaudit.lib.benchmark.scaling import Ranks
 from landaudit.lib.benchmark.station import DAY, Station
 
 START = int(np.datetime64("2010-01-01T12", "s").astype(int))
@@ -96,3 +97,10 @@ def test_sketches_of_hourly_records_that_start_apart_still_show_a_shared_forcing
 def test_a_new_station_moves_no_other_to_another_fold():
     groups = {f"s{number}": f"s{number}" for number in range(40)}
     assert site_folds(groups).items() <= site_folds(groups | {"new": "new"}).items()
+
+
+def test_partial_ranks_leave_a_long_tail_room_and_can_be_undone():
+    flows = np.random.default_rng(0).lognormal(0, 1.5, 20_000)
+    ranks, (flood, peak) = Ranks.of(flows, 0.5), np.quantile(flows, [0.99, 1])
+    assert ranks(peak) - ranks(flood) > 0.1  # plain ranks give that hundredth of the rows 0.01
+    np.testing.assert_allclose(ranks.inverse(ranks(flows)), flows, rtol=1e-5)

@@ -7,6 +7,7 @@ import pytest
 from benchmark.worlds import Faults, make_world
 
 from landaudit.lib import information
+from landaudit.lib.benchmark.bins import Bins
 from landaudit.lib.benchmark.folds import site_folds
 from landaudit.lib.benchmark.memory import PooledMemory, StationMemory
 from landaudit.lib.benchmark.sequences import OBSERVED, Sequences
@@ -25,6 +26,7 @@ def predicted(fit, station, *parameters):
 @pytest.fixture(scope="module", params=[24, 1], ids=["daily", "hourly"])
 def trained(request):
     world = make_world(0, "soil_moisture_10cm", Faults(), request.param, n_sites=6, n_years=3)
+    world = replace(world, stations=[replace(s, kind="soil", bins=Bins(0.01)) for s in world.stations])
     return world, StationMemory.fit(sample_of(world.stations), folds=[1])
 
 
@@ -60,12 +62,17 @@ def test_the_held_out_observations_do_not_reach_their_predictions():
     np.testing.assert_allclose(predicted(ours, stations[0]), predicted(theirs, stations[0]), atol=1e-3)
 
 
-def test_meaningless_weather_and_parameters_earn_nothing_at_unseen_stations():
+@pytest.mark.parametrize("kind", ["", "soil"])
+def test_meaningless_weather_and_parameters_earn_nothing_at_unseen_stations(kind):
     world, rng = (
         make_world(0, "soil_moisture_10cm", Faults(), n_sites=30, n_years=2),
         np.random.default_rng(0),
     )
-    stations = [replace(s, weather={"wind_speed": rng.normal(size=len(s.observed))}) for s in world.stations]
+    usual = {"precipitation": 3, "air_temperature": 285}
+    stations = [
+        replace(s, weather={n: rng.normal(v, 1, 730) for n, v in usual.items()}, kind=kind, bins=Bins(0.01))
+        for s in world.stations
+    ]
     parameters = {s.name: {name: rng.normal(size=1) for name in "abcd"} for s in stations}
     fit = PooledMemory.fit(sample_of(stations), parameters, site_folds({s.name: s.name for s in stations}))
     z, guesses = (
