@@ -18,7 +18,7 @@ from .manifest import Manifest, read_manifest
 from .project import load_project
 from .root import Root
 from .schema import Table
-from .views import Source, by_partition, view_sources
+from .views import Source, asks_catalogue, by_partition, view_sources
 
 Bindings = Sequence[Any] | Mapping[str, Any] | None
 
@@ -90,9 +90,11 @@ class Snapshot:
         """A connection of its own, with the views that the query `text` needs, or with all of them."""
         connection = self._database.cursor()
         connection.execute("set TimeZone = 'UTC'; set enable_progress_bar = false")
+        # Binding opens the files, which the query does anyway. Only a list of columns needs it sooner.
+        options = "with (defer_binding)" if text and not asks_catalogue(text) else ""
         for name, source in view_sources(text, self.source).items():
             if isinstance(source, str):
-                connection.execute(f'create temporary view "{name}" as {source}')
+                connection.execute(f'create temporary view "{name}" {options} as {source}')
             else:
                 connection.register(name, source)
         return connection

@@ -55,7 +55,7 @@ def view_sources(text: str | None, stored: Callable[[Table], "Source | None"]) -
 
     pending: set[str] = set()
     # A query that names no view may be asking what there is.
-    for name in (text and not _asks_catalogue(text) and mentioned(text)) or known:
+    for name in (text and not asks_catalogue(text) and mentioned(text)) or known:
         define(name)
     return sources
 
@@ -82,7 +82,7 @@ def by_partition(table: Table, files: Iterable[str]) -> dict[tuple[str, ...], li
     return grouped
 
 
-def _asks_catalogue(text: str) -> bool:
+def asks_catalogue(text: str) -> bool:
     return re.search(r"information_schema|duckdb_|pg_catalog", text, re.IGNORECASE) is not None
 
 
