@@ -20,6 +20,7 @@ from scipy.ndimage import gaussian_filter
 from landaudit.flows.ingest import ingest
 from landaudit.flows.run import console, execute
 from landaudit.tasks.sources.netcdf.chunks import Chunks
+from landaudit.tasks.sources.netcdf.file import LIBRARY_LOCK, NetCDF
 from landaudit.warehouse import Warehouse
 from landaudit.warehouse.project import load_project
 
@@ -39,6 +40,12 @@ FIELDS = {
 }
 USED = [name for name in FIELDS if name not in ("CRainf_frac", "CAPE")]
 PROJECT = '[sites]\npath = "sites.csv"\n[forcing.nldas]\npath = "granules"\nformat = "nldas"\n'
+HISTORY_PROJECT = """[sites]
+path = "sites.csv"
+[models.run]
+path = "granules/*.nc"
+columns = { latent_heat = "V1", sensible_heat = "V2" }
+"""
 
 
 def write_granule(path: Path, rows: int, columns: int) -> None:
@@ -123,6 +130,39 @@ def speed(root: Path, hours: int) -> None:
     show("Python", "  with our own inflating of chunks", first, "without", through_library)
 
 
+def history_files(root: Path, months: int = 120, n_variables: int = 500) -> None:
+    """A land model's monthly files hold hundreds of variables, and `open_dataset` would describe them all."""
+    import xarray as xr
+
+    make_project(folder := root / "history", 0, 40, 40)
+    (folder / "landaudit.toml").write_text(HISTORY_PROJECT)
+    with netCDF4.Dataset(folder / "template", "a") as template:
+        for number in range(n_variables):
+            variable = template.createVariable(f"V{number}", "f4", ("time", "lat", "lon"), fill_value=1e36)
+            variable.setncatts({"units": "W m-2", "long_name": "a flux", "cell_methods": "time: mean"})
+            variable[0] = 100
+    for month in range(months):
+        path = shutil.copy(folder / "template", folder / f"granules/{month:03}.nc")
+        with netCDF4.Dataset(path, "a") as file:
+            file["time"][0], file["time_bnds"][0] = 24 * month, (24 * month - 24, 24 * month)
+    opening = NetCDF.__init__
+
+    def with_xarray(self, *arguments):
+        opening(self, *arguments)
+        with LIBRARY_LOCK:
+            store = xr.backends.NetCDF4DataStore(self._dataset, lock=False)
+            xr.open_dataset(store, decode_cf=False, create_default_indexes=False).set_close(None)
+
+    def command() -> None:
+        shutil.rmtree(folder / "warehouse", ignore_errors=True)
+        ours(folder)
+
+    own, _ = measure(command)
+    with patch.object(NetCDF, "__init__", with_xarray):
+        through_library, _ = measure(command)
+    show("Python", f"ingest, {months} files of {n_variables} variables", own, "open_dataset", through_library)
+
+
 def memory(root: Path, hours: int) -> None:
     folder = root / "small"
     make_project(folder, 8 * hours, 40, 40)
@@ -142,4 +182,5 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
         n_hours = int(sys.argv[1]) if len(sys.argv) > 1 else 744
         speed(Path(scratch), n_hours)
+        history_files(Path(scratch))
         memory(Path(scratch), n_hours)

@@ -1,6 +1,6 @@
 """The Parquet files of `series` and `hidden_values`.
 
-They are written with PyArrow and then handed to Delta, whose own writer spells out every label of every row.
+Tasks write them with PyArrow, on any machine, and the flow then hands them to Delta.
 """
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -29,8 +29,7 @@ from .time_series import (
     Span,
     TimeSeries,
     as_delivered,
-    concatenate,
-    flag_labels,
+    as_rows,
     in_order,
     split_series,
 )
@@ -150,28 +149,16 @@ class SeriesFiles:
     def _save(self, draft: Draft, variable: str, series: SeriesByKey) -> None:
         if not (series := {key: its for key, its in series.items() if its.size}):
             return
-        eras = _by_era(series)
-        keys, parts = [key for era in eras for key in era], [its for era in eras for its in era.values()]
-        rows, sizes = concatenate(parts), [part.size for part in parts]
-        depths = pa.array([key.depth_m for key in keys], pa.float64())
-        is_empty = np.isnan(rows.value)
-        columns = {
-            "site": _repeated([key.site for key in keys], sizes),
-            "sensor": _repeated([key.sensor for key in keys], sizes),
-            "depth_m": pa.nulls(rows.size, pa.float64())
-            if depths.null_count == len(keys)
-            else depths.take(np.repeat(np.arange(len(keys), dtype=np.int32), sizes)),
-            "time": pa.array(rows.time).view(_TIME),
-            "interval_seconds": rows.interval,
-            "value": pa.array(rows.value, mask=is_empty if is_empty.any() else None),
-            "flag": _labelled(rows.flag, lambda codes: flag_labels(codes).to_list()),
-            "source": _labelled(rows.source, lambda numbers: [self._precedence.paths[n] for n in numbers]),
-            "delivery": rows.source,
-        }
-        bounds = np.cumsum([0, *(sum(its.size for its in era.values()) for era in eras)])
-        tables = [pa.table(columns)[low:high] for low, high in pairwise(bounds)]
+        tables = [self._as_stored(era) for era in _by_era(series) if era]
         partition = {"dataset": self._dataset, "variable": variable}
         draft.add(self._table, write_file(self._root, self._table, partition, tables, **_PARQUET))
+
+    def _as_stored(self, series: SeriesByKey) -> pa.Table:
+        rows = as_rows(series).drop("variable")
+        numbers = rows["source"].unique()
+        paths = [self._precedence.paths[number] for number in numbers]
+        source = pl.col("source").replace_strict(numbers, paths, return_dtype=pl.Categorical)
+        return rows.with_columns(pl.col("value").fill_nan(None), source=source, delivery="source").to_arrow()
 
 
 def _joined(groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
@@ -212,18 +199,3 @@ def _by_era(series: SeriesByKey) -> list[SeriesByKey]:
         for era, its in zip(eras, sizes, strict=True)
         for keys in groups_that_fit(its, _FEWEST_ROWS_TO_SPLIT)
     ]
-
-
-def _repeated(labels: list[str | None], sizes: Any) -> pa.Array:
-    distinct = pa.array(labels, pa.string()).dictionary_encode()
-    if distinct.null_count == len(labels):
-        return pa.nulls(int(np.sum(sizes)), pa.string())
-    indices = np.repeat(distinct.indices.fill_null(-1).to_numpy(), sizes)
-    is_null = indices < 0 if distinct.null_count else None
-    return pa.DictionaryArray.from_arrays(pa.array(indices, mask=is_null), distinct.dictionary, safe=False)
-
-
-def _labelled(codes: np.ndarray, labels_of: Callable[[np.ndarray], list[Any]]) -> pa.Array:
-    starts = np.append(0, np.flatnonzero(codes[1:] != codes[:-1]) + 1)
-    used, which = np.unique(codes[starts], return_inverse=True)
-    return _repeated(np.array(labels_of(used), object)[which].tolist(), np.diff(starts, append=len(codes)))
