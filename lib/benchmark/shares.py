@@ -88,7 +88,7 @@ class _Ladder(NamedTuple):
 
 
 def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.ndarray]) -> Arrays:
-    """`signal`, the five parts by name, and `least_` of the signal and of each source.
+    """`signal`, the five parts by name, `least_` of the signal and of each source, and `most_drift`.
 
     Where `parameter_nats` is NaN, so are the parameters' parts, and the structure's include them.
     """
@@ -140,7 +140,12 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
         "parameter": cautious.parameter - _USUAL_FORCING_ERROR * _most_gained_by_distrust(likely.forcing),
         "structure": np.maximum(beyond_model - most_credit, quickening),
     }
-    return parts | {f"least_{name}": np.minimum(value, parts[name]) for name, value in least.items()}
+    most_drift = np.minimum(
+        evidence["alone"] - evidence["with far errors"],
+        _CAUTIOUS.drift_reach * (evidence["alone"] - evidence["with errors a year away"]),
+    )
+    bounds = {f"least_{name}": np.minimum(value, parts[name]) for name, value in least.items()}
+    return parts | bounds | {"most_drift": np.nan_to_num(most_drift)}
 
 
 def _most_gained_by_distrust(lost_nats: np.ndarray) -> np.ndarray:

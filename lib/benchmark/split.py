@@ -122,7 +122,8 @@ def _sources(value: Mapping[str, float], low: Mapping[str, float]) -> Sources:
         nats, recoverable = value[source], value["recoverable"]
         if low[f"least_{source}"] > _LEAST_NAMED_NATS and nats > _LEAST_NAMED_PART * recoverable:
             shown.append(source)
-        elif nats > max(_LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART * recoverable):
+        # A part of the sensors' drift passes for a source, so a smaller source may be nothing else.
+        elif nats > max(_LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART * recoverable, value["most_drift"]):
             probable.append(source)
     return Sources(shown, probable, shown[0] if shown and low[f"{shown[0]} lead"] > 0 else None)
 

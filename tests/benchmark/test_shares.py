@@ -57,6 +57,11 @@ def test_drift_is_noise_and_its_offset_is_not_the_parameters():
     assert [parts[source] for source in SOURCES] == pytest.approx([0, 0, 0])
 
 
+def test_what_may_be_drift_is_all_that_lasts_for_months_unless_it_ends_with_the_winter():
+    assert parts_of(10, drift=30)["most_drift"] == pytest.approx(np.log(2))
+    assert parts_of(10, winter=30)["most_drift"] == pytest.approx(0)
+
+
 def test_with_exact_inputs_all_that_the_regressions_gain_is_the_structures():
     parts = parts_of(10, structure=80)
     assert parts["structure"] == parts["least_structure"] == pytest.approx(np.log(3))
