@@ -18,6 +18,11 @@ AXES = {"lat": (("lat",), LATITUDES), "lon": (("lon",), LONGITUDES)}
 GRID = ("time", "lat", "lon")
 STATIONS = {"a": (36.2, -97.7), "b": (36.45, -97.4)}
 """In the cells [1, 2] and [3, 4]."""
+HOUR, DAY = 3600, 86400
+MM_AN_HOUR = 2.501e6 / HOUR
+"""W/m2."""
+PROFILE = np.array([0.1, 0.2, 0.3, 0.4])
+TOP_METRE = 0.1 * 0.1 + 0.3 * 0.2 + 0.6 * 0.3
 
 
 def netcdf(variables, attributes=None, model="NETCDF4", **storage):
@@ -109,3 +114,20 @@ def stamps(delivery, variable, site="a"):
     return [
         (f"{time:%Y-%m-%d %H:%M}", seconds) for time, seconds in rows["time", "interval_seconds"].iter_rows()
     ]
+
+
+def over_time(values, unit, **attributes):
+    return field(np.reshape(values, (-1, 1, 1)), unit, len(values), **attributes)
+
+
+def layered(values, unit, dimension="z", steps=1, **attributes):
+    cube = np.broadcast_to(np.reshape(values, (1, -1, 1, 1)), (steps, len(values), 4, 5))
+    return ("time", dimension, "lat", "lon"), cube, {"units": unit, **attributes}
+
+
+def values(delivery, variable, site="a"):
+    return delivery.series.filter(site=site, variable=variable)["value"].to_list()
+
+
+def read(variables, attributes=None, **keys):
+    return deliver(netcdf({**AXES, **variables}, attributes), "netcdf", **keys)
