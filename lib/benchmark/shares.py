@@ -119,7 +119,9 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
     likely = _ladder(trusting, evidence, _LIKELY, visible)
     cautious = _ladder(trusting, evidence, _CAUTIOUS, 1)
     credit, of_inputs = gained_by_distrust(likely), likely.forcing + likely.parameter
+    seen_at_station = _USUAL_FORCING_ERROR * _most_gained_by_distrust(likely.forcing)
     to_forcing = credit * likely.forcing / np.maximum(of_inputs, 1e-12)
+    to_forcing += np.minimum(seen_at_station, likely.parameter)
     # A model that is worse than the regressions loses what they do, and not through its inputs.
     also_lost = np.minimum(_SURE_OWN_LOSS * likely.own_loss, 2 * (beyond_model - credit))
     parts = {
@@ -137,7 +139,7 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
     least = {
         "signal": entropy - cautious.noise,
         "forcing": cautious.forcing,
-        "parameter": cautious.parameter - _USUAL_FORCING_ERROR * _most_gained_by_distrust(likely.forcing),
+        "parameter": cautious.parameter - seen_at_station,
         "structure": np.maximum(beyond_model - most_credit, quickening),
     }
     most_drift = np.minimum(

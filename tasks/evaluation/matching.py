@@ -68,7 +68,8 @@ def shared_targets(
         if lacking or not set(targets) & set(its):
             raise InputError(
                 f"{model} and the observations do not share {listed(lacking) or 'a variable'}. {model} has "
-                f"{listed(list(its))}, and the observations have {listed(list(observed))}."
+                f"{listed(list(its)) or 'no values'}, and the observations have "
+                f"{listed(list(observed)) or 'no values'}."
             )
         if lacking := [name for name in targets if name not in its]:
             notes.append(f"{model} has no {listed(lacking)}.")

@@ -40,7 +40,7 @@ OWN_SIZES = {
 }
 """Flow and snow feel the parameters less than soil does. With these, the first source is again the larger,
 by up to four times. They were chosen from the true losses alone."""
-SEEDS = (19, 20)  # the method's allowances were set on other seeds
+SEEDS = (20, 21)  # the method's allowances were set on other seeds
 WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1), (LATENT_HEAT, 1)]
 
 
