@@ -11,8 +11,9 @@ from .shares import MEASURES, SOURCES, shares_in_nats
 _LEAST_NAMED_NATS = 0.03
 _LEAST_NAMED_PART = 0.05
 """Of what is not noise. A smaller source is within the method's own error."""
-_LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART = 0.07, 0.13
-"""The same for a source that has only a best estimate, and no bound."""
+_LEAST_PROBABLE_NATS = 0.07
+_LEAST_PROBABLE_PART = {"forcing": 0.13, "parameter": 0.16, "structure": 0.09}
+"""The same for a source that has only a best estimate. A wrong structure tends to pass for wrong inputs."""
 _LEAD = 0.8
 """A leader is still ahead with only this part of its share."""
 
@@ -123,7 +124,9 @@ def _sources(value: Mapping[str, float], low: Mapping[str, float]) -> Sources:
         if low[f"least_{source}"] > _LEAST_NAMED_NATS and nats > _LEAST_NAMED_PART * recoverable:
             shown.append(source)
         # A part of the sensors' drift passes for a source, so a smaller source may be nothing else.
-        elif nats > max(_LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART * recoverable, value["most_drift"]):
+        elif nats > max(
+            _LEAST_PROBABLE_NATS, _LEAST_PROBABLE_PART[source] * recoverable, value["most_drift"]
+        ):
             probable.append(source)
     return Sources(shown, probable, shown[0] if shown and low[f"{shown[0]} lead"] > 0 else None)
 

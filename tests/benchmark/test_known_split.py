@@ -129,7 +129,7 @@ def test_one_noah_as_the_truth_leaves_forcing_and_parameters_unblamed(
         *scores_and_evidence(stations, parameters, whole.simulated(model), study.bins, kind="soil")
     )
     parts = parts_of_what_is_not_noise(row)
-    print(truth, target, row["named"], row["noise_share"], parts)
+    print(truth, target, row["named"], row["noise_share"], row["unresolved_share"], parts)
     assert parts["forcing"] <= 0.2 and parts["parameter"] <= 0.2
     assert set(row["named"]) <= {"structure"}
 
