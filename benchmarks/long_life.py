@@ -23,7 +23,7 @@ from landaudit.flows.pipeline import stage_named
 from landaudit.flows.run import console, execute
 from landaudit.flows.stages import SCHEDULED
 from landaudit.tasks.demo import write_demo
-from landaudit.warehouse import history
+from landaudit.warehouse import history, writer
 from landaudit.warehouse.project import load_project
 
 _ARCHIVE_DAYS = 730
@@ -59,6 +59,8 @@ def update(folder, coming, day, stages):
 
 def main(scratch, n_days, period, names):
     folder, stages, began = scratch / "project", [*map(stage_named, names)], time.time()
+    # Delta lists a removed file for a week by the real clock. A simulated week takes about this long.
+    writer._PROPERTIES["delta.deletedFileRetentionDuration"] = "interval 40 seconds"
     coming = write_project(folder)
     if names == ["ingest"]:
         coming = {name: rows for name, rows in coming.items() if name.startswith("observations")}
@@ -66,7 +68,7 @@ def main(scratch, n_days, period, names):
     young = shutil.copytree(folder, scratch / "young")
     seconds, firsts, most_files = [], [], 0
     for day in range(n_days):
-        if (day + 1) % (period // 3) == 0:
+        if (day + 1) % (period // 5) == 0:
             history.time = time
             firsts.append(update(again := shutil.copytree(young, scratch / "again"), coming, 0, stages))
             shutil.rmtree(again)

@@ -120,15 +120,15 @@ def shares_in_nats(nats: Mapping[str, np.ndarray], evidence: Mapping[str, np.nda
     cautious = _ladder(trusting, evidence, _CAUTIOUS, 1)
     credit, of_inputs = gained_by_distrust(likely), likely.forcing + likely.parameter
     seen_at_station = _USUAL_FORCING_ERROR * _most_gained_by_distrust(likely.forcing)
-    to_forcing = credit * likely.forcing / np.maximum(of_inputs, 1e-12)
-    to_forcing += np.minimum(seen_at_station, likely.parameter)
+    to_forcing = credit * (likely.forcing / np.maximum(of_inputs, 1e-12))
+    moved = np.minimum(seen_at_station, likely.parameter)
     # A model that is worse than the regressions loses what they do, and not through its inputs.
     also_lost = np.minimum(_SURE_OWN_LOSS * likely.own_loss, 2 * (beyond_model - credit))
     parts = {
         "signal": entropy - likely.noise,
         "noise": likely.noise,
-        "forcing": likely.forcing + to_forcing,
-        "parameter": likely.parameter + credit - to_forcing + unknown,
+        "forcing": likely.forcing + moved + to_forcing,
+        "parameter": np.maximum(likely.parameter - moved + credit - to_forcing, 0) + unknown,
         "structure": beyond_model - credit + also_lost,
         "unresolved": likely.own_loss - also_lost,
     }

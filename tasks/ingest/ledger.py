@@ -6,8 +6,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+import pyarrow as pa
 
 from ...warehouse.deliveries import StoredDelivery
 from ...warehouse.errors import InputError
@@ -76,13 +78,13 @@ class Ledger:
     def save(self, writer: Writer) -> None:
         rows = [vars(its[path]) for _, its in sorted(self.datasets.items()) for path in sorted(its)]
         if rows != self._files:
-            writer.replace(FILES, pl.DataFrame(rows, schema=FILES.conform().schema))
+            writer.replace(FILES, _framed(rows, FILES.conform()))
             self._files = [dict(row) for row in rows]
         rows = [vars(each) for _, its in sorted(self._deliveries.items()) for each in its]
         # The table's being there, even if empty, says that the warehouse needs no migration.
         if rows != self._saved or DATA_DELIVERIES.name not in writer.versions:
-            types = DATA_DELIVERIES.conform().with_columns(pl.col(_ENDS).to_physical()).schema
-            writer.replace(DATA_DELIVERIES, pl.DataFrame(rows, types))
+            empty = DATA_DELIVERIES.conform().with_columns(pl.col(_ENDS).to_physical())
+            writer.replace(DATA_DELIVERIES, _framed(rows, empty))
             self._saved = [dict(row) for row in rows]
         wanted = self._with_copies()
         new = [(*key, content) for key, content in self.new_copies.items() if key in wanted - self._copied]
@@ -94,6 +96,11 @@ class Ledger:
 
     def _with_copies(self) -> set[tuple[str, str | None]]:
         return {(d.dataset, d.checksum) for its in self._deliveries.values() for d in its if d.copy_bytes}
+
+
+def _framed(rows: list[dict[str, Any]], like: pl.DataFrame) -> pl.DataFrame:
+    """Through Arrow, since Polars is slow to take in many small lists, and a ledger grows every day."""
+    return pl.DataFrame(pa.Table.from_pylist(rows, like.to_arrow().schema))
 
 
 def retire(entries: dict[str, Entry], present: set[str]) -> None:
