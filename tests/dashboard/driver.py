@@ -72,6 +72,18 @@ def await_page(page, title, text=""):
     page.wait_for_function(DRAWN, arg=[title, text], timeout=PATIENCE_MS, polling=20)
 
 
+def click_point(page, point):
+    """Plotly takes a click for the point whose label shows, and a figure that is being redrawn shows none."""
+    for _ in range(PATIENCE_MS // 500):
+        page.mouse.move(0, 0)
+        point.hover(force=True)
+        page.wait_for_timeout(500)
+        if page.locator(".hoverlayer .hovertext, .hoverlayer .legend").count():
+            break
+    page.mouse.down()
+    page.mouse.up()
+
+
 def open_page(page, title):
     page.get_by_test_id("stSidebar").get_by_role("link", name=title).click()
     await_page(page, title)

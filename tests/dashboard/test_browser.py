@@ -8,7 +8,7 @@ import httpx
 import pytest
 
 from .awkward import FORMULA, MARKDOWN, SCRIPT, SITE, SITE_NAME
-from .driver import PAGES, PATIENCE_MS, await_page, open_page, serving
+from .driver import PAGES, PATIENCE_MS, await_page, click_point, open_page, serving
 
 LOGIN = {"username": "ada", "password": "correct horse"}
 
@@ -110,10 +110,10 @@ def test_clicks_and_filters_change_the_address(browser, demo):
                 page.locator(".js-plotly-plot").first.locator(".trace:has(.point)").first.locator(".point")
             )
             before = filters(page)["site"]
-            station.nth(number).click(force=True)
+            click_point(page, station.nth(number))
             page.wait_for_url(lambda url, before=before: f"site={before}" not in url)
             await_page(page, "Stations", f"at {filters(page)['site']}")
-        page.locator(".barlayer .point").nth(14).click(force=True)
+        click_point(page, page.locator(".barlayer .point").nth(14))
         page.wait_for_url("**period=20*")
         page.locator(".shapelayer path").wait_for(state="attached")  # the month is shaded
         await_page(page, "Stations")

@@ -120,7 +120,7 @@ def kills(place, part, count, *quick):
     [
         *kills("disk", "ingest", 50, 0.5),
         *kills("disk", "compaction", 50, 0.5),
-        *kills("disk", "run", 50, 0.6),
+        *kills("disk", "run", 50),
         *kills("s3", "ingest", 10, 0.5),
         *kills("s3", "compaction", 10),
         *kills("s3", "run", 5),
