@@ -160,6 +160,12 @@ def test_a_full_disk(scene, tmp_path, free_kb):
     child = start(disk, within=[*alone, "sh", "-c", ON_A_SMALL_DISK, "sh", original, disk, str(free_kb)])
     assert child.wait() == 1
     left = disk.with_suffix(".left")
+    last_run = "select stage, status from stages where run_id = (select max(run_id) from runs)"
+    status = dict(Warehouse(left).sql(last_run).rows())
+    if (status.get("benchmark"), status.get("split")) == ("completed", "failed"):
+        # The scores do not wait for the split, so they must be those of a run that never tried it.
+        run_stages(unsplit := shutil.copytree(original, tmp_path / "unsplit"), "ingest", "benchmark")
+        before = content(unsplit)
     assert_recovers(left, before, after, together=[("series", "sensors"), ("pairs", "efficiencies")])
 
 
