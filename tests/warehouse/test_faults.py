@@ -99,10 +99,11 @@ def scene(scenes):
     return scenes("run")
 
 
-def assert_recovers(folder, before, after, part="run", together=(CONTENT,)):
-    found = content(folder)
+def assert_recovers(folder, before, after, part="run", together=(CONTENT,), left=None):
+    """The fault left the state `left` if one is given, or else `before` or `after`."""
+    found, allowed = content(folder), [left] if left else [before, after]
     for names in together:
-        assert any(all(found[name].equals(state[name]) for name in names) for state in (before, after))
+        assert any(all(found[name].equals(state[name]) for name in names) for state in allowed)
     stages = [*map(stage_named, STAGES[part])]
     assert execute(load_project(folder), "test", stages, wait_seconds=30).problems == []
     for name, rows in content(folder).items():
@@ -161,12 +162,13 @@ def test_a_full_disk(scene, tmp_path, free_kb):
     assert child.wait() == 1
     left = disk.with_suffix(".left")
     last_run = "select stage, status from stages where run_id = (select max(run_id) from runs)"
-    status = dict(Warehouse(left).sql(last_run).rows())
+    status, expected = dict(Warehouse(left).sql(last_run).rows()), None
     if (status.get("benchmark"), status.get("split")) == ("completed", "failed"):
         # The scores do not wait for the split, so they must be those of a run that never tried it.
         run_stages(unsplit := shutil.copytree(original, tmp_path / "unsplit"), "ingest", "benchmark")
-        before = content(unsplit)
-    assert_recovers(left, before, after, together=[("series", "sensors"), ("pairs", "efficiencies")])
+        expected = content(unsplit)
+    together = [("series", "sensors"), ("pairs", "efficiencies")]
+    assert_recovers(left, before, after, together=together, left=expected)
 
 
 def test_readers_never_see_half_a_run_and_a_second_writer_is_refused(scene, tmp_path):
