@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -25,8 +25,6 @@ ROW_GROUP_ROWS = 262_144
 ENCODINGS: dict[str, Any] = {"real": "BYTE_STREAM_SPLIT", "timestamptz": "DELTA_BINARY_PACKED"}
 """By type. The default, a dictionary for everything, makes row scores three times as slow to write."""
 
-_RANGED_TYPES = ("date", "timestamptz", "integer", "bigint")
-
 
 @dataclass(frozen=True)
 class StoredFile:
@@ -34,11 +32,11 @@ class StoredFile:
     """Its path within the table's folder."""
     size: int
     partition: dict[str, str]
-    statistics: str
-    """JSON, by which Delta skips the file."""
+    n_rows: int
 
     def as_action(self) -> AddAction:
-        return AddAction(self.name, self.size, self.partition, int(time.time() * 1000), True, self.statistics)
+        statistics = json.dumps({"numRecords": self.n_rows})
+        return AddAction(self.name, self.size, self.partition, int(time.time() * 1000), True, statistics)
 
 
 class Draft(Snapshot):
@@ -108,61 +106,32 @@ def write_files(snapshot: Snapshot, table: Table, rows: pl.DataFrame) -> list[St
     columns = [column for column in table.stored_columns if column.name not in keys]
     options = {
         "compression_level": 1,
+        "row_group_size": ROW_GROUP_ROWS,
         "column_encoding": {c.name: ENCODINGS[c.type] for c in columns if c.type in ENCODINGS},
         "use_dictionary": [c.name for c in columns if c.type not in ENCODINGS],
         "write_statistics": [c.name for c in columns if c.type not in ("real", "blob")],
     }
-    ranged = [c.name for c in columns if c.type in _RANGED_TYPES or c.name == "site"]
     return [
-        write_file(
-            snapshot.root,
-            table,
-            dict(zip(keys, values, strict=True)),
-            [part.to_arrow()],
-            _ranges(part.select(ranged)),
-            **options,
-        )
+        write_file(snapshot.root, table, dict(zip(keys, values, strict=True)), part.to_arrow(), **options)
         for values, part in parts.items()
     ]
 
 
 def write_file(
-    root: Root,
-    table: Table,
-    partition: dict[str, str],
-    parts: Sequence[pa.Table],
-    ranges: Mapping[str, Any] | None = None,
-    **options: Any,
+    root: Root, table: Table, partition: dict[str, str], rows: pa.Table, **options: Any
 ) -> StoredFile:
-    """Write rows without the partition's columns, with these options of PyArrow's Parquet writer.
-
-    No row group spans two of `parts`.
-    """
+    """Write rows without the partition's columns, with these options of PyArrow's Parquet writer."""
     folders = [f"{name}={percent_encode(value, safe='')}" for name, value in partition.items()]
     name = "/".join([*folders, f"part-{uuid4()}.parquet"])
     sink = pa.BufferOutputStream()
     defaults = {"compression": "zstd", "write_batch_size": 65_536, "store_schema": False}
-    with pq.ParquetWriter(sink, parts[0].schema, **defaults | options) as parquet:
-        for part in parts:
-            parquet.write_table(part, ROW_GROUP_ROWS)
+    pq.write_table(rows, sink, **defaults | options)
     data = sink.getvalue()
     root.put(f"{table.name}/{name}", memoryview(data))
-    counted = {"numRecords": sum(map(len, parts)), **(ranges or {})}
-    statistics = json.dumps(counted, default=lambda day: day.isoformat())
-    return StoredFile(name, len(data), partition, statistics)
+    return StoredFile(name, len(data), partition, len(rows))
 
 
 def removal(table: Table, file: str) -> RemoveAction:
     """What takes a file out of its table. The file itself stays for as long as earlier states do."""
     now = int(time.time() * 1000)
     return RemoveAction(name_in(table, file), True, now, None, {**partition_of(table, file)})
-
-
-def _ranges(rows: pl.DataFrame) -> dict[str, Any]:
-    if not rows.width:
-        return {}
-    summaries = {"minValues": rows.min(), "maxValues": rows.max(), "nullCount": rows.null_count()}
-    return {
-        kind: {name: value for name, value in summary.row(0, named=True).items() if value is not None}
-        for kind, summary in summaries.items()
-    }

@@ -5,7 +5,6 @@ Tasks write them with PyArrow, on any machine, and the flow then hands them to D
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,6 @@ import pyarrow.parquet as pq
 
 from .deliveries import Precedence
 from .files import Draft, write_file
-from .memory import groups_that_fit
 from .reader import Snapshot
 from .root import Root
 from .schema import Table
@@ -37,13 +35,13 @@ from .views import name_of
 
 ALWAYS = (-(2**62), 2**62)
 _TIME = pa.timestamp("us", "UTC")
-# Where long series are cut into row groups. A read of any span is right; one within these skips the rest.
-_RECENT = 100 * 86_400 * 10**6
-_LAST_YEARS = 830 * 86_400 * 10**6
-_FEWEST_ROWS_TO_SPLIT = 20_000
+_NEAR_A_REVISION = 100 * 86_400 * 10**6
+_ROWS_PER_GROUP = 32_768
+"""Under four years of one hourly series. Larger groups slow a daily run, and smaller ones a first run."""
 _LABELS = ["site", "sensor", "flag", "source"]
 _PARQUET: dict[str, Any] = {
     "compression_level": -1,
+    "row_group_size": _ROWS_PER_GROUP,
     "max_rows_per_page": 10**6,
     "use_dictionary": [*_LABELS, "depth_m"],
     "column_encoding": dict.fromkeys(("time", "interval_seconds", "delivery"), "DELTA_BINARY_PACKED"),
@@ -98,7 +96,7 @@ class SeriesFiles:
                 settled = {}
                 for key, its in self._load(variable, [file]).items():
                     stays = ~gone.get(key, EMPTY).find(its.time)[0]
-                    is_near = np.abs(its.time - latest) <= _RECENT
+                    is_near = np.abs(its.time - latest) <= _NEAR_A_REVISION
                     new.setdefault(key, []).append(its.take(stays & is_near))
                     settled[key] = its.take(stays & ~is_near)
                 self._save(draft, variable, settled)
@@ -147,11 +145,11 @@ class SeriesFiles:
         return found if numbers is None else numbers.fill_null(found)
 
     def _save(self, draft: Draft, variable: str, series: SeriesByKey) -> None:
-        if not (series := {key: its for key, its in series.items() if its.size}):
-            return
-        tables = [self._as_stored(era) for era in _by_era(series) if era]
-        partition = {"dataset": self._dataset, "variable": variable}
-        draft.add(self._table, write_file(self._root, self._table, partition, tables, **_PARQUET))
+        keys = sorted((key for key in series if series[key].size), key=lambda k: (k.site, k.sensor or ""))
+        if keys:
+            rows = self._as_stored({key: series[key] for key in keys})
+            partition = {"dataset": self._dataset, "variable": variable}
+            draft.add(self._table, write_file(self._root, self._table, partition, rows, **_PARQUET))
 
     def _as_stored(self, series: SeriesByKey) -> pa.Table:
         rows = as_rows(series).drop("variable")
@@ -165,7 +163,7 @@ def _joined(groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
     """The small row groups of daily runs come together, since each costs more than its rows do."""
     small: dict[pa.Schema, list[pa.Table]] = {}
     for group in groups:
-        if len(group) < _FEWEST_ROWS_TO_SPLIT:
+        if len(group) < _ROWS_PER_GROUP:
             small.setdefault(group.schema.remove_metadata(), []).append(group)
         else:
             yield group
@@ -175,27 +173,3 @@ def _joined(groups: Iterator[pa.Table]) -> Iterator[pa.Table]:
 def _on_threads(function: Callable[[str], Any], items: Sequence[str]) -> list[Any]:
     with ThreadPoolExecutor(min(pl.thread_pool_size(), 4)) as pool:
         return list(pool.map(function, items))
-
-
-def _by_era(series: SeriesByKey) -> list[SeriesByKey]:
-    """The old rows, the last few years' and the recent ones, each by site. A daily run skips the first.
-
-    Long series are also kept apart, so that a reader of some sites need not unpack their neighbours.
-    """
-    latest = max(its.time[-1] for its in series.values())
-    is_long = max(its.size for its in series.values()) > _FEWEST_ROWS_TO_SPLIT
-    starts = [latest - _LAST_YEARS, latest - _RECENT] if is_long else []
-    eras: list[SeriesByKey] = [{} for _ in range(len(starts) + 1)]
-    for key in sorted(series, key=lambda key: (key.site, key.sensor or "")):
-        cuts = [0, *np.searchsorted(series[key].time, starts), series[key].size]
-        for era, (start, stop) in zip(eras, pairwise(cuts), strict=True):
-            if start < stop:
-                era[key] = series[key].take(slice(start, stop))
-    if not is_long:
-        return eras
-    sizes = ({key: its.size for key, its in era.items()} for era in eras)
-    return [
-        {key: era[key] for key in keys}
-        for era, its in zip(eras, sizes, strict=True)
-        for keys in groups_that_fit(its, _FEWEST_ROWS_TO_SPLIT)
-    ]

@@ -33,18 +33,17 @@ def test_files_from_another_process_show_once_added(writer):
     assert writer.sql("from pairs order by time").equals(PAIRS.conform(rows))
 
 
-def test_replacing_recent_months_reads_no_earlier_file(writer):
+def test_replacing_recent_months_rewrites_no_earlier_file(writer):
     old, split, new, other = (
         write_files(writer, PAIRS, rows)[0]
         for rows in (pairs("a", 1, 2), pairs("a", 3, 4), pairs("a", 5), pairs("b", 5))
     )
     writer.add_files(PAIRS, [old, split, new, other])
-    whole = {file.name: writer.root.get(f"pairs/{file.name}") for file in (old, new, other)}
-    for name in whole:
-        writer.root.put(f"pairs/{name}", b"unreadable")
     writer.replace(PAIRS, where=f"{matching(model='a', target='t')} and month >= '2020-04-01'")
-    for name, data in whole.items():
-        writer.root.put(f"pairs/{name}", data)
+    kept = [
+        any(path.endswith(file.name) for path in writer.files(PAIRS)) for file in (old, split, new, other)
+    ]
+    assert kept == [True, False, False, True] and len(writer.files(PAIRS)) == 3
     left = writer.sql("select model, month(month) from pairs order by all").rows()
     assert left == [("a", 1), ("a", 2), ("a", 3), ("b", 5)]
 

@@ -153,7 +153,7 @@ def test_a_few_sites_cost_only_their_row_groups(project, monkeypatch):
         snapshot, two = Warehouse(project.folder).snapshot(), ["S01", "S41"]
         query = "select sum(value) from series where dataset = 'wanted' and site in ?"
         assert snapshot.sql(query, [two]).item() == pytest.approx(values[[1, 41]].sum())
-        # Two sites are a 24th of the values. Their recent rows share a row group with other sites'.
+        # Two sites are a 24th of the values. Their first and last rows share a row group with other sites'.
         assert 0 < sum(fetched) < 2.2 / 12 * values.nbytes
         fetched.clear()
         steps = read_steps(snapshot, "wanted", ["latent_heat"], 3600, sites=two)
