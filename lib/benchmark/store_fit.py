@@ -9,12 +9,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .sequences import Sequences
+from .station import spread
 from .stores import GAIN, OFFSET, SPREADS, fitted_settings, run_stores
 
-_ROUNDS = 10
+_FEWEST_ROUNDS, _MOST_ROUNDS = 6, 16
+_SETTLED_NATS = 1e-3
 _NUDGE = 0.05
 _MOST_CONSTANTS = 32
 _LONGEST_STEP = 1.5
+_STRIDES = np.array([(new, last) for new in (0.5, 1, 2, 4) for last in (0, 0.5, 1, 2)])
+"""Multiples of a round's step and of the step before, which are tried together."""
+_TRIAL_WINDOWS = 120
 _SHARES = np.linspace(0, 1, 11)
 
 
@@ -40,15 +45,16 @@ class Stores:
         """With the share that best predicts the sample. Both sides' predictions are held out."""
         errors = network - sample.targets[target]
         change = self.blended(network, sample, sample.site, folds) - network
-        losses = [np.nansum(np.log(np.hypot(errors + s * change, sample.bins.width))) for s in _SHARES]
+        losses = [_loss(errors + s * change, sample.bins.width) for s in _SHARES]
         return replace(self, share=float(_SHARES[np.argmin(losses)]))
 
 
 def calibrate(sample: Sequences, taught: np.ndarray, constants: np.ndarray | None = None) -> np.ndarray:
     """Each station's settings, from the steps of `taught` that are not NaN.
 
-    Settings are a line in the `constants`, plus each station's own departure, which leans towards zero by
-    as much as the stations prove to be alike. A station that is not taught has no departure.
+    Each station departs from the usual settings, by less the more the stations prove to be alike.
+    With `constants`, the settings are for unseen stations, and are a line in those constants. The departures
+    then only say how far to trust each station, since a line that is fitted beside them does worse alone.
     """
     with np.errstate(invalid="ignore"):
         daily = np.nansum(taught, 2) / np.isfinite(taught).sum(2, dtype=np.float32)
@@ -57,7 +63,8 @@ def calibrate(sample: Sequences, taught: np.ndarray, constants: np.ndarray | Non
     moved, variances = np.zeros((len(settings), len(fitted))), np.ones(len(fitted))
     line_variances = np.full((design.shape[1], len(fitted)), 1 / design.shape[1])
     line_variances[0] = 25
-    for _ in range(_ROUNDS):
+    step, losses = np.zeros_like(moved), list[float]()
+    for number in range(1, _MOST_ROUNDS + 1):
         normal, pull = _linearised(sample, daily, settings, fitted)
         pull += np.matvec(normal, moved)
         doubt = np.linalg.inv(normal + np.diag(1 / variances))
@@ -68,15 +75,40 @@ def calibrate(sample: Sequences, taught: np.ndarray, constants: np.ndarray | Non
         )
         line = (line_doubt @ (design.T @ np.matvec(through, pull)).ravel()).reshape(line_variances.shape)
         departures = np.matvec(doubt, pull - np.matvec(normal, design @ line))
-        step = np.clip(design @ line + departures - moved, -_LONGEST_STEP, _LONGEST_STEP)
+        wanted = design @ line + departures * (constants is None)
+        steps = np.stack([wanted - moved, step], axis=-1) @ _STRIDES.T
+        step, loss = _best_of(np.clip(steps, -_LONGEST_STEP, _LONGEST_STEP), sample, daily, settings, fitted)
         moved += step
         settings[:, fitted] += step
+        losses.append(loss)
+        if number >= _FEWEST_ROUNDS and np.ptp(losses[-3:]) < _SETTLED_NATS:
+            break
         # MacKay's rule: a variance is the squares' sum over the number of values that the data have fixed.
         fixed = (1 - doubt.diagonal(0, 1, 2) / variances).sum(0)
         variances = ((departures**2).sum(0) + 1e-3) / (fixed + 0.1)
         fixed = 1 - line_doubt.diagonal().reshape(line.shape) / line_variances
         line_variances[1:] = ((line**2 + 1e-6) / (fixed + 1e-3))[1:]
     return settings
+
+
+def _best_of(
+    steps: np.ndarray, sample: Sequences, daily: np.ndarray, settings: np.ndarray, fitted: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """The step that leaves the least loss a day, and that loss.
+
+    Plain steps creep where a threshold such as the melting point is far off, and overshoot elsewhere.
+    """
+    windows = spread(np.flatnonzero(np.isfinite(daily).any(1)), _TRIAL_WINDOWS)
+    tried = np.repeat(settings[..., None], steps.shape[2], axis=2)
+    tried[:, fitted] += steps
+    errors = sample.bins.evened(_run(sample, tried[sample.site[windows]], windows)) - daily[windows, :, None]
+    losses = _loss(errors, sample.bins.width, axis=(0, 1)) / max(np.isfinite(errors[..., 0]).sum(), 1)
+    return steps[..., losses.argmin()], losses.min()
+
+
+def _loss(errors: np.ndarray, width: float, axis: tuple[int, ...] | None = None) -> np.ndarray:
+    """As with information, the largest errors do not decide alone."""
+    return np.nansum(np.log(np.hypot(errors, width)), axis)
 
 
 def _few(constants: np.ndarray) -> np.ndarray:
@@ -111,11 +143,11 @@ def _linearised(
     counts = np.isfinite(daily) & (now > 0)
     errors = np.where(counts, daily - bins.evened(now), 0)
     # A missed storm is wrong for long. So large errors count less, and errors that last count as fewer.
-    spread = np.median(np.abs(errors[counts])) + bins.width / 10 if counts.any() else 1
-    trust = counts / (1 + (errors / (2 * spread)) ** 2)
+    usual = np.median(np.abs(errors[counts])) + bins.width / 10 if counts.any() else 1
+    trust = counts / (1 + (errors / (2 * usual)) ** 2)
     pulls = trust * errors
     lasting = np.clip((pulls[:, 1:] * pulls[:, :-1]).sum() / ((pulls**2).sum() + 1e-30), 0, 0.98)
-    root = np.sqrt(trust * (1 - lasting) / (1 + lasting)) / spread
+    root = np.sqrt(trust * (1 - lasting) / (1 + lasting)) / usual
     scale = root * bins.width / bins.width_at(now) / _NUDGE
     rows = (trials - now[..., None]) * scale[..., None].astype(np.float32)
     rows[..., 0] = errors * root

@@ -47,6 +47,16 @@ def test_they_follow_the_true_model_in_a_year_that_they_have_not_seen(target, un
     assert unexplained(world, target, settings, is_late, unit) < 0.03
 
 
+def test_they_find_a_melting_point_that_is_far_from_the_usual_one():
+    """The stores can give this snow pack exactly, so their error must be well under a bin's width."""
+    world = make_world(0, SNOW, Faults(left_out=0.6))
+    sample, truth = (
+        sample_of(world, SNOW, z) for z in ([s.observed for s in world.stations], world.ladder[0])
+    )
+    errors = predicted(truth, calibrate(sample, sample.targets[OBSERVED])) - truth.targets[OBSERVED]
+    assert np.nanmean(errors**2) < truth.bins.width**2 / 3
+
+
 @pytest.mark.parametrize("n_copies", [0, 8])
 def test_an_unseen_station_is_known_by_its_parameters_and_by_nothing_else(n_copies):
     world = make_world(0, SOIL, Faults(), n_years=2)
