@@ -183,9 +183,10 @@ def _ladder(
     unseen = np.minimum((lasting - own) * (1 / visible - 1), _MOST_UNSEEN * (powers.station - lasting))
     noise = np.maximum(powers.station - lasting - unseen, 1)
     forcing = np.maximum(powers.station - noise - own, 0)
-    at_new_station = caution.pooled_loss * np.maximum(
-        gap("control pooled", "control at a known station"), own
-    )
+    # A control that fits poorly at known stations has too small a step from there, as its whole loss shows.
+    step = gap("control pooled", "control at a known station")
+    step = np.clip(gap("control pooled", "control with near errors") - own, step, 2 * step)
+    at_new_station = caution.pooled_loss * np.maximum(step, own)
     own_pooled = beside_model(own + at_new_station, powers.pooled) - own
     between = np.maximum(powers.pooled - powers.station - _DRIFT_OFFSET * drift, 0)
     # Large errors in the parameters mask the regressions' own, so less and less is taken from them.

@@ -20,6 +20,7 @@ ONE_FAULT = {
     "forcing": Faults(forcing=0.4),
     "parameter": Faults(parameters=0.8),
     "structure": Faults(structure=0.6),
+    "left_out": Faults(left_out=0.6),
 }
 TWO_FAULTS = {
     ("structure", "forcing"): Faults(forcing=0.05, structure=0.8),
@@ -40,14 +41,8 @@ OWN_SIZES = {
 }
 """Flow and snow feel the parameters less than soil does. With these, the first source is again the larger,
 by up to four times. They were chosen from the true losses alone."""
-SEEDS = (20, 21)  # nothing in the method was set on the second
-SHORTFALLS = {
-    f"{SNOW}-24h-structure-20": "the parameters' bound is 1%, where the truth is 0",
-    f"{SNOW}-24h-structure-21": "the parameters' bound is 1%, where the truth is 0",
-    f"{SNOW}-24h-structure+forcing-20": "the smaller source is not named",
-    f"{SNOW}-24h-forcing+parameter-21": "the smaller source is not named",
-    f"{SOIL}-24h-structure+forcing-21": "the smaller source is not named",
-}
+SEEDS = (21, 22)  # nothing in the method was set on the second
+SHORTFALLS = {f"{SNOW}-24h-forcing+parameter-21": "the smaller source is not named"}
 WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1), (LATENT_HEAT, 1)]
 
 
@@ -84,10 +79,10 @@ def split_of(target, hours, faults, seed):
     return row, losses
 
 
-@pytest.mark.parametrize(("target", "hours", "source", "seed"), [*cases(WORLDS, ONE_FAULT, quick=ONE_FAULT)])
-def test_one_wrong_source_gets_the_blame(target, hours, source, seed):
-    row, _ = split_of(target, hours, ONE_FAULT[source], seed)
-    parts = parts_of_what_is_not_noise(row)
+@pytest.mark.parametrize(("target", "hours", "fault", "seed"), [*cases(WORLDS, ONE_FAULT, quick=SOURCES)])
+def test_one_wrong_source_gets_the_blame(target, hours, fault, seed):
+    row, _ = split_of(target, hours, ONE_FAULT[fault], seed)
+    source, parts = fault if fault in SOURCES else "structure", parts_of_what_is_not_noise(row)
     print("  of what is not noise:", {name: round(part, 2) for name, part in parts.items()})
     assert row["named"] == [source] and row["leader"] == source
     assert parts.pop(source) >= 0.7
@@ -119,6 +114,7 @@ def test_a_bad_sensor_alone_names_no_source(target, hours, sensor, seed):
         ("noah-2.8", "noah-mp", SOIL),
         ("noah-mp", "noah-2.8", SOIL),
         ("noah-2.8", "noah-mp", "soil_moisture_100cm"),
+        ("noah-mp", "noah-2.8", "soil_moisture_100cm"),
     ],
 )
 def test_one_noah_as_the_truth_leaves_forcing_and_parameters_unblamed(

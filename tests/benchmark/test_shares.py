@@ -17,7 +17,8 @@ def left(variance):
     return np.log(variance) / 2
 
 
-def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0, winter=0):
+def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0, winter=0, control=(0, 0)):
+    """`control` is what the control loses beyond `own`, at a known station and at an unseen one."""
     at_station = noise + drift + winter + lasting + own
     variances = {"forcing": at_station, "parameter": at_station + parameters}
     variances["model"] = variances["parameter"] + structure
@@ -27,7 +28,8 @@ def parts_of(noise, drift=0, lasting=0, own=0, parameters=0, structure=0, winter
         "with far errors": left(at_station - drift - winter),
         "with errors a year away": left(at_station - drift / 2),
         "with near errors": left(noise),
-        **{name: left(noise + own) for name in MEASURES if name.startswith("control")},
+        **{name: left(noise + own + control[0]) for name in MEASURES if name.startswith("control")},
+        "control pooled": left(noise + own + control[1]),
         "control with near errors": left(noise),
     }
     return shares_in_nats({"entropy_nats": ENTROPY, **nats}, evidence)
@@ -39,6 +41,12 @@ def test_a_lasting_error_is_the_forcings_unless_the_control_has_it_too():
     assert (own["forcing"], own["parameter"]) == pytest.approx((0, 0))
     assert own["structure"] + own["unresolved"] == pytest.approx(np.log(4))
     assert own["unresolved"] == pytest.approx(np.log(2) / 2)
+
+
+@pytest.mark.parametrize("at_known_station", [0, 5, 12])
+def test_a_loss_at_unseen_stations_that_the_control_shares_is_not_the_parameters(at_known_station):
+    parts = parts_of(15, own=10, parameters=30, structure=100, control=(at_known_station, 30))
+    assert parts["parameter"] == pytest.approx(0)
 
 
 def test_a_level_loses_nothing_where_no_regression_improves_on_the_model():

@@ -24,6 +24,8 @@ class Faults:
     parameters: float = 0
     structure: float = 0
     sensor: str = "good"
+    left_out: float = 0
+    """A fault of structure the other way round: the truth has the delay and the other rules."""
 
 
 @dataclass(frozen=True)
@@ -66,9 +68,9 @@ def make_world(seed, target, faults, step_hours=24, n_sites=40, n_years=4):
         return outputs[TARGETS.index(target), :, 365 * per_day :]
 
     ladder = [
-        run(weather, truth, 0),
-        run(given, truth, 0),
-        run(given, table, 0),
+        run(weather, truth, faults.left_out),
+        run(given, truth, faults.left_out),
+        run(given, table, faults.left_out),
         run(given, table, faults.structure),
     ]
     observed = _measured(rng, ladder[0], target, faults.sensor)
