@@ -20,7 +20,7 @@ METHODS = {
     "reading": 3,
     "simulate": 3,
     "benchmark": 3,
-    "split": 4,
+    "split": 5,
     "monitor": 3,
     "paper": 2,
     "attribution": 3,
