@@ -12,7 +12,7 @@ _LEAST_NAMED_NATS = 0.03
 _LEAST_NAMED_PART = 0.05
 """Of what is not noise. A smaller source is within the method's own error."""
 _LEAST_PROBABLE_NATS = 0.07
-_LEAST_PROBABLE_PART = {"forcing": 0.13, "parameter": 0.16, "structure": 0.09}
+_LEAST_PROBABLE_PART = {"forcing": 0.13, "parameter": 0.13, "structure": 0.09}
 """The same for a source that has only a best estimate. A wrong structure tends to pass for wrong inputs."""
 _LEAD = 0.8
 """A leader is still ahead with only this part of its share."""

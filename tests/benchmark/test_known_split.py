@@ -41,7 +41,7 @@ OWN_SIZES = {
 }
 """Flow and snow feel the parameters less than soil does. With these, the first source is again the larger,
 by up to four times. They were chosen from the true losses alone."""
-SEEDS = (21, 22)  # nothing in the method was set on the second
+SEEDS = (21, 22, 23)  # nothing in the method was set on the last
 SHORTFALLS = {f"{SNOW}-24h-forcing+parameter-21": "the smaller source is not named"}
 WORLDS = [(SOIL, 24), (STREAMFLOW, 24), (SNOW, 24), (LATENT_HEAT, 24), (SOIL, 1), (LATENT_HEAT, 1)]
 
